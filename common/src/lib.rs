@@ -1,0 +1,4 @@
+//! What the plugin and the webhook agree on. No I/O and no clock.
+
+pub mod labels;
+pub mod naming;
