@@ -1,0 +1,177 @@
+//! A run as people and programs see it: the content of `run.json`.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub const API_VERSION: &str = "testjobs.dev/v1";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Run {
+    pub api_version: String,
+    pub kind: String,
+    pub id: String,
+    pub namespace: String,
+    pub image: Option<String>,
+    /// Every image that the tests ran in. More than one means that the tag moved during the run.
+    #[serde(rename = "imageIDs", default)]
+    pub image_ids: Vec<String>,
+    pub state: State,
+    pub exit_code: Option<u8>,
+    /// Why the run was stopped early.
+    pub message: Option<String>,
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+    pub summary: Summary,
+    /// Absent where runs are listed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tests: Vec<TestResult>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Submitted,
+    Running,
+    Abandoned,
+    Finished,
+    Cancelled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Passed,
+    Flaky,
+    Failed,
+    Timeout,
+    Skipped,
+    Error,
+    Cancelled,
+}
+
+/// How many tests have each verdict. Those with none yet count only in `total`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Summary {
+    pub total: usize,
+    pub passed: usize,
+    pub flaky: usize,
+    pub failed: usize,
+    pub timeout: usize,
+    pub skipped: usize,
+    pub error: usize,
+    pub cancelled: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TestResult {
+    pub name: String,
+    pub group: Option<String>,
+    pub iteration: u32,
+    pub verdict: Option<Verdict>,
+    pub reason: Option<String>,
+    pub message: Option<String>,
+    pub duration_seconds: Option<f64>,
+    /// Oldest first.
+    pub attempts: Vec<Attempt>,
+}
+
+/// One go at one test. The tests of a batch share its Job, times and log.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Attempt {
+    /// Null while it runs, and never `flaky`.
+    pub verdict: Option<Verdict>,
+    pub reason: Option<String>,
+    pub message: Option<String>,
+    pub exit_code: Option<i32>,
+    pub job: Option<String>,
+    pub pod: Option<String>,
+    pub node: Option<String>,
+    #[serde(rename = "imageID")]
+    pub image_id: Option<String>,
+    /// When the Job was created.
+    pub created_at: Option<Timestamp>,
+    /// When the test's container started.
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+    pub duration_seconds: Option<f64>,
+    /// Like all paths, relative to the results folder.
+    pub log: Option<String>,
+    pub log_incomplete: bool,
+    /// The end of the test's output, for an attempt that did not pass.
+    pub log_tail: Option<String>,
+    /// The logs of the pod's other containers are in this folder.
+    pub sidecar_logs: Option<String>,
+    pub artifacts: Option<String>,
+}
+
+impl State {
+    pub fn is_over(self) -> bool {
+        matches!(self, Self::Finished | Self::Cancelled)
+    }
+}
+
+impl Verdict {
+    pub const ALL: [Self; 7] = [
+        Self::Passed,
+        Self::Flaky,
+        Self::Failed,
+        Self::Timeout,
+        Self::Skipped,
+        Self::Error,
+        Self::Cancelled,
+    ];
+
+    /// Whether it lets the run exit with 0.
+    pub fn is_good(self) -> bool {
+        matches!(self, Self::Passed | Self::Flaky | Self::Skipped)
+    }
+
+    /// Whether the test itself is at fault.
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::Timeout)
+    }
+}
+
+impl Summary {
+    pub fn add(&mut self, verdict: Verdict) {
+        *self.slot(verdict) += 1;
+    }
+
+    pub fn count(mut self, verdict: Verdict) -> usize {
+        *self.slot(verdict)
+    }
+
+    /// How many tests have a verdict.
+    pub fn judged(self) -> usize {
+        Verdict::ALL.into_iter().map(|verdict| self.count(verdict)).sum()
+    }
+
+    fn slot(&mut self, verdict: Verdict) -> &mut usize {
+        match verdict {
+            Verdict::Passed => &mut self.passed,
+            Verdict::Flaky => &mut self.flaky,
+            Verdict::Failed => &mut self.failed,
+            Verdict::Timeout => &mut self.timeout,
+            Verdict::Skipped => &mut self.skipped,
+            Verdict::Error => &mut self.error,
+            Verdict::Cancelled => &mut self.cancelled,
+        }
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
