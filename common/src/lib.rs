@@ -2,3 +2,5 @@
 
 pub mod labels;
 pub mod naming;
+pub mod policy;
+pub mod yaml;
