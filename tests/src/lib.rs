@@ -1,1 +1,31 @@
-//! The end-to-end harness.
+//! The end-to-end harness: real clusters, a namespace for each test, and the plugin run as users run it.
+//!
+//! Everything blocks, and everything panics with the evidence when it fails, so a test reads top to bottom.
+#![allow(
+    clippy::panic,
+    clippy::unwrap_used,
+    reason = "this crate is test code: a panic is how it fails a test"
+)]
+
+mod api;
+mod cluster;
+mod namespace;
+mod poll;
+mod process;
+mod report;
+mod shell;
+
+use std::path::Path;
+
+pub use api::{Api, Kind, runtime};
+pub use cluster::{Cluster, Component, Flags, busybox};
+pub use namespace::Namespace;
+pub use poll::{PATIENCE, eventually, eventually_within, until};
+pub use process::{Background, CommandExt, Output, Signal};
+pub use report::{Attempt, RunReport, TestReport};
+pub use shell::{Shell, bin_dir};
+
+/// The root of the checkout.
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}

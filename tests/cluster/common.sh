@@ -1,0 +1,36 @@
+# shellcheck shell=bash disable=SC2034
+# Settings and helpers that the cluster's scripts share.
+
+HERE=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
+VERSION=${K8S_VERSION:-1.34.3}
+DIR=$(readlink -m "${CLUSTER_DIR:-/var/tmp/testjobs-cluster}")
+TOOLS=${TESTJOBS_TOOLS:-/var/tmp/testjobs-tools}
+KUBERNETES=$TOOLS/kubernetes-$VERSION
+RUNTIME=$TOOLS/runtime
+NODE_IP=10.244.0.1
+PATH=$KUBERNETES/bin:$RUNTIME/usr/bin:$RUNTIME/usr/sbin:$PATH:/usr/sbin:/sbin
+
+die() {
+  echo "cluster: $*" >&2
+  exit 1
+}
+
+need_linux_and_root() {
+  [[ $(uname -s) == Linux && $EUID == 0 ]] ||
+    die "the local cluster needs Linux and root. To test on a disposable cluster of your own, set TESTJOBS_KUBECONFIG (see docs/development.md)."
+}
+
+wait_for() {
+  local what=$1 deadline=$((SECONDS + 180))
+  shift
+  until "$@" >/dev/null 2>&1; do
+    ((SECONDS < deadline)) || die "gave up waiting for $what; see $DIR/log"
+    sleep 0.25
+  done
+}
+
+# Cheaper to poll than kubectl.
+api() {
+  curl --fail --silent --noproxy '*' --max-time 5 --cacert "$DIR/ca.crt" --header "@$DIR/authorization" \
+    --unix-socket "$DIR/api.sock" "https://127.0.0.1$1"
+}

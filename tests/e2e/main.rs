@@ -1,0 +1,4 @@
+//! The end-to-end tests: one binary, so that they link once and run side by side, with a module for each topic.
+#![allow(clippy::panic, clippy::unwrap_used, reason = "helpers of tests fail as tests do")]
+
+mod local_cluster;

@@ -1,0 +1,38 @@
+//! Waiting for a state, with a deadline.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+/// How long anything may take. Generous, since it is only ever spent by a test that fails.
+pub const PATIENCE: Duration = Duration::from_mins(4);
+
+/// Polls until `probe` yields a value.
+#[track_caller]
+pub fn eventually<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
+    eventually_within(PATIENCE, what, probe)
+}
+
+/// Polls until `holds` is true.
+#[track_caller]
+pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    eventually(what, || holds().then_some(()));
+}
+
+/// Polls until `probe` yields a value, for at most `limit`.
+#[track_caller]
+pub fn eventually_within<T>(
+    limit: Duration,
+    what: &str,
+    mut probe: impl FnMut() -> Option<T>,
+) -> T {
+    let start = Instant::now();
+    let mut pause = Duration::from_millis(5);
+    loop {
+        if let Some(value) = probe() {
+            return value;
+        }
+        assert!(start.elapsed() < limit, "waited {limit:?} in vain for {what}");
+        sleep(pause);
+        pause = (pause * 3 / 2).min(Duration::from_millis(300));
+    }
+}
