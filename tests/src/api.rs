@@ -50,6 +50,7 @@ impl Api {
             if config.cluster_url.host() == Some("127.0.0.1") {
                 config.proxy_url = None;
             }
+            config.default_retry = false;
             config.try_into().unwrap()
         }))
     }

@@ -9,9 +9,11 @@
 
 mod api;
 mod cluster;
+mod history;
 mod namespace;
 mod poll;
 mod process;
+mod relay;
 mod report;
 mod shell;
 
@@ -19,9 +21,11 @@ use std::path::Path;
 
 pub use api::{Api, Kind, runtime};
 pub use cluster::{Cluster, Component, Flags, busybox};
+pub use history::{History, name_of, test_of};
 pub use namespace::Namespace;
 pub use poll::{PATIENCE, eventually, eventually_within, until};
 pub use process::{Background, CommandExt, Output, Signal};
+pub use relay::{Call, Delivery, Fate, Relay, Verb};
 pub use report::{Attempt, RunReport, TestReport};
 pub use shell::{Shell, bin_dir};
 

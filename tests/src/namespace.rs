@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::{Api, Cluster, Kind, Shell, until};
+use crate::{Api, Cluster, Kind, Shell, name_of, until};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
@@ -112,9 +112,7 @@ impl Namespace {
     pub fn contents(&self) -> Vec<String> {
         let names = |kind| {
             let objects = self.query(kind, "fieldSelector=metadata.name!=kube-root-ca.crt");
-            objects.into_iter().map(move |object| {
-                format!("{kind:?}/{}", object["metadata"]["name"].as_str().unwrap())
-            })
+            objects.into_iter().map(move |object| format!("{kind:?}/{}", name_of(&object)))
         };
         [Kind::Job, Kind::Pod, Kind::ConfigMap].into_iter().flat_map(names).collect()
     }
