@@ -9,7 +9,7 @@ pub const MAX_BYTES: usize = 32 << 20;
 pub const MAX_DEPTH: usize = 64;
 
 /// The most parser events (about one for each key and value) that aliases may expand to in all.
-pub const MAX_ALIAS_EVENTS: usize = 1_000_000;
+pub const MAX_ALIAS_EVENTS: usize = 300_000;
 
 /// The most keys and values in a document.
 pub const MAX_NODES: usize = 2_000_000;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use crate::naming::MAX_NAME;
 use crate::{labels, yaml};
@@ -16,11 +16,11 @@ pub struct Policy {
     kind: Kind,
     #[serde(default)]
     pub mode: Mode,
-    #[serde(default, rename = "ttlSecondsAfterFinished")]
+    #[serde(default, deserialize_with = "or_default", rename = "ttlSecondsAfterFinished")]
     pub(super) ttl: Ttl,
     #[serde(default = "one_day")]
     pub(super) active_deadline_seconds: NonZeroU32,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     labels: BTreeMap<LabelKey, LabelValue>,
 }
 
@@ -42,6 +42,13 @@ pub enum Mode {
     Enforce,
     /// Changes and denies nothing, and warns of all that `Enforce` would do.
     Warn,
+}
+
+/// A section whose lines are all commented out is null.
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    section: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(section).map(Option::unwrap_or_default)
 }
 
 const fn one_day() -> NonZeroU32 {
@@ -89,7 +96,7 @@ impl Default for Ttl {
 }
 
 impl<'de> Deserialize<'de> for Ttl {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let ttl @ Self { default, min, max } = Self::deserialize(deserializer)?;
         if [0, min, default, max].is_sorted() {
             return Ok(ttl);
