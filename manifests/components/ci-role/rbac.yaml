@@ -1,0 +1,25 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: testjobs-ci
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: testjobs-ci
+rules:
+  - {apiGroups: [batch], resources: [jobs], verbs: [create, get, list, watch, patch, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch, delete]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [create, get, list, update, patch]}
+  - {apiGroups: [""], resources: [events], verbs: [list]}
+  # Only --artifacts needs this rule.
+  - {apiGroups: [""], resources: [pods/exec, pods/attach], verbs: [get, create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: testjobs-ci
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: testjobs-ci}
+subjects:
+  - {kind: ServiceAccount, name: testjobs-ci}

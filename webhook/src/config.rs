@@ -1,0 +1,49 @@
+//! The command line.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use testjobs_common::policy::Policy;
+
+/// The admission webhook that keeps test Jobs single-pod and self-cleaning.
+#[derive(Debug, clap::Parser)]
+#[command(name = "testjobs-webhook", version)]
+pub struct Config {
+    /// The policy file, read once at the start [default: the built-in policy]
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+
+    /// Check the policy file and exit
+    #[arg(long, requires = "policy")]
+    pub(crate) check: bool,
+
+    /// Serve tls.crt and tls.key from this folder, and keep no CA in the cluster
+    #[arg(long, value_name = "DIR", env = "TESTJOBS_TLS_DIR")]
+    pub(crate) tls_dir: Option<PathBuf>,
+
+    /// Where to serve reviews, over TLS
+    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:10250")]
+    pub(crate) listen: SocketAddr,
+
+    /// Where to serve /healthz, /readyz and /metrics, over plain HTTP
+    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8080")]
+    pub(crate) metrics_listen: SocketAddr,
+
+    /// How long to go on serving after SIGTERM, while the Service stops sending requests
+    #[arg(long, value_name = "SECONDS", default_value_t = 10)]
+    pub(crate) drain_seconds: u64,
+
+    /// The least severe events to log: error, warn, info, debug or trace
+    #[arg(long, value_name = "LEVEL", env = "TESTJOBS_LOG_LEVEL", default_value = "info")]
+    pub(crate) log_level: tracing::Level,
+}
+
+impl Config {
+    pub(crate) fn policy(&self) -> anyhow::Result<Policy> {
+        let Some(path) = &self.policy else { return Ok(Policy::default()) };
+        let file =
+            std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        Policy::from_yaml(&file).with_context(|| format!("invalid policy {}", path.display()))
+    }
+}
