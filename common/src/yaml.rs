@@ -40,6 +40,8 @@ pub fn parse<T: DeserializeOwned>(document: &[u8]) -> Result<T, Error> {
             // Thousands of tests may well share one anchor.
             enforce_alias_anchor_ratio: false,
         },
+        // As kubectl reads `defaultMode: 0644`.
+        legacy_octal_numbers: true,
     };
     options.alias_limits.max_total_replayed_events = MAX_ALIAS_EVENTS;
     serde_saphyr::from_str_with_options(std::str::from_utf8(document)?, options)
@@ -61,6 +63,11 @@ mod tests {
         let parsed: Value =
             parse("\u{feff}a: |\r\n  x\r\n  y\r\n\r\nb: c \r\n".as_bytes()).unwrap();
         assert_eq!(parsed, json!({"a": "x\ny\n", "b": "c"}));
+    }
+
+    #[test]
+    fn a_file_mode_is_octal() {
+        assert_eq!(parse::<Value>(b"defaultMode: 0644").unwrap(), json!({"defaultMode": 420}));
     }
 
     #[test]
