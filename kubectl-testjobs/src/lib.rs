@@ -1,5 +1,5 @@
 //! The `kubectl testjobs` plugin. The command line is its interface; this library is not.
-#![allow(dead_code)]
+#![allow(dead_code, unused_imports)]
 
 mod framework;
 mod input;

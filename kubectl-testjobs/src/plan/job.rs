@@ -2,10 +2,28 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
+use testjobs_common::labels;
 use testjobs_common::naming::RunId;
+use testjobs_common::policy::{Denial, Policy, Warning};
 
-use super::{Blueprint, TestId};
+use super::{Blueprint, Test, TestId, container};
+
+/// Stands for the test's name in a command.
+pub const PLACEHOLDER: &str = "{test}";
+
+/// What a test's container is told: the run, the test's name and its iteration. A batch gets only
+/// the first.
+pub const VARIABLES: [&str; 3] = ["TESTJOBS_RUN", "TESTJOBS_TEST", "TESTJOBS_ITERATION"];
+
+/// The deadlines are for when no client is left, so they must never beat a client's own timeouts.
+const POD_MARGIN: Duration = Duration::from_mins(10);
+
+/// A Job's deadline deletes the pod and its log, so the pod's deadline has to come well before it,
+/// however long the pod waited for a node.
+const JOB_MARGIN: Duration = Duration::from_hours(24);
+
+const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 
 /// What sets one of a run's Jobs apart.
 #[derive(Clone, Copy, Debug)]
@@ -20,7 +38,122 @@ pub struct JobRequest<'a> {
 }
 
 impl Blueprint {
-    pub fn job(&self, _request: &JobRequest<'_>) -> Value {
-        todo!()
+    pub fn job(&self, request: &JobRequest<'_>) -> Value {
+        let mut job = self.draft(request);
+        // What the policy says of a blueprint was heard when it was made, by `admit`.
+        let _ = Policy::default().enforce(&mut job);
+        job
     }
+
+    /// Brings the template, the Job's base and the TTL in line with the policy, once for all Jobs.
+    pub fn admit(&mut self) -> Result<Vec<Warning>, Denial> {
+        let mut job = json!({"spec": self.plan.job.spec});
+        job["spec"]["template"] = self.template.take();
+        job["spec"]["ttlSecondsAfterFinished"] = seconds(self.plan.settings.ttl);
+        let warnings = Policy::default().enforce(&mut job)?;
+        self.template = job["spec"]["template"].take();
+        if let Some(ttl) = job["spec"]["ttlSecondsAfterFinished"].as_u64() {
+            self.plan.settings.ttl = Duration::from_secs(ttl);
+        }
+        Ok(warnings)
+    }
+
+    fn draft(&self, request: &JobRequest<'_>) -> Value {
+        let plan = &self.plan;
+        let tests: Vec<&Test> = request.tests.iter().map(|&id| plan.test(id)).collect();
+        let first = tests.first().map(|test| &test.name);
+        let indexes: Vec<String> = request.tests.iter().map(|id| id.0.to_string()).collect();
+        let running: Duration = request.tests.iter().map(|&id| plan.timeout(id)).sum();
+        let deadline = plan.settings.start_timeout + running + plan.settings.linger + POD_MARGIN;
+
+        let mut pod = self.template.clone();
+        self.label(&mut pod["metadata"], request);
+        pod["metadata"]["annotations"][labels::TEST_NAME] = json!(first);
+        pod["metadata"]["annotations"][DEFAULT_CONTAINER] = json!(plan.container);
+        pod["spec"]["activeDeadlineSeconds"] = seconds(deadline);
+        let container = container::named(&mut pod["spec"]["containers"], &plan.container);
+        self.set_command(container, &tests);
+        set_variables(container, request.run, &tests);
+
+        let mut job = json!({
+            "apiVersion": "batch/v1",
+            "kind": "Job",
+            "metadata": {
+                "name": request.name,
+                "labels": plan.job.labels,
+                "annotations": plan.job.annotations,
+            },
+            "spec": plan.job.spec,
+        });
+        self.label(&mut job["metadata"], request);
+        job["metadata"]["annotations"][labels::TEST_NAME] = json!(first);
+        job["metadata"]["annotations"][labels::TEST_INDEXES] = json!(indexes.join(","));
+        if let Some((name, uid)) = request.owner {
+            job["metadata"]["ownerReferences"] =
+                json!([{"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": uid}]);
+        }
+        job["spec"]["template"] = pod;
+        job["spec"]["activeDeadlineSeconds"] = seconds(deadline + JOB_MARGIN);
+        job["spec"]["ttlSecondsAfterFinished"] = seconds(request.ttl);
+        job
+    }
+
+    fn label(&self, metadata: &mut Value, request: &JobRequest<'_>) {
+        let all = &mut metadata["labels"];
+        for (key, value) in &self.plan.labels {
+            all[key] = json!(value);
+        }
+        all[labels::RUN] = json!(request.run);
+        if let Some((_, uid)) = request.owner {
+            all[labels::RECORD] = json!(uid);
+        }
+    }
+
+    fn set_command(&self, container: &mut Value, tests: &[&Test]) {
+        let Some(first) = tests.first() else { return };
+        let overrides = first.overrides.as_deref();
+        let base = overrides.and_then(|own| own.command.as_ref()).unwrap_or(&self.plan.command);
+        if let Some(framework) = &self.plan.framework {
+            let selectors: Vec<&str> = tests.iter().map(|test| test.selector()).collect();
+            let words = framework.command(base, first.group.as_deref(), &selectors);
+            container::set_command(container, &words);
+        } else if overrides.is_some_and(|own| own.verbatim) {
+            container::set_command(container, base);
+        } else {
+            if !base.is_empty() {
+                container::set_command(container, base);
+            }
+            // Also where the command is the template's own.
+            let name = container::literal(&first.name);
+            for key in ["command", "args"] {
+                for word in container.get_mut(key).into_iter().flat_map(container::list) {
+                    if let Value::String(word) = word {
+                        *word = word.replace(PLACEHOLDER, &name);
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn set_variables(container: &mut Value, run: &RunId, tests: &[&Test]) {
+    let mut values = vec![run.to_string()];
+    if let [test] = tests {
+        values.extend([container::literal(&test.name), test.iteration.to_string()]);
+        if let Some(own) = &test.overrides {
+            container::set_env(container, &own.env);
+            container::set_resources(container, &own.requests, &own.limits);
+        }
+    }
+    let env = container::list(&mut container["env"]);
+    env.retain(|variable| !VARIABLES.iter().any(|name| variable["name"] == *name));
+    // First, so that the template's variables can refer to them.
+    let ours =
+        VARIABLES.iter().zip(values).map(|(name, value)| json!({"name": name, "value": value}));
+    env.splice(..0, ours);
+}
+
+/// Rounded up, and within the API's 32 bits.
+fn seconds(duration: Duration) -> Value {
+    i32::try_from(duration.as_millis().div_ceil(1000)).unwrap_or(i32::MAX).into()
 }

@@ -1,6 +1,7 @@
 //! What a run is to do. A plan never changes, and is stored in the run's record, so its serialized
 //! form is a format: fields may be added with defaults, and never renamed or removed.
 
+pub mod container;
 mod job;
 
 use std::collections::BTreeMap;
@@ -8,9 +9,9 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-pub use self::job::JobRequest;
+pub use self::job::{JobRequest, PLACEHOLDER, VARIABLES};
 use crate::framework;
 
 /// A plan with its pod template: all that is needed to make the run's Jobs.
@@ -36,9 +37,20 @@ pub struct Plan {
     pub artifacts: Option<String>,
     /// The user's labels, for Jobs, pods and the record.
     pub labels: BTreeMap<String, String>,
+    #[serde(default)]
+    pub job: JobBase,
     pub settings: Settings,
     /// In the order of reports.
     pub tests: Vec<Test>,
+}
+
+/// What a Job's manifest, given as the pod template, has outside its pod.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct JobBase {
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    pub spec: Map<String, Value>,
 }
 
 /// The container that hands over `--artifacts`. It runs `tar -tf -` with `stdin` and `stdinOnce`,
@@ -137,6 +149,25 @@ pub struct Overrides {
     pub test_timeout: Option<Duration>,
     pub retries: Option<u32>,
     pub command: Option<Vec<String>>,
+    /// Whether `{test}` in `command` is plain text.
+    pub verbatim: bool,
+    pub env: BTreeMap<String, String>,
+    pub requests: BTreeMap<String, String>,
+    pub limits: BTreeMap<String, String>,
+}
+
+impl Overrides {
+    /// These, with `later` laid over them.
+    #[must_use]
+    pub fn then(mut self, later: Self) -> Self {
+        self.test_timeout = later.test_timeout.or(self.test_timeout);
+        self.retries = later.retries.or(self.retries);
+        self.command = later.command.or(self.command);
+        self.env.extend(later.env);
+        self.requests.extend(later.requests);
+        self.limits.extend(later.limits);
+        self
+    }
 }
 
 impl Test {
@@ -166,6 +197,7 @@ impl Plan {
             framework: None,
             artifacts: None,
             labels: BTreeMap::new(),
+            job: JobBase::default(),
             settings: Settings::default(),
             tests,
         }

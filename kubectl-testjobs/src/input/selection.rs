@@ -1,0 +1,209 @@
+//! Which tests a run has: where their names come from, which of them stay, and their own options.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Error, Result, anyhow, ensure};
+
+use super::options::Options;
+use super::suite::{Rule, TestEntry};
+use super::timings::Timings;
+use super::values::Pattern;
+use super::{file, names};
+use crate::framework::{self, Found};
+use crate::plan::{Overrides, PLACEHOLDER, Plan, Test};
+
+/// Iterations included.
+const MAX_TESTS: usize = 1_000_000;
+
+#[derive(Debug)]
+pub struct Selection {
+    source: Source,
+    filter: Vec<Pattern>,
+    skip: Vec<Pattern>,
+    rules: Vec<Rule>,
+    /// The suite's `tests:`, whose options hold even when flags choose the tests.
+    own: HashMap<String, Overrides>,
+    repeat: u32,
+    timings: Timings,
+}
+
+#[derive(Debug)]
+enum Source {
+    Names(Vec<String>),
+    Command { words: Vec<String>, pattern: Option<Pattern> },
+    Framework,
+}
+
+/// The options of those entries of `tests:` that have any.
+pub fn own_options(entries: &[TestEntry]) -> HashMap<String, Overrides> {
+    let options = entries.iter().map(|entry| (&entry.name, entry.overrides()));
+    let stated = options.filter(|(_, overrides)| *overrides != Overrides::default());
+    stated.map(|(name, overrides)| (name.clone(), overrides)).collect()
+}
+
+impl Selection {
+    pub fn new(
+        mut options: Options,
+        plan: &Plan,
+        own: HashMap<String, Overrides>,
+        timings: Timings,
+    ) -> Result<Self> {
+        let selection = Self {
+            source: Source::new(&mut options, plan)?,
+            filter: options.filter,
+            skip: options.skip,
+            rules: options.overrides.unwrap_or_default(),
+            own,
+            repeat: options.repeat.map_or(1, Into::into),
+            timings,
+        };
+        if let Some(framework) = &plan.framework {
+            let ruled = selection.rules.iter().map(Rule::overrides);
+            let all = ruled.chain(selection.own.values().cloned());
+            for command in all.filter_map(|overrides| overrides.command) {
+                framework.check(&command).map_err(Error::msg)?;
+            }
+        }
+        Ok(selection)
+    }
+
+    pub fn has_list_command(&self) -> bool {
+        matches!(self.source, Source::Command { .. })
+    }
+
+    /// The commands whose output [`Self::tests`] needs.
+    pub fn listings(&self, plan: &Plan) -> Vec<Vec<String>> {
+        let mut commands = Vec::new();
+        if let Source::Command { words, .. } = &self.source {
+            commands.push(words.clone());
+        }
+        if let Some(framework) = plan.framework.as_ref().filter(|f| self.needs_listing_by(f)) {
+            commands.extend(framework.listings(&plan.command).into_iter().map(|l| l.command));
+        }
+        commands
+    }
+
+    fn needs_listing_by(&self, framework: &framework::Config) -> bool {
+        match &self.source {
+            Source::Names(names) => !names.is_empty() && framework.named(names).is_none(),
+            // The names are not known yet, so any will do.
+            Source::Command { .. } => framework.named(&["test".into()]).is_none(),
+            Source::Framework => true,
+        }
+    }
+
+    pub fn tests(&self, plan: &Plan, logs: &[String]) -> Result<Vec<Test>> {
+        let mut found = self.find(plan, logs)?;
+        found.retain(|test| {
+            let name = test.name.as_str();
+            let any = |patterns: &[Pattern]| patterns.iter().any(|p| p.0.is_match(name));
+            (self.filter.is_empty() || any(&self.filter)) && !any(&self.skip)
+        });
+        names::check(found.iter().map(|test| test.name.as_str()))?;
+        let total = found.len().saturating_mul(self.repeat as usize);
+        ensure!(total <= MAX_TESTS, "{total} tests are over the limit of {MAX_TESTS} in a run");
+
+        let mut tests: Vec<Test> = found.into_iter().map(|found| self.test(found)).collect();
+        // Round by round, so that every test has run once before any runs again.
+        for index in tests.len()..total {
+            let earlier = &tests[index - total / self.repeat as usize];
+            tests.push(Test { iteration: earlier.iteration + 1, ..earlier.clone() });
+        }
+        Ok(tests)
+    }
+
+    fn find(&self, plan: &Plan, logs: &[String]) -> Result<Vec<Found>> {
+        let listed;
+        let (names, logs) = match &self.source {
+            Source::Names(names) => (Some(names), logs),
+            Source::Command { pattern, .. } => {
+                let (log, rest) = logs.split_first().context("the list command has not run")?;
+                let pattern = pattern.as_ref().map(|pattern| &pattern.0);
+                listed = names::from_lines("the list command's output", log, pattern)?;
+                (Some(&listed), rest)
+            }
+            Source::Framework => (None, logs),
+        };
+        let Some(framework) = &plan.framework else {
+            let alone =
+                |name: &String| Found { name: name.clone(), group: None, selector: name.clone() };
+            return Ok(names.into_iter().flatten().map(alone).collect());
+        };
+        if !self.needs_listing_by(framework) {
+            return match names.filter(|names| !names.is_empty()) {
+                Some(names) => framework.named(names).context("cannot tell where these tests are"),
+                None => Ok(Vec::new()),
+            };
+        }
+        let all = framework.found(&plan.command, logs).map_err(Error::msg)?;
+        match names {
+            Some(names) => pick(&all, names),
+            None => Ok(all),
+        }
+    }
+
+    fn test(&self, Found { name, group, selector }: Found) -> Test {
+        let rules = self.rules.iter().filter(|rule| rule.pattern.0.is_match(&name));
+        let own = self.own.get(&name).or_else(|| self.own.get(&selector));
+        let overrides = rules.map(Rule::overrides).chain(own.cloned()).reduce(Overrides::then);
+        Test {
+            group,
+            selector: Some(selector).filter(|selector| *selector != name),
+            expected_seconds: self.timings.get(&name).copied(),
+            overrides: overrides.filter(|o| *o != Overrides::default()).map(Box::new),
+            ..Test::named(name)
+        }
+    }
+}
+
+/// The listed tests that the user named, by their full names or by their names within a group.
+fn pick(all: &[Found], names: &[String]) -> Result<Vec<Found>> {
+    let mut unmatched: HashMap<&str, bool> = names.iter().map(|name| (&**name, true)).collect();
+    let mut wanted = |name: &str| unmatched.get_mut(name).map(|open| *open = false).is_some();
+    // Not `||`: both forms of a name may have been given.
+    let picked = all.iter().filter(|test| wanted(&test.name) | wanted(&test.selector));
+    let picked = picked.cloned().collect();
+    let mut missing = names.iter().filter(|name| unmatched[name.as_str()]);
+    match (missing.next(), missing.count()) {
+        (None, _) => Ok(picked),
+        (Some(name), 0) => Err(anyhow!("the image has no test named {name:?}")),
+        (Some(name), more) => Err(anyhow!("the image has no test named {name:?}, nor {more} more")),
+    }
+}
+
+impl Source {
+    fn new(options: &mut Options, plan: &Plan) -> Result<Self> {
+        let given =
+            options.tests.is_some() || options.tests_from.is_some() || !options.test.is_empty();
+        if let Some(words) = options.list_command.take() {
+            ensure!(!given, "give either --list-command or the tests' names, not both");
+            return Ok(Self::Command { words: words.0, pattern: options.list_regex.take() });
+        }
+        ensure!(options.list_regex.is_none(), "--list-regex needs --list-command");
+        if given {
+            let entries = options.tests.take().into_iter().flatten().map(|entry| entry.name);
+            let mut names: Vec<String> = entries.chain(options.test.drain(..)).collect();
+            if let Some(path) = &options.tests_from {
+                names.extend(names::from_lines(&file::name(path), &file::read(path)?, None)?);
+            }
+            names::check(names.iter().map(String::as_str))?;
+            return Ok(Self::Names(names));
+        }
+        if plan.framework.is_some() {
+            return Ok(Self::Framework);
+        }
+        ensure!(
+            !plan.command.iter().any(|word| word.contains(PLACEHOLDER)),
+            "the command has {PLACEHOLDER}, but there are no tests' names: give --test, \
+             --tests-from, --list-command or --framework"
+        );
+        let name = if plan.command.is_empty() { plan.image.clone() } else { title(&plan.command) };
+        Ok(Self::Names(vec![name]))
+    }
+}
+
+/// A command as the name of a test: on one line, and short.
+pub fn title(command: &[String]) -> String {
+    let words: Vec<&str> = command.iter().flat_map(|word| word.split_whitespace()).collect();
+    words.join(" ").chars().take(200).collect()
+}

@@ -1,0 +1,209 @@
+//! `--pod-template`: takes from a Job's or Pod's manifest what can be the base of many Jobs.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value, json};
+
+use super::file;
+use super::manifest::Manifest;
+use super::yaml::{self, TextOr};
+use crate::plan::{JobBase, container};
+
+/// A Job is stored whole, in an object of at most 1.5 MiB.
+const MAX_BYTES: usize = 512 << 10;
+
+/// Labels and annotations by which something else would claim the Jobs. A manifest that was taken
+/// from a cluster or a chart has them.
+const FOREIGN: [&str; 10] = [
+    "controller-uid",
+    "job-name",
+    "batch.kubernetes.io/",
+    "testjobs.dev/",
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "argocd.argoproj.io/",
+    "kustomize.toolkit.fluxcd.io/",
+    "helm.toolkit.fluxcd.io/",
+    "helm.sh/hook",
+    "meta.helm.sh/",
+];
+
+#[derive(Clone, Debug)]
+pub enum TemplateSource {
+    File(PathBuf),
+    /// Only in a suite file.
+    Inline(Manifest),
+}
+
+#[derive(Debug, Default)]
+pub struct Template {
+    pub job: JobBase,
+    /// The Job's own TTL.
+    pub ttl: Option<Duration>,
+    /// `metadata` and `spec`, or null.
+    pub pod: Value,
+}
+
+impl TemplateSource {
+    pub fn load(self, warnings: &mut Vec<String>) -> Result<Template> {
+        let (name, Manifest(manifest)) = match self {
+            Self::File(path) => (file::name(&path), yaml::read(&path)?),
+            Self::Inline(manifest) => ("podTemplate".into(), manifest),
+        };
+        Template::new(manifest, warnings).context(name)
+    }
+}
+
+impl Template {
+    fn new(mut manifest: Value, warnings: &mut Vec<String>) -> Result<Self> {
+        let size = manifest.to_string().len();
+        ensure!(size <= MAX_BYTES, "the manifest is over the limit of {} KiB", MAX_BYTES >> 10);
+        let is_job = match manifest["kind"].as_str() {
+            Some("Job") => true,
+            Some("Pod") => false,
+            Some(other) => bail!("expected a Job or a Pod, not a {other}"),
+            None => manifest["spec"]["template"].is_object(),
+        };
+        check_keys(&manifest, &["apiVersion", "kind", "metadata", "spec", "status"])?;
+        if manifest["metadata"]["namespace"].is_string() {
+            warnings.push("the pod template's namespace is ignored: choose it with -n".into());
+        }
+        let mut template = Self::default();
+        if is_job {
+            (template.job.labels, template.job.annotations) = metadata(&manifest)?;
+            let Value::Object(mut spec) = manifest["spec"].take() else {
+                bail!("the Job has no spec");
+            };
+            manifest = spec.remove("template").context("the Job has no spec.template")?;
+            check_keys(&manifest, &["metadata", "spec"])?;
+            template.take_job_spec(spec, warnings)?;
+        }
+        let (labels, annotations) = metadata(&manifest)?;
+        let mut spec = container::remove(&mut manifest, "spec").unwrap_or_else(|| json!({}));
+        check_shape(&spec, "spec", "")?;
+        if container::remove(&mut spec, "activeDeadlineSeconds").is_some() {
+            warnings.push(DEADLINE_IGNORED.into());
+        }
+        template.pod =
+            json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": spec});
+        Ok(template)
+    }
+
+    fn take_job_spec(
+        &mut self,
+        mut spec: Map<String, Value>,
+        warnings: &mut Vec<String>,
+    ) -> Result<()> {
+        ensure!(
+            spec.get("completionMode").is_none_or(|mode| mode != "Indexed"),
+            "an Indexed Job cannot be the template, since each test gets a Job with one pod: \
+             remove completionMode, and name the shards as tests"
+        );
+        spec.remove("selector");
+        spec.remove("manualSelector");
+        if spec.remove("activeDeadlineSeconds").is_some() {
+            warnings.push(DEADLINE_IGNORED.into());
+        }
+        if let Some(ttl) = spec.remove("ttlSecondsAfterFinished") {
+            let ttl = ttl.as_u64().context("ttlSecondsAfterFinished must be a whole number")?;
+            self.ttl = Some(Duration::from_secs(ttl));
+        }
+        self.job.spec = spec;
+        Ok(())
+    }
+}
+
+const DEADLINE_IGNORED: &str =
+    "the pod template's activeDeadlineSeconds is ignored: use --test-timeout";
+
+/// Fields that stand one level too high would be lost without a word.
+fn check_keys(manifest: &Value, known: &[&str]) -> Result<()> {
+    let fields = manifest.as_object().context("expected metadata and spec")?;
+    match fields.keys().find(|key| !known.contains(&key.as_str())) {
+        Some(key) => bail!("unknown key {key:?}; a pod's fields go under spec"),
+        None => Ok(()),
+    }
+}
+
+type Strings = BTreeMap<String, String>;
+
+/// The labels and the annotations. The rest of `metadata` belongs to one object.
+fn metadata(manifest: &Value) -> Result<(Strings, Strings)> {
+    let read = |field| {
+        let given = Option::<Strings>::deserialize(&manifest["metadata"][field])
+            .with_context(|| format!("metadata.{field} must be a mapping"))?;
+        let own = |(key, _): &(String, String)| !FOREIGN.iter().any(|start| key.starts_with(start));
+        anyhow::Ok(given.into_iter().flatten().filter(own).collect())
+    };
+    Ok((read("labels")?, read("annotations")?))
+}
+
+/// Checks the parts of a pod's spec that get edited. The API server judges the rest.
+fn check_shape(value: &Value, path: &str, key: &str) -> Result<()> {
+    const MAPPINGS: [&str; 7] = [
+        "",
+        "securityContext",
+        "capabilities",
+        "seccompProfile",
+        "resources",
+        "requests",
+        "limits",
+    ];
+    const LISTS_OF_MAPPINGS: [&str; 8] = [
+        "containers",
+        "initContainers",
+        "env",
+        "envFrom",
+        "volumes",
+        "volumeMounts",
+        "tolerations",
+        "imagePullSecrets",
+    ];
+    if MAPPINGS.contains(&key) {
+        for (key, value) in
+            value.as_object().with_context(|| format!("{path} must be a mapping"))?
+        {
+            check_shape(value, &format!("{path}.{key}"), key)?;
+        }
+    } else if LISTS_OF_MAPPINGS.contains(&key) {
+        let items = value.as_array().with_context(|| format!("{path} must be a list"))?;
+        for (index, item) in items.iter().enumerate() {
+            check_shape(item, &format!("{path}[{index}]"), "")?;
+        }
+    } else if ["command", "args", "drop"].contains(&key) {
+        ensure!(value.is_array(), "{path} must be a list");
+    }
+    Ok(())
+}
+
+impl From<OsString> for TemplateSource {
+    fn from(path: OsString) -> Self {
+        Self::File(path.into())
+    }
+}
+
+impl<'de> Deserialize<'de> for TemplateSource {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        TextOr::read(deserializer, |path| Ok(Self::File(path.into())), |m| Ok(Self::Inline(m)))
+    }
+}
+
+impl JsonSchema for TemplateSource {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        "PodTemplate".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        TextOr::<Map<String, Value>>::json_schema(generator)
+    }
+}

@@ -1,0 +1,98 @@
+use serde_json::json;
+
+use super::*;
+
+fn list(content: &[u8]) -> Result<Request, String> {
+    resolve("--image i --tests-from @list.txt", &[("list.txt", content)])
+}
+
+#[test]
+fn a_list_gives_the_same_run_however_it_was_saved() {
+    let clean = planned(list("a b\n#é\n007\n".as_bytes()));
+    assert_eq!(names(&clean), ["a b", "#é", "007"]);
+    let utf16 = "\u{feff}a b\r\n#é\r\n007\r\n".encode_utf16().flat_map(u16::to_le_bytes);
+    assert_eq!(planned(list(&utf16.collect::<Vec<u8>>())), clean);
+    for saved in [
+        "\u{feff}a b\r\n#é\r\n007\r\n",
+        "\n\na b  \n \t\n  #é\t\n007",
+        "a b\r#é\r007\r",
+        "\u{feff}a b\n\u{feff}#é\n007\n",
+    ] {
+        assert_eq!(planned(list(saved.as_bytes())), clean, "{saved:?}");
+    }
+}
+
+#[test]
+fn an_empty_list_is_a_run_of_no_tests() {
+    assert!(planned(list(b"\r\n")).plan.tests.is_empty());
+}
+
+#[test]
+fn a_bad_list_is_refused_with_the_line() {
+    assert_refused(
+        list(b"a\r\n\r\nb\r\na \r\n"),
+        "list.txt:4: duplicate test \"a\", first on line 1",
+    );
+    assert_refused(list(b"a\nb\0c\n"), "list.txt:2: a test's name holds a NUL");
+    assert_refused(list(b"caf\xe9\n"), "list.txt must be saved as UTF-8");
+    assert_refused(list(&vec![b'a'; 70_000]), "over the limit of 64 KiB");
+    assert_refused(resolve("--image i --tests-from /dev/zero", &[]), "over the limit of 32 MiB");
+}
+
+#[test]
+fn filters_choose_and_skips_remove() {
+    let line = "--image i --test cart::a --test cart::slow --test pay::b --test x \
+                --filter ^cart --filter pay --skip slow";
+    assert_eq!(names(&flags(line)), ["cart::a", "pay::b"]);
+}
+
+#[test]
+fn repeats_go_round_by_round() {
+    let plan = flags("--image i --test a --test b --repeat 3").plan;
+    let order: Vec<_> = plan.tests.iter().map(|t| format!("{}{}", t.name, t.iteration)).collect();
+    assert_eq!(order, ["a1", "b1", "a2", "b2", "a3", "b3"]);
+}
+
+#[test]
+fn a_list_command_runs_as_written_in_the_tests_pod() {
+    let line = "--image i --env A=1 --retries 2 --artifacts /out --test-timeout 2s \
+                --list-command \"find '{test} $(A)'\" -- run {test}";
+    let request = resolve(line, &[]).unwrap();
+    let listing = request.listing().unwrap();
+    let container = container(&listing, 0);
+    assert_eq!(container["command"], json!(["find", "{test} $$(A)"]));
+    assert_eq!(variable(&container, "A"), "1");
+    assert_eq!(listing.template["spec"]["containers"].as_array().unwrap().len(), 1);
+    assert_eq!((listing.plan.artifacts, listing.plan.settings.retries), (None, 0));
+    assert_eq!(listing.plan.settings.test_timeout.as_secs(), 600);
+    assert_eq!(names(&request.blueprint(&["a\r\n\nb\n".into()]).unwrap()), ["a", "b"]);
+}
+
+#[test]
+fn a_list_regex_picks_lines_and_their_first_group() {
+    let found = |regex: &str| {
+        let request = resolve(&format!("--image i --list-command ls --list-regex '{regex}'"), &[]);
+        request.unwrap().blueprint(&["warning: x\n  a: test\r\n  b: test\n".into()]).unwrap()
+    };
+    assert_eq!(names(&found("^  (.*): test$")), ["a", "b"]);
+    assert_eq!(names(&found("test$")), ["a: test", "b: test"]);
+}
+
+#[test]
+fn timings_of_the_first_release_open() {
+    let files = [("run.json", &include_bytes!("../../../fixtures/run-v1.json")[..])];
+    let line = "--image i --timings @run.json --test cart::checkout --test cart::empty \
+                --test search::index --test new";
+    let plan = planned(resolve(line, &files)).plan;
+    let expected: Vec<_> = plan.tests.iter().map(|test| test.expected_seconds).collect();
+    // The third was cut short.
+    assert_eq!(expected, [Some(4.0), Some(1.25), None, None]);
+}
+
+#[test]
+fn absent_timings_are_a_warning_and_wrong_ones_an_error() {
+    let request = resolve("--image i --timings @run.json", &[]).unwrap();
+    assert!(request.warnings[0].contains("there is no"), "{:?}", request.warnings);
+    let wrong = resolve("--image i --timings @junit.xml", &[("junit.xml", b"<testsuites/>")]);
+    assert_refused(wrong, "junit.xml is not a run.json");
+}

@@ -1,0 +1,86 @@
+//! From a command line and its files to plans and Jobs.
+
+mod flags;
+mod jobs;
+mod lists;
+mod pods;
+mod suites;
+
+use std::fs;
+
+use clap::Parser;
+use serde_json::Value;
+
+use super::{InputArgs, Request};
+use crate::plan::{Blueprint, JobRequest, TestId};
+
+const HEADER: &str = "apiVersion: testjobs.dev/v1\nkind: Suite\nimage: shop:1\n";
+
+#[derive(Parser)]
+struct Cli {
+    #[command(flatten)]
+    input: InputArgs,
+}
+
+/// Resolves a command line, in which `@name` is the path of the file of that name.
+fn resolve(line: &str, files: &[(&str, &[u8])]) -> Result<Request, String> {
+    let folder = tempfile::tempdir().unwrap();
+    let prefix = format!("{}/", folder.path().display());
+    for (name, content) in files {
+        fs::write(folder.path().join(name), content).unwrap();
+    }
+    let words = shlex::split(line).unwrap().into_iter();
+    let words =
+        words.map(|word| word.strip_prefix('@').map_or(word.clone(), |n| prefix.clone() + n));
+    let cli = Cli::try_parse_from(["run".into()].into_iter().chain(words));
+    let input = cli.map_err(|error| error.to_string())?.input;
+    input.resolve().map_err(|error| format!("{error:#}").replace(&prefix, ""))
+}
+
+fn flags(line: &str) -> Blueprint {
+    resolve(line, &[]).unwrap().blueprint(&[]).unwrap()
+}
+
+/// Resolves a suite file whose first three lines are [`HEADER`].
+fn suite(body: &str, line: &str) -> Result<Request, String> {
+    let text = format!("{HEADER}{body}");
+    resolve(&format!("-f @suite.yaml {line}"), &[("suite.yaml", text.as_bytes())])
+}
+
+fn planned(request: Result<Request, String>) -> Blueprint {
+    request.unwrap().blueprint(&[]).unwrap()
+}
+
+fn names(blueprint: &Blueprint) -> Vec<&str> {
+    blueprint.plan.tests.iter().map(|test| test.name.as_str()).collect()
+}
+
+fn job(blueprint: &Blueprint, tests: &[usize]) -> Value {
+    blueprint.job(&JobRequest {
+        run: &"shop-1".parse().unwrap(),
+        owner: Some(("shop-1", "owner-uid")),
+        name: "shop-1-job",
+        tests: &tests.iter().copied().map(TestId).collect::<Vec<_>>(),
+        ttl: blueprint.plan.settings.ttl,
+    })
+}
+
+/// The first container of the Job of one test.
+fn container(blueprint: &Blueprint, test: usize) -> Value {
+    job(blueprint, &[test])["spec"]["template"]["spec"]["containers"][0].take()
+}
+
+fn variable<'a>(container: &'a Value, name: &str) -> &'a Value {
+    let env = container["env"].as_array().unwrap();
+    &env.iter().rfind(|variable| variable["name"] == name).unwrap()["value"]
+}
+
+#[track_caller]
+fn assert_refused(request: Result<Request, String>, reason: &str) {
+    let message = match request.map(|request| request.blueprint(&[])) {
+        Err(message) => message,
+        Ok(Err(error)) => format!("{error:#}"),
+        Ok(Ok(_)) => panic!("accepted, but expected: {reason}"),
+    };
+    assert!(message.contains(reason), "expected {reason:?} in: {message}");
+}

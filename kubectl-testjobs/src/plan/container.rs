@@ -1,0 +1,68 @@
+//! Edits a container's JSON. Text given to these functions reaches the process byte for byte.
+//!
+//! Indexing a [`Value`] to write panics on anything but a mapping or null, so the shape of what is
+//! edited here is checked when a pod template is read.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+/// Kubernetes expands `$(NAME)` in commands and variables, and reads `$$` as `$`.
+pub fn literal(text: &str) -> String {
+    text.replace('$', "$$")
+}
+
+/// The list in `slot`, which is made if there is none.
+pub fn list(slot: &mut Value) -> &mut Vec<Value> {
+    match slot {
+        Value::Array(items) => items,
+        other => {
+            *other = json!([]);
+            list(other)
+        }
+    }
+}
+
+/// The item of a list that has this `name`, added at the end if there is none.
+pub fn named<'a>(slot: &'a mut Value, name: &str) -> &'a mut Value {
+    let items = list(slot);
+    let index = items.iter().position(|item| item["name"] == name).unwrap_or_else(|| {
+        items.push(json!({"name": name}));
+        items.len() - 1
+    });
+    &mut items[index]
+}
+
+pub fn remove(object: &mut Value, key: &str) -> Option<Value> {
+    object.as_object_mut()?.remove(key)
+}
+
+/// Replaces the image's entrypoint and arguments, and the template's.
+pub fn set_command(container: &mut Value, words: &[String]) {
+    container["command"] = words.iter().map(|word| literal(word)).collect();
+    remove(container, "args");
+}
+
+/// A variable keeps its place, since later ones may refer to it.
+pub fn set_env(container: &mut Value, variables: &BTreeMap<String, String>) {
+    for (name, value) in variables {
+        let variable = json!({"name": name, "value": literal(value)});
+        named(&mut container["env"], name);
+        // A template may name a variable twice.
+        for entry in list(&mut container["env"]).iter_mut().filter(|entry| entry["name"] == *name) {
+            entry.clone_from(&variable);
+        }
+    }
+}
+
+pub fn set_resources(
+    container: &mut Value,
+    requests: &BTreeMap<String, String>,
+    limits: &BTreeMap<String, String>,
+) {
+    for (kind, amounts) in [("requests", requests), ("limits", limits)] {
+        for (name, amount) in amounts {
+            container["resources"][kind][name] = json!(amount);
+        }
+    }
+}
