@@ -1,8 +1,24 @@
 //! How each test framework lists tests, selects them and reports on them. No I/O.
 
+mod go;
+mod gtest;
+mod junit;
+mod libtest;
+mod pytest;
+mod reader;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+
+pub use self::reader::Reader;
+use self::reader::{Parser, Selection};
+
+/// In the base command, stands for each `--binary`.
+const BINARY: &str = "{binary}";
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, schemars::JsonSchema,
@@ -47,7 +63,7 @@ pub struct Found {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reported {
     Nothing,
-    /// It began and was never finished, so it is the likely cause of a crash or a hang.
+    /// It began, or was next, and was never finished: the likely cause of a crash or a hang.
     Started,
     Ended(Report),
 }
@@ -70,63 +86,192 @@ pub enum Status {
     Skipped,
 }
 
-/// Finds the framework's reports in a log as it streams by, in bounded memory.
-pub struct Reader;
-
-impl Reader {
-    /// Takes the next bytes, cut anywhere.
-    pub fn feed(&mut self, _bytes: &[u8]) {
-        todo!()
+/// One way to run tests. `program` is the command that starts it, before our own arguments.
+trait Framework {
+    /// The program when the user names none.
+    fn default_program(&self) -> &'static [&'static str] {
+        &[]
     }
 
-    /// One for each selector that the reader was made with, in that order.
-    pub fn finish(self) -> Vec<Reported> {
-        todo!()
+    /// Refuses a program that would not run exactly the tests that are asked of it.
+    fn check(&self, program: &[String]) -> Result<(), String>;
+
+    fn env(&self) -> &'static [(&'static str, &'static str)] {
+        &[]
+    }
+
+    fn list(&self, program: &[String], list_args: &[String]) -> Vec<String>;
+
+    /// Every test in the log of [`Self::list`], or why that cannot be known.
+    fn listed(&self, log: &str) -> Result<Vec<Listed>, String>;
+
+    fn run(&self, program: &[String], group: Option<&str>, selectors: &[&str]) -> Vec<String>;
+
+    fn parser(&self, selection: Selection) -> Box<dyn Parser>;
+}
+
+struct Listed {
+    package: Option<String>,
+    selector: String,
+}
+
+impl Listed {
+    fn new(selector: impl Into<String>) -> Self {
+        Self { package: None, selector: selector.into() }
     }
 }
 
 // `base` is the user's `-- COMMAND`, and empty when there is none. Errors are for the user.
 impl Config {
     /// Refuses settings that cannot work, before anything is created.
-    pub fn check(&self, _base: &[String]) -> Result<(), String> {
-        todo!()
+    pub fn check(&self, base: &[String]) -> Result<(), String> {
+        if self.kind == Kind::Pytest && !self.binaries.is_empty() {
+            return Err("pytest takes no --binary: give its command after `--`".into());
+        }
+        if base.iter().any(|word| word.contains("{test}")) {
+            return Err("the framework selects each test: take {test} out of the command".into());
+        }
+        if self.binaries.is_empty() && base.iter().any(|word| word.contains(BINARY)) {
+            return Err(format!("the command has {BINARY}, but there is no --binary"));
+        }
+        let mut seen = HashSet::new();
+        if let Some(twice) = self.binaries.iter().find(|binary| !seen.insert(*binary)) {
+            return Err(format!("--binary {twice} is given twice"));
+        }
+        self.groups().try_for_each(|group| self.framework().check(&self.program(base, group)))
     }
 
     /// Variables for listing and running alike, unless the user sets them.
     pub fn env(&self) -> &'static [(&'static str, &'static str)] {
-        todo!()
+        self.framework().env()
     }
 
-    pub fn listings(&self, _base: &[String]) -> Vec<Listing> {
-        todo!()
+    pub fn listings(&self, base: &[String]) -> Vec<Listing> {
+        self.groups()
+            .map(|group| Listing {
+                group: group.map(str::to_owned),
+                command: self.framework().list(&self.program(base, group), &self.list_args),
+            })
+            .collect()
     }
 
     /// Whether a listing's non-zero exit code only means that there are no tests.
-    pub fn means_no_tests(&self, _exit_code: i32) -> bool {
-        todo!()
+    pub fn means_no_tests(&self, exit_code: i32) -> bool {
+        self.kind == Kind::Pytest && exit_code == pytest::NO_TESTS
     }
 
     /// The tests in the logs of [`Self::listings`], given in that order.
-    pub fn found(&self, _base: &[String], _logs: &[String]) -> Result<Vec<Found>, String> {
-        todo!()
+    pub fn found(&self, _base: &[String], logs: &[String]) -> Result<Vec<Found>, String> {
+        let mut found = Vec::new();
+        let mut names = HashSet::new();
+        for (position, binary) in self.groups().enumerate() {
+            let unreadable = |why: String| match binary {
+                Some(binary) => format!("cannot read the list of tests of {binary}: {why}"),
+                None => format!("cannot read the list of tests: {why}"),
+            };
+            let log = logs.get(position).ok_or_else(|| unreadable("it has no log".into()))?;
+            let label = binary.and_then(|binary| self.label(binary));
+            for Listed { package, selector } in self.framework().listed(log).map_err(unreadable)? {
+                let name = match package.as_deref().or(label) {
+                    Some(prefix) => format!("{prefix}::{selector}"),
+                    None => selector.clone(),
+                };
+                if !names.insert(name.clone()) {
+                    return Err(unreadable(format!("it has two tests named {name}")));
+                }
+                found.push(Found { name, group: package.or(binary.map(str::to_owned)), selector });
+            }
+        }
+        Ok(found)
     }
 
     /// The tests that the user named, or `None` if it takes a listing to place them in groups.
-    pub fn named(&self, _names: &[String]) -> Option<Vec<Found>> {
-        todo!()
+    pub fn named(&self, names: &[String]) -> Option<Vec<Found>> {
+        let group = match self.binaries.as_slice() {
+            [] if self.kind != Kind::Go => None,
+            [binary] => Some(binary),
+            _ => return None,
+        };
+        let found = |name: &String| Found {
+            name: name.clone(),
+            group: group.cloned(),
+            selector: name.clone(),
+        };
+        Some(names.iter().map(found).collect())
     }
 
     /// The command that runs exactly these tests of one group.
-    pub fn command(
-        &self,
-        _base: &[String],
-        _group: Option<&str>,
-        _selectors: &[&str],
-    ) -> Vec<String> {
-        todo!()
+    pub fn command(&self, base: &[String], group: Option<&str>, selectors: &[&str]) -> Vec<String> {
+        let binary = group.filter(|_| !self.binaries.is_empty());
+        self.framework().run(&self.program(base, binary), group, selectors)
     }
 
-    pub fn reader(&self, _group: Option<&str>, _selectors: &[&str]) -> Reader {
-        todo!()
+    pub fn reader(&self, _group: Option<&str>, selectors: &[&str]) -> Reader {
+        Reader::new(self.framework().parser(Selection::new(selectors)))
+    }
+
+    fn framework(&self) -> &'static dyn Framework {
+        match self.kind {
+            Kind::Pytest => &pytest::Pytest,
+            Kind::Go if self.binaries.is_empty() => &go::Source,
+            Kind::Go => &go::Prebuilt,
+            Kind::Libtest => &libtest::Libtest,
+            Kind::Gtest => &gtest::Gtest,
+        }
+    }
+
+    /// What is listed separately: each binary, or else the base command.
+    fn groups(&self) -> impl Iterator<Item = Option<&str>> {
+        let base = self.binaries.is_empty().then_some(None);
+        self.binaries.iter().map(|binary| Some(binary.as_str())).chain(base)
+    }
+
+    /// The shortest prefix that sets a binary's tests apart from the other binaries'.
+    fn label<'a>(&self, binary: &'a str) -> Option<&'a str> {
+        fn file(path: &str) -> &str {
+            path.rsplit_once('/').map_or(path, |(_, file)| file)
+        }
+        let namesakes = self.binaries.iter().filter(|other| file(other) == file(binary)).count();
+        (self.binaries.len() > 1).then_some(if namesakes == 1 { file(binary) } else { binary })
+    }
+
+    /// A base command that is only flags goes after the program, and any other before a binary.
+    fn program(&self, base: &[String], binary: Option<&str>) -> Vec<String> {
+        let only_flags = base.first().is_none_or(|word| word.starts_with('-'));
+        match binary {
+            Some(binary) if base.iter().any(|word| word.contains(BINARY)) => {
+                base.iter().map(|word| word.replace(BINARY, binary)).collect()
+            }
+            Some(binary) if only_flags => join(&[binary], base),
+            Some(binary) => join(base, &[binary]),
+            None if only_flags => join(self.framework().default_program(), base),
+            None => base.to_vec(),
+        }
+    }
+}
+
+fn join(first: &[impl AsRef<str>], second: &[impl AsRef<str>]) -> Vec<String> {
+    let words = first.iter().map(AsRef::as_ref).chain(second.iter().map(AsRef::as_ref));
+    words.map(str::to_owned).collect()
+}
+
+/// Refuses a program with one of these flags, with a value or without.
+fn refuse_flags(program: &[String], flags: &[&str]) -> Result<(), String> {
+    let mut names = program.iter().filter_map(|word| word.split('=').next());
+    match names.find(|name| flags.contains(name)) {
+        Some(flag) => Err(format!(
+            "take {flag} out of the command: it would change which tests run or how they are \
+             reported. To choose tests, use --filter, --skip or --list-arg"
+        )),
+        None => Ok(()),
+    }
+}
+
+/// Refuses a list that has fewer or more tests than its framework counted.
+fn counted(listed: Vec<Listed>, count: Option<usize>) -> Result<Vec<Listed>, String> {
+    match count {
+        Some(count) if count == listed.len() => Ok(listed),
+        Some(count) => Err(format!("it counts {count} tests and names {}", listed.len())),
+        None => Err("it does not end as this framework's lists do".into()),
     }
 }

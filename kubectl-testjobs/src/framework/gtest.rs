@@ -1,0 +1,288 @@
+//! `GoogleTest`, in prebuilt binaries.
+//!
+//! A test's own line is not the last word: only the summary says that its suite's set-up or
+//! tear-down failed. So no verdict stands without the summary.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use quick_xml::events::Event;
+
+use super::junit::attribute;
+use super::reader::{Output, Parser, Selection, leading_number};
+use super::{Framework, Listed, Reported, Status, counted, join, refuse_flags};
+
+const RUN: &str = "[ RUN      ] ";
+const OK: &str = "[       OK ] ";
+const FAILED: &str = "[  FAILED  ] ";
+const SKIPPED: &str = "[  SKIPPED ] ";
+const PASSED: &str = "[  PASSED  ] ";
+const SECTION: &str = "[----------] ";
+const BANNER: &str = "[==========] ";
+const TAGS: [&str; 7] = [RUN, OK, FAILED, SKIPPED, PASSED, SECTION, BANNER];
+
+pub(super) struct Gtest;
+
+impl Framework for Gtest {
+    fn check(&self, program: &[String]) -> Result<(), String> {
+        if program.first().is_none_or(|word| word.starts_with('-')) {
+            return Err("gtest needs --binary for each test program in the image".into());
+        }
+        refuse_flags(program, &["--gtest_filter", "--gtest_list_tests", "--gtest_repeat"])?;
+        refuse_flags(program, &["--gtest_brief"])
+    }
+
+    fn env(&self) -> &'static [(&'static str, &'static str)] {
+        // Not flags, since a release that does not know a flag runs no test.
+        &[
+            ("GTEST_BRIEF", "0"),
+            ("GTEST_COLOR", "no"),
+            ("GTEST_PRINT_TIME", "1"),
+            ("GTEST_REPEAT", "1"),
+        ]
+    }
+
+    fn list(&self, program: &[String], list_args: &[String]) -> Vec<String> {
+        // The plain list cannot be told from other output, and has no end.
+        [program, &join(list_args, &["--gtest_list_tests", "--gtest_output=xml:/dev/stdout"])]
+            .concat()
+    }
+
+    fn listed(&self, log: &str) -> Result<Vec<Listed>, String> {
+        let mut listed = Vec::new();
+        let (mut suite, mut count) = (String::new(), 0_usize);
+        // Each tag has a line, and lines of stderr may come between them.
+        for line in log.lines().map(str::trim) {
+            if line == "</testsuites>" {
+                return counted(listed, Some(count));
+            }
+            let Ok(Event::Start(tag) | Event::Empty(tag)) =
+                quick_xml::Reader::from_str(line).read_event()
+            else {
+                continue;
+            };
+            let name = attribute(&tag, "name");
+            match tag.name().as_ref() {
+                b"testsuite" => {
+                    count = count.saturating_add(attribute(&tag, "tests").parse().unwrap_or(0));
+                    suite = name;
+                }
+                b"testcase" => listed.push(Listed::new(format!("{suite}.{name}"))),
+                _ => {}
+            }
+        }
+        counted(listed, None)
+    }
+
+    fn run(&self, program: &[String], _group: Option<&str>, selectors: &[&str]) -> Vec<String> {
+        // A filter has no escapes. `?` stands for any one character.
+        let names: Vec<_> = selectors.iter().map(|it| it.replace([':', '-', '*'], "?")).collect();
+        join(program, &[format!("--gtest_filter={}", names.join(":"))])
+    }
+
+    fn parser(&self, selection: Selection) -> Box<dyn Parser> {
+        Box::new(Log { tests: selection.states(), selection, state: State::default() })
+    }
+}
+
+#[derive(Default)]
+struct Test {
+    ended: Option<(Status, Option<Duration>)>,
+    /// What the summary says. It names no test that passed.
+    summarized: Option<Status>,
+    output: Printed,
+    /// What its suite printed outside the tests.
+    suite_output: Printed,
+}
+
+#[derive(Clone, Default)]
+struct Printed {
+    output: Output,
+    /// The last line was such as `cart.cc:11: Failure`.
+    reason_follows: bool,
+    has_failure: bool,
+}
+
+impl Printed {
+    fn push(&mut self, line: &str) {
+        self.output.push(line);
+        if self.reason_follows && line == "Failed" {
+            return;
+        }
+        if self.reason_follows && !self.output.has_message() {
+            self.output.set_message(line);
+        }
+        let is_place =
+            |it: &str| it == "unknown file" || it.ends_with(|c: char| c.is_ascii_digit());
+        self.has_failure |= line.strip_suffix(": Failure").is_some_and(is_place);
+        self.reason_follows = line.ends_with(": Failure") || line.ends_with(": Skipped");
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Phase {
+    SetUp,
+    #[default]
+    Tests,
+    TearDown,
+    Summary,
+}
+
+#[derive(Default)]
+struct State {
+    phase: Phase,
+    running: Option<usize>,
+    /// What was printed outside any test since the last section line.
+    outside: Printed,
+    /// The tests that ran since the last section line.
+    suite: Vec<usize>,
+    /// What the global environment printed, if it failed.
+    environment: Option<Printed>,
+    failed_suites: HashSet<String>,
+    failed_suite_count: usize,
+    passed: Option<usize>,
+    disabled: usize,
+}
+
+struct Log {
+    selection: Selection,
+    tests: Vec<Test>,
+    state: State,
+}
+
+impl Parser for Log {
+    fn line(&mut self, line: &str) {
+        // A test that prints no last newline shares its line with the report.
+        let tagged = line.match_indices('[').find_map(|(at, _)| {
+            let tag = TAGS.into_iter().find(|tag| line[at..].starts_with(tag))?;
+            Some((&line[..at], tag, &line[at + tag.len()..]))
+        });
+        let Some((before, tag, rest)) = tagged else { return self.print(line) };
+        if !before.is_empty() {
+            self.print(before);
+        }
+        match tag {
+            RUN => self.start(rest),
+            SECTION | BANNER => self.section(tag, rest),
+            PASSED if self.state.phase == Phase::Summary => {
+                self.state.passed = leading_number(rest);
+            }
+            OK => self.end(Status::Passed, rest),
+            FAILED => self.end(Status::Failed, rest),
+            SKIPPED => self.end(Status::Skipped, rest),
+            _ => {}
+        }
+    }
+
+    fn finish(self: Box<Self>) -> Vec<Reported> {
+        let Self { selection, tests, state } = *self;
+        let status = |test: &Test| test.summarized.or(test.ended.map(|_| Status::Passed));
+        let passes = tests.iter().filter(|test| status(test) == Some(Status::Passed)).count();
+        let is_whole = state.passed.is_some_and(|passed| passed >= passes)
+            && state.failed_suites.len() >= state.failed_suite_count;
+        if state.phase != Phase::Summary || !is_whole {
+            return selection.interrupted_at(state.running);
+        }
+        let not_run =
+            || selection.names().iter().zip(&tests).filter(|(_, it)| status(it).is_none());
+        let disabled_exist =
+            not_run().filter(|(name, _)| is_disabled(name)).count() <= state.disabled;
+        selection.answers(selection.names().iter().zip(tests).map(|(name, test)| {
+            let duration = test.ended.and_then(|(_, duration)| duration);
+            match (status(&test), &state.environment) {
+                (Some(Status::Failed), _) => test.output.output.report(Status::Failed, duration),
+                (None, _) if is_disabled(name) && disabled_exist => {
+                    let mut output = Output::default();
+                    output.set_message("disabled");
+                    output.report(Status::Skipped, None)
+                }
+                (_, Some(environment)) => {
+                    environment.output.clone().report(Status::Failed, duration)
+                }
+                (None, _) => Reported::Nothing,
+                (Some(_), _) if state.failed_suites.contains(suite_of(name)) => {
+                    test.suite_output.output.report(Status::Failed, duration)
+                }
+                (Some(status), _) => test.output.output.report(status, duration),
+            }
+        }))
+    }
+}
+
+impl Log {
+    fn print(&mut self, line: &str) {
+        match self.state.running {
+            Some(test) => self.tests[test].output.push(line),
+            None => self.state.outside.push(line),
+        }
+        if let Some(count) = line.strip_prefix("  YOU HAVE ").and_then(leading_number) {
+            self.state.disabled = count;
+        } else if line.trim_end_matches('S').ends_with(" FAILED TEST SUITE") {
+            self.state.failed_suite_count = leading_number(line.trim_start()).unwrap_or_default();
+        }
+    }
+
+    fn start(&mut self, name: &str) {
+        let Some(test) = self.selection.position(name) else { return };
+        self.state.phase = Phase::Tests;
+        self.state.running = Some(test);
+        if self.tests[test].ended.take().is_none() && self.state.suite.len() < self.tests.len() {
+            self.state.suite.push(test);
+        }
+    }
+
+    fn section(&mut self, tag: &str, title: &str) {
+        let outside = std::mem::take(&mut self.state.outside);
+        let suite = std::mem::take(&mut self.state.suite);
+        for &test in suite.iter().filter(|_| outside.has_failure) {
+            self.tests[test].suite_output = outside.clone();
+        }
+        if matches!(self.state.phase, Phase::SetUp | Phase::TearDown) && outside.has_failure {
+            self.state.environment.get_or_insert(outside);
+        }
+        self.state.phase = match title {
+            "Global test environment set-up." => Phase::SetUp,
+            "Global test environment tear-down" => Phase::TearDown,
+            _ if tag == BANNER && self.state.phase == Phase::TearDown => Phase::Summary,
+            _ => Phase::Tests,
+        };
+        if self.state.phase == Phase::Summary {
+            // Any earlier summary came from a process that a test started.
+            self.state.passed = None;
+            self.state.failed_suites.clear();
+            self.state.failed_suite_count = 0;
+            self.tests.iter_mut().for_each(|test| test.summarized = None);
+        }
+    }
+
+    /// `Suite.Name`, perhaps with `, where GetParam() = 3`, and outside the summary with ` (5 ms)`.
+    fn end(&mut self, status: Status, rest: &str) {
+        let timed = rest.strip_suffix(" ms)").and_then(|it| it.rsplit_once(" ("));
+        let name = |text: &'_ str| self.selection.position(text.split(", where ").next()?);
+        if self.state.phase == Phase::Summary && self.state.running.is_none() {
+            if let Some(suite) = rest.strip_suffix(": SetUpTestSuite or TearDownTestSuite") {
+                if self.selection.names().iter().any(|name| suite_of(name) == suite) {
+                    self.state.failed_suites.insert(suite.to_owned());
+                }
+            } else if let Some(test) = name(rest) {
+                self.tests[test].summarized = Some(status);
+            }
+        } else if let Some(test) = name(timed.map_or(rest, |(text, _)| text)) {
+            let duration = timed.and_then(|(_, ms)| ms.parse().ok()).map(Duration::from_millis);
+            self.tests[test].ended = Some((status, duration));
+            let was_running = self.state.running.take_if(|running| *running == test).is_some();
+            // The test printed something like its own report, and failed after that.
+            if !was_running && self.state.outside.has_failure {
+                self.tests[test].output = std::mem::take(&mut self.state.outside);
+            }
+        }
+    }
+}
+
+fn suite_of(name: &str) -> &str {
+    name.split_once('.').map_or(name, |(suite, _)| suite)
+}
+
+fn is_disabled(name: &str) -> bool {
+    name.split(['.', '/']).any(|part| part.starts_with("DISABLED_"))
+}

@@ -1,0 +1,171 @@
+//! Reading a log of any size for a framework's reports.
+
+use std::collections::HashMap;
+use std::io::BufRead;
+use std::time::Duration;
+
+use super::{Report, Reported, Status};
+
+/// The last part of a line has at least this many of its bytes, and no part over twice as many.
+const PART: usize = 128 * 1024;
+const OUTPUT_BYTES: usize = 4 * 1024;
+const MESSAGE_BYTES: usize = 500;
+
+/// One framework's reading of a log.
+pub(super) trait Parser: Send + Sync {
+    /// A line with no line ending. Of a very long line this is the end, where a report would be.
+    fn line(&mut self, line: &str);
+
+    /// An earlier part of a very long line.
+    fn part(&mut self, _text: &str) {}
+
+    /// One for each test of the selection.
+    fn finish(self: Box<Self>) -> Vec<Reported>;
+}
+
+/// Finds the framework's reports in a log as it streams by, in bounded memory.
+pub struct Reader {
+    parser: Box<dyn Parser>,
+    line: Vec<u8>,
+}
+
+impl Reader {
+    pub(super) fn new(parser: Box<dyn Parser>) -> Self {
+        Self { parser, line: Vec::new() }
+    }
+
+    /// Takes the next bytes, cut anywhere.
+    pub fn feed(&mut self, bytes: &[u8]) {
+        for mut chunk in bytes.chunks(PART / 2) {
+            while chunk.read_until(b'\n', &mut self.line).is_ok_and(|read| read > 0) {
+                if self.line.ends_with(b"\n") {
+                    self.end_line();
+                } else if self.line.len() > PART + PART / 2 {
+                    self.pass_on_part();
+                }
+            }
+        }
+    }
+
+    /// One for each selector that the reader was made with, in that order.
+    pub fn finish(mut self) -> Vec<Reported> {
+        if !self.line.is_empty() {
+            self.end_line();
+        }
+        self.parser.finish()
+    }
+
+    fn end_line(&mut self) {
+        self.parser.line(String::from_utf8_lossy(&self.line).trim_end_matches(['\n', '\r']));
+        self.line.clear();
+    }
+
+    fn pass_on_part(&mut self) {
+        let most = self.line.len() - PART;
+        let starts_character = |&at: &usize| self.line[at] & 0xC0 != 0x80;
+        let cut = (most - 3..=most).rfind(starts_character).unwrap_or(most);
+        self.parser.part(&String::from_utf8_lossy(&self.line[..cut]));
+        self.line.drain(..cut);
+    }
+}
+
+/// The tests that a process was asked to run.
+pub(super) struct Selection {
+    /// Each test once, in the order asked.
+    names: Vec<String>,
+    positions: HashMap<String, usize>,
+    /// The position of each selector, since two iterations of a test share a name.
+    asked: Vec<usize>,
+}
+
+impl Selection {
+    pub fn new(selectors: &[&str]) -> Self {
+        let mut names = Vec::new();
+        let mut positions = HashMap::new();
+        let position = |&selector: &&str| {
+            *positions.entry(selector.to_owned()).or_insert_with(|| {
+                names.push(selector.to_owned());
+                names.len() - 1
+            })
+        };
+        let asked = selectors.iter().map(position).collect();
+        Self { names, positions, asked }
+    }
+
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.positions.get(name).copied()
+    }
+
+    /// A blank state for each test.
+    pub fn states<T: Default>(&self) -> Vec<T> {
+        self.names.iter().map(|_| T::default()).collect()
+    }
+
+    /// Turns what is known of each test into an answer for each selector. One execution is no
+    /// verdict for two iterations, so only the first of a name gets it.
+    pub fn answers(&self, reports: impl IntoIterator<Item = Reported>) -> Vec<Reported> {
+        let mut reports: Vec<_> = reports.into_iter().map(Some).collect();
+        self.asked.iter().map(|&test| reports[test].take().unwrap_or(Reported::Nothing)).collect()
+    }
+
+    /// The answers for a process that did not reach its end, where no report can be relied on.
+    pub fn interrupted_at(&self, suspect: Option<usize>) -> Vec<Reported> {
+        let report =
+            |test| if Some(test) == suspect { Reported::Started } else { Reported::Nothing };
+        self.answers((0..self.names.len()).map(report))
+    }
+}
+
+/// The end of what one test printed, and the line that best says why it did not pass.
+#[derive(Clone, Default)]
+pub(super) struct Output {
+    tail: String,
+    message: Option<String>,
+}
+
+impl Output {
+    pub fn push(&mut self, line: &str) {
+        self.tail.push_str(last_bytes(line, OUTPUT_BYTES));
+        self.tail.push('\n');
+        if self.tail.len() > 2 * OUTPUT_BYTES {
+            self.tail = last_bytes(&self.tail, OUTPUT_BYTES).to_owned();
+        }
+    }
+
+    pub fn has_message(&self) -> bool {
+        self.message.is_some()
+    }
+
+    pub fn set_message(&mut self, text: &str) {
+        if let Some(line) = text.lines().map(str::trim).find(|line| !line.is_empty()) {
+            self.message = Some(line[..line.floor_char_boundary(MESSAGE_BYTES)].to_owned());
+        }
+    }
+
+    pub fn report(self, status: Status, duration: Option<Duration>) -> Reported {
+        let tail = last_bytes(&self.tail, OUTPUT_BYTES).trim_matches('\n');
+        Reported::Ended(Report {
+            status,
+            duration,
+            message: self.message.filter(|_| status != Status::Passed),
+            output: (status == Status::Failed && !tail.is_empty()).then(|| tail.to_owned()),
+        })
+    }
+}
+
+fn last_bytes(text: &str, most: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(most))..]
+}
+
+pub(super) fn seconds(text: &str) -> Option<Duration> {
+    Duration::try_from_secs_f64(text.parse().ok()?).ok()
+}
+
+/// The number that `text` begins with.
+pub(super) fn leading_number(text: &str) -> Option<usize> {
+    text.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+}

@@ -1,0 +1,75 @@
+use super::{config, recorded};
+use crate::framework::Kind;
+
+const LISTINGS: [(Kind, &[&str], &str); 4] = [
+    (Kind::Pytest, &[], recorded!("pytest-list")),
+    (Kind::Go, &[], recorded!("go-list")),
+    (Kind::Libtest, &["/t/cart"], recorded!("libtest-list")),
+    (Kind::Gtest, &["/t/cart"], recorded!("gtest-list")),
+];
+
+fn names(kind: Kind, binaries: &[&str], log: &str) -> Result<Vec<String>, String> {
+    let logs = vec![log.to_owned(); binaries.len().max(1)];
+    let found = config(kind, binaries).found(&[], &logs)?;
+    Ok(found.into_iter().map(|test| test.name).collect())
+}
+
+#[test]
+fn every_test_is_found_and_no_noise() {
+    let prebuilt = (Kind::Go, &["/t/cart"][..], recorded!("go-binary-list"));
+    let all = LISTINGS.into_iter().chain([prebuilt]);
+    let lists: Vec<_> =
+        all.map(|(kind, binaries, log)| names(kind, binaries, log).unwrap().join("\n")).collect();
+    insta::assert_snapshot!(lists.join("\n\n"));
+}
+
+#[test]
+fn lines_of_stderr_anywhere_change_nothing() {
+    let noise = "\nW1225 main.cc:12] shop::Cart is slow.\n  Retrying\n\nwarning: cart.py::x\n";
+    for (kind, binaries, log) in LISTINGS {
+        assert_eq!(names(kind, binaries, &log.replace('\n', noise)), names(kind, binaries, log));
+    }
+}
+
+#[test]
+fn a_list_without_its_end_is_an_error() {
+    for (kind, binaries, log) in LISTINGS {
+        let (cut, _) = log.trim_end().rsplit_once('\n').unwrap();
+        let error = names(kind, binaries, cut).unwrap_err();
+        assert!(error.contains("does not end as") || error.contains("did not succeed"), "{error}");
+        assert!(names(kind, binaries, "").unwrap_err().starts_with("cannot read the list"));
+    }
+}
+
+#[test]
+fn a_list_that_lost_a_line_is_an_error() {
+    for (kind, binaries, log) in LISTINGS.into_iter().filter(|(kind, ..)| *kind != Kind::Go) {
+        let lines: Vec<_> =
+            log.lines().filter(|it| !it.to_lowercase().contains("skipped")).collect();
+        let error = names(kind, binaries, &lines.join("\n")).unwrap_err();
+        assert!(error.contains("tests and names"), "{error}");
+    }
+}
+
+#[test]
+fn pytest_warnings_name_no_further_tests() {
+    let log = "a.py::test_a\n\n=== warnings summary ===\na.py::test_a\n  a.py:3: UserWarning\n\n\
+               1/2 tests collected (1 deselected) in 0.01s\n";
+    assert_eq!(names(Kind::Pytest, &[], log).unwrap(), ["a.py::test_a"]);
+    assert_eq!(names(Kind::Pytest, &[], "\nno tests collected in 0.01s\n"), Ok(Vec::new()));
+}
+
+#[test]
+fn go_set_up_without_a_newline_hides_no_test() {
+    let found = names(Kind::Go, &["/t"], "in TestMain\nloading...TestA\nTestB\n");
+    assert_eq!(found.unwrap(), ["TestA", "TestB"]);
+    assert_eq!(names(Kind::Go, &["/t"], "in TestMain\nTestB\n").unwrap(), ["TestB"]);
+}
+
+#[test]
+fn one_name_in_several_binaries_gives_unique_names() {
+    let found = names(Kind::Go, &["/a/cart", "/b/cart", "/b/stock"], "TestA\n");
+    assert_eq!(found.unwrap(), ["/a/cart::TestA", "/b/cart::TestA", "stock::TestA"]);
+    let twice = names(Kind::Go, &["/t"], "TestA\nTestA\n");
+    assert!(twice.unwrap_err().contains("two tests named TestA"));
+}
