@@ -22,6 +22,7 @@ build:
 
 tools:
 	$(INSTALL)
+	tests/cluster/webhook tools
 
 ifdef TESTJOBS_KUBECONFIG
 test: build
