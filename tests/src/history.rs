@@ -42,6 +42,14 @@ impl<'a> History<'a> {
     /// The names of the tests that the objects ran, sorted, once for each object.
     #[track_caller]
     pub fn tests(&self) -> Vec<String> {
+        let mut names: Vec<_> =
+            self.objects().iter().map(|object| test_of(object).to_owned()).collect();
+        names.sort();
+        names
+    }
+
+    #[track_caller]
+    pub fn objects(&self) -> Vec<Value> {
         let present = self.namespace.tests(self.kind);
         until("the witness to catch up", || {
             assert!(!self.watch.is_finished(), "the witness's watch broke");
@@ -50,10 +58,7 @@ impl<'a> History<'a> {
                 .iter()
                 .all(|object| seen.contains_key(object["metadata"]["uid"].as_str().unwrap()))
         });
-        let mut names: Vec<_> =
-            self.by_uid.lock().unwrap().values().map(|object| test_of(object).to_owned()).collect();
-        names.sort();
-        names
+        self.by_uid.lock().unwrap().values().cloned().collect()
     }
 }
 

@@ -23,10 +23,19 @@ impl Cluster {
         Self::pooled("webhook", |cluster| cluster.deploy_webhook())
     }
 
-    /// Builds and loads the image, applies `manifests`, and waits until test Jobs are admitted.
+    /// Builds and loads the image that the manifests name.
+    pub fn load_webhook(&self) {
+        self.webhook_script("load");
+    }
+
+    /// Loads the image, applies `manifests`, and waits until test Jobs are admitted.
     pub fn deploy_webhook(&self) {
+        self.webhook_script("deploy");
+    }
+
+    fn webhook_script(&self, verb: &str) {
         Command::new(repository().join("tests/cluster/webhook"))
-            .arg("deploy")
+            .arg(verb)
             .env("CLUSTER_DIR", self.dir())
             .env("TESTJOBS_BIN_DIR", bin_dir())
             .run()

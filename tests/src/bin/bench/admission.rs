@@ -1,0 +1,68 @@
+//! A Job create through the API server: under no policy, under the webhook, and under the same
+//! rules as a `MutatingAdmissionPolicy`, written in each of its two styles. Needs Kubernetes 1.34.
+//!
+//! The creates are dry runs. Storage would add the same time to every way, and flatter the ratios.
+
+use std::time::Instant;
+
+use serde_json::{Value, json};
+use testjobs_tests::{Cluster, Flags, Kind, until};
+
+use crate::samples::Samples;
+
+const CREATES: usize = 500;
+
+/// The label that puts a namespace under each way, whose value is `enabled`.
+const WAYS: [(&str, &str); 4] = [
+    ("no policy", "none"),
+    ("policy with a JSON patch", "json-patch"),
+    ("policy with an apply configuration", "apply-configuration"),
+    ("webhook", "testjobs.dev/policy"),
+];
+
+pub fn run(repeats: usize) {
+    let api_server = "--feature-gates=MutatingAdmissionPolicy=true \
+                      --runtime-config=admissionregistration.k8s.io/v1beta1=true";
+    let cluster = Cluster::own(Flags { api_server, ..Flags::default() });
+    cluster.deploy_webhook();
+    cluster.admin().kubectl_with(&["create", "-f-"], include_str!("policies.yaml")).success();
+    let namespaces = WAYS.map(|(_, label)| {
+        let ns = cluster.namespace();
+        ns.label(&json!({label: "enabled"}));
+        ns
+    });
+    let job: Value = serde_json::from_str(include_str!("job.json")).unwrap();
+    let create = |way: usize| {
+        let path = format!("{}?dryRun=All", Kind::Job.path(namespaces[way].name()));
+        cluster.api().post(&path, &job).unwrap()
+    };
+    until("the policies and the webhook to give the same Job", || {
+        let [none, patch, apply, webhook] = [0, 1, 2, 3].map(|way| outcome(create(way)));
+        webhook != none && webhook == patch && webhook == apply
+    });
+
+    let mut medians = WAYS.map(|_| Samples::default());
+    for _ in 0..repeats {
+        let mut times = WAYS.map(|_| Samples::default());
+        for _ in 0..CREATES {
+            for (way, times) in times.iter_mut().enumerate() {
+                let start = Instant::now();
+                create(way);
+                times.push(start.elapsed().as_secs_f64() * 1000.0);
+            }
+        }
+        medians.iter_mut().zip(times).for_each(|(medians, times)| medians.push(times.median()));
+    }
+    for ((name, _), medians) in WAYS.iter().zip(&medians) {
+        medians.report(&format!("{name}: median of {CREATES} creates, ms"));
+    }
+    for way in [1, 2] {
+        medians[3].ratio_to(&medians[way]).report(&format!("webhook / {}", WAYS[way].0));
+    }
+}
+
+/// A created Job's labels and spec, with its UID, which differs each time, taken out.
+fn outcome(mut job: Value) -> String {
+    let uid = job["metadata"]["uid"].take();
+    format!("{} {}", job["metadata"]["labels"], job["spec"]).replace(uid.as_str().unwrap(), "")
+}
