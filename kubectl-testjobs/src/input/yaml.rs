@@ -40,11 +40,26 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
 }
 
 fn explain(error: &serde_saphyr::Error) -> String {
-    use serde_saphyr::Error::{AliasError, SerdeUnknownField, SerdeUnknownVariant};
+    use serde_saphyr::Error::{
+        AliasError, InvalidScalar, SerdeInvalidType, SerdeInvalidValue, SerdeUnknownField,
+        SerdeUnknownVariant, Unexpected,
+    };
     match error.without_snippet() {
         AliasError { error, .. } => explain(error),
         SerdeUnknownField { field, expected, .. } => unknown("key", field, expected),
         SerdeUnknownVariant { variant, expected, .. } => unknown("value", variant, expected),
+        Unexpected { expected: "sequence start", .. } => "expected a list".into(),
+        Unexpected { expected: "mapping start", .. } => "expected lines of `key: value`".into(),
+        Unexpected { expected: "string scalar", .. } => {
+            "expected text; put it in quotes if it starts with { or [, or holds `: `".into()
+        }
+        InvalidScalar { ty: "u32", .. } => "expected a whole number".into(),
+        SerdeInvalidValue { expected, .. } if expected == "a nonzero u32" => {
+            "expected 1 or more".into()
+        }
+        SerdeInvalidType { unexpected, .. } if unexpected == "unit value" => {
+            "a value is missing".into()
+        }
         other => UserMessageFormatter.format_message(other).into_owned(),
     }
 }
