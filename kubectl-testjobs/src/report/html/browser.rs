@@ -1,0 +1,115 @@
+//! Headless Chromium, driven by its debugging protocol over a pair of pipes.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::run::Run;
+
+/// Chromium takes the protocol on descriptors 3 and 4, and has no sandbox for root.
+const LAUNCH: &str = r#"
+    [ "$(id -u)" != 0 ] || set -- --no-sandbox "$@"
+    exec "${CHROMIUM:-chromium}" --headless --remote-debugging-pipe --disable-gpu --disable-quic \
+        --no-first-run --disable-background-networking --disable-component-update --disable-sync \
+        --host-resolver-rules='MAP * ~NOTFOUND' "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1"#;
+
+pub struct Browser {
+    process: Child,
+    replies: BufReader<ChildStdout>,
+    session: Option<Value>,
+    calls: u64,
+    events: Vec<Value>,
+    folder: TempDir,
+}
+
+impl Browser {
+    pub fn start() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let mut process = Command::new("sh")
+            .args(["-c", LAUNCH, "sh", &format!("--user-data-dir={}", folder.path().display())])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let replies = BufReader::new(process.stdout.take().unwrap());
+        let mut browser =
+            Self { process, replies, session: None, calls: 0, events: Vec::new(), folder };
+        let tab = browser.call("Target.createTarget", &json!({"url": "about:blank"}));
+        let attach = json!({"targetId": tab["targetId"], "flatten": true});
+        browser.session = Some(browser.call("Target.attachToTarget", &attach)["sessionId"].take());
+        for domain in ["Page", "Network", "Runtime", "Log"] {
+            browser.call(&format!("{domain}.enable"), &json!({}));
+        }
+        browser
+    }
+
+    /// Writes the run's report, and waits until it has loaded.
+    pub fn open(&mut self, run: &Run) {
+        let path = self.folder.path().join("report.html");
+        super::write(run, &mut BufWriter::new(File::create(&path).unwrap())).unwrap();
+        self.events.clear();
+        self.call("Page.navigate", &json!({"url": format!("file://{}", path.display())}));
+        while self.events("Page.loadEventFired").is_empty() {
+            let event = self.receive();
+            self.events.push(event);
+        }
+    }
+
+    pub fn evaluate(&mut self, expression: &str) -> Value {
+        let request =
+            json!({"expression": expression, "returnByValue": true, "awaitPromise": true});
+        let mut reply = self.call("Runtime.evaluate", &request);
+        assert!(reply["exceptionDetails"].is_null(), "{expression}: {reply}");
+        reply["result"]["value"].take()
+    }
+
+    /// Types over what the search box holds.
+    pub fn search(&mut self, text: &str) {
+        self.evaluate(
+            "for (const box of [document.getElementById('search')]) box.focus(), box.select()",
+        );
+        self.call("Input.insertText", &json!({"text": text}));
+    }
+
+    /// The events of this kind since the page was opened.
+    pub fn events(&self, method: &str) -> Vec<&Value> {
+        self.events.iter().filter(|event| event["method"] == method).collect()
+    }
+
+    pub fn call(&mut self, method: &str, parameters: &Value) -> Value {
+        self.calls += 1;
+        let mut call = json!({"id": self.calls, "method": method, "params": parameters});
+        if let Some(session) = &self.session {
+            call["sessionId"] = session.clone();
+        }
+        let calls = self.process.stdin.as_mut().unwrap();
+        calls.write_all(format!("{call}\0").as_bytes()).expect(MISSING);
+        loop {
+            let mut message = self.receive();
+            if message["id"] == self.calls {
+                assert!(message["error"].is_null(), "{method}: {message}");
+                return message["result"].take();
+            }
+            self.events.push(message);
+        }
+    }
+
+    fn receive(&mut self) -> Value {
+        let mut message = Vec::new();
+        self.replies.read_until(0, &mut message).unwrap();
+        message.pop().expect(MISSING);
+        serde_json::from_slice(&message).unwrap()
+    }
+}
+
+const MISSING: &str = "Chromium does not answer: run `make tools`, or set CHROMIUM to the program";
+
+impl Drop for Browser {
+    /// Chromium exits when its pipe is closed, which `wait` does.
+    fn drop(&mut self) {
+        let _ = self.process.wait();
+    }
+}

@@ -1,0 +1,261 @@
+//! `junit.xml`, with Maven Surefire's elements for reruns and flaky tests. It is written as a
+//! stream, so that its size takes no memory.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use quick_xml::Writer;
+use quick_xml::events::{BytesDecl, BytesText, Event};
+use quick_xml::writer::ElementWriter;
+
+use super::markup::{Titles, printable};
+use crate::run::{Attempt, Run, TestResult, Verdict};
+
+/// The suite of tests without a group. Not the run's id: CI systems track a test by this name.
+const NO_GROUP: &str = "testjobs";
+
+type Xml<'a> = Writer<&'a mut dyn io::Write>;
+
+pub fn write(run: &Run, out: &mut dyn io::Write) -> io::Result<()> {
+    let report = Report::new(run);
+    let mut groups: BTreeMap<&str, Vec<&TestResult>> = BTreeMap::new();
+    for test in &run.tests {
+        groups.entry(test.group.as_deref().unwrap_or(NO_GROUP)).or_default().push(test);
+    }
+    let mut xml = Writer::new_with_indent(out, b' ', 2);
+    xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+    let all: Vec<&TestResult> = run.tests.iter().collect();
+    let root = report.counted(xml.create_element("testsuites"), &run.id, &all);
+    root.write_inner_content(|xml| {
+        groups.iter().try_for_each(|(name, tests)| report.suite(xml, name, tests))
+    })?;
+    writeln!(xml.get_mut())
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Status {
+    Success,
+    Failure,
+    Error,
+    Skipped,
+}
+
+struct Report<'a> {
+    run: &'a Run,
+    titles: Titles,
+    /// What a flaky test counts as.
+    flaky: Status,
+    /// What a test that was cancelled or has no verdict counts as.
+    unjudged: Status,
+}
+
+impl<'a> Report<'a> {
+    /// A run that did not succeed must not read as a success. But where a test shows that already,
+    /// the thousands that `--max-fail` cancelled would only bury it.
+    fn new(run: &'a Run) -> Self {
+        let failures = run.summary.failed + run.summary.timeout;
+        let failed_by_flakiness = failures == 0 && run.exit_code == Some(1);
+        Self {
+            run,
+            titles: Titles::of(run),
+            flaky: if failed_by_flakiness { Status::Failure } else { Status::Success },
+            unjudged: if failures + run.summary.error > 0 {
+                Status::Skipped
+            } else {
+                Status::Error
+            },
+        }
+    }
+
+    fn status(&self, test: &TestResult) -> Status {
+        match test.verdict {
+            Some(Verdict::Passed) => Status::Success,
+            Some(Verdict::Flaky) => self.flaky,
+            Some(Verdict::Failed | Verdict::Timeout) => Status::Failure,
+            Some(Verdict::Error) => Status::Error,
+            Some(Verdict::Skipped) => Status::Skipped,
+            Some(Verdict::Cancelled) | None => self.unjudged,
+        }
+    }
+
+    fn counted<'e, W>(
+        &self,
+        element: ElementWriter<'e, W>,
+        name: &str,
+        tests: &[&TestResult],
+    ) -> ElementWriter<'e, W> {
+        let count = |status| tests.iter().filter(|test| self.status(test) == status).count();
+        let time = tests.iter().filter_map(|test| test.duration_seconds).fold(0.0, |a, b| a + b);
+        element.with_attributes([
+            ("name", printable(name).as_str()),
+            ("tests", &tests.len().to_string()),
+            ("failures", &count(Status::Failure).to_string()),
+            ("errors", &count(Status::Error).to_string()),
+            ("skipped", &count(Status::Skipped).to_string()),
+            ("time", &seconds(Some(time))),
+        ])
+    }
+
+    fn suite(&self, xml: &mut Xml<'_>, name: &str, tests: &[&TestResult]) -> io::Result<()> {
+        let started = self.run.started_at.map(|at| format!("{at:.0}"));
+        self.counted(xml.create_element("testsuite"), name, tests)
+            .with_attributes(started.as_deref().map(|at| ("timestamp", at)))
+            .write_inner_content(|xml| tests.iter().try_for_each(|t| self.case(xml, name, t)))?;
+        Ok(())
+    }
+
+    fn case(&self, xml: &mut Xml<'_>, suite: &str, test: &TestResult) -> io::Result<()> {
+        let case = xml.create_element("testcase").with_attributes([
+            ("name", printable(&self.titles.get(test)).as_str()),
+            ("classname", &printable(suite)),
+            ("time", &seconds(test.duration_seconds)),
+        ]);
+        let status = self.status(test);
+        if status == Status::Success && test.verdict == Some(Verdict::Passed) {
+            case.write_empty()?;
+        } else {
+            case.write_inner_content(|xml| outcome(xml, test, status))?;
+        }
+        Ok(())
+    }
+}
+
+fn outcome(xml: &mut Xml<'_>, test: &TestResult, status: Status) -> io::Result<()> {
+    let flaky = test.verdict == Some(Verdict::Flaky);
+    // The last attempt need not be the one: a failure stands when its retry is evicted.
+    let deciding = test.attempts.iter().rposition(|attempt| attempt.verdict == test.verdict);
+    let element = match status {
+        Status::Success => None,
+        Status::Failure => Some("failure"),
+        Status::Error => Some("error"),
+        Status::Skipped => Some("skipped"),
+    };
+    if let Some(element) = element {
+        let body = deciding.map(|index| evidence(&test.attempts[index])).unwrap_or_default();
+        explained(
+            xml.create_element(element),
+            test.verdict,
+            test.reason.as_deref(),
+            test.message.as_deref(),
+        )
+        .write_text_content(BytesText::new(&body))?;
+    }
+    for (index, attempt) in test.attempts.iter().enumerate() {
+        let element = match (attempt.verdict, flaky) {
+            _ if Some(index) == deciding || status == Status::Skipped => continue,
+            (Some(Verdict::Failed | Verdict::Timeout), true) => "flakyFailure",
+            (Some(Verdict::Failed | Verdict::Timeout), false) => "rerunFailure",
+            (Some(Verdict::Error), true) => "flakyError",
+            (Some(Verdict::Error), false) => "rerunError",
+            _ => continue,
+        };
+        explained(
+            xml.create_element(element),
+            attempt.verdict,
+            attempt.reason.as_deref(),
+            attempt.message.as_deref(),
+        )
+        .write_inner_content(|xml| {
+            let body = evidence(attempt);
+            xml.create_element("stackTrace").write_text_content(BytesText::new(&body)).map(drop)
+        })?;
+    }
+    Ok(())
+}
+
+fn explained<'e, W>(
+    element: ElementWriter<'e, W>,
+    verdict: Option<Verdict>,
+    reason: Option<&str>,
+    message: Option<&str>,
+) -> ElementWriter<'e, W> {
+    let verdict = verdict.map_or_else(|| "unfinished".into(), |verdict| verdict.to_string());
+    let kind = reason.unwrap_or(&verdict);
+    element.with_attributes([
+        ("type", printable(kind).as_str()),
+        ("message", &printable(message.unwrap_or(kind))),
+    ])
+}
+
+/// All in the element's text, since that is the one part that every CI system shows.
+fn evidence(attempt: &Attempt) -> String {
+    let facts = [
+        ("Result", &attempt.message),
+        ("Pod", &attempt.pod),
+        ("Node", &attempt.node),
+        ("Log", &attempt.log),
+        ("Artifacts", &attempt.artifacts),
+    ];
+    let tail = attempt.log_tail.iter().map(|tail| format!("{}\n", printable(tail).trim_end()));
+    let facts = facts.into_iter().filter_map(|(name, value)| {
+        value.as_ref().map(|value| format!("{name}: {}", printable(value)))
+    });
+    tail.chain(facts).collect::<Vec<_>>().join("\n")
+}
+
+fn seconds(seconds: Option<f64>) -> String {
+    format!("{:.3}", seconds.unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::report::markup::sample_run;
+    use crate::run::Summary;
+
+    fn xml(run: &Run) -> String {
+        let mut out = Vec::new();
+        write(run, &mut out).unwrap();
+        String::from_utf8(out).unwrap()
+    }
+
+    /// The sample run with only its test of this verdict.
+    fn only(verdict: Verdict, exit_code: u8) -> Run {
+        let mut run = sample_run();
+        run.tests.retain(|test| test.verdict == Some(verdict));
+        run.summary = Summary { total: 1, ..Summary::default() };
+        run.summary.add(verdict);
+        Run { exit_code: Some(exit_code), ..run }
+    }
+
+    #[test]
+    fn every_verdict_has_its_element() {
+        insta::assert_snapshot!(xml(&sample_run()));
+    }
+
+    #[test]
+    fn a_run_that_did_not_succeed_never_reads_as_a_success() {
+        assert!(xml(&only(Verdict::Cancelled, 130)).contains(r#"failures="0" errors="1""#));
+        assert!(xml(&only(Verdict::Flaky, 1)).contains(r#"<failure type="flaky""#));
+        assert!(xml(&only(Verdict::Flaky, 0)).contains(r#"failures="0" errors="0""#));
+    }
+
+    #[test]
+    fn iterations_have_names_of_their_own() {
+        let mut run = only(Verdict::Passed, 0);
+        run.tests.push(TestResult { iteration: 2, ..run.tests[0].clone() });
+        let xml = xml(&run);
+        assert!(xml.contains("\"cart::empty #1\"") && xml.contains("\"cart::empty #2\""), "{xml}");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn any_text_stays_text(text in r#"([\x00-\x1f]|\x1b\[|]]>|[<>&"\x{fffe}\x{ffff}]|.)*"#) {
+            let mut run = only(Verdict::Failed, 1);
+            let tags = xml(&run).matches('<').count();
+            let test = &mut run.tests[0];
+            (test.name, test.group, test.message) = (text.clone(), Some(text.clone()), Some(text.clone()));
+            test.attempts[0].log_tail = Some(text);
+            let xml = xml(&run);
+            // XML 1.0's production Char.
+            let allowed = |c| matches!(c, '\t' | '\n' | '\r' | ' '..='\u{fffd}' | '\u{10000}'..);
+            prop_assert!(xml.chars().all(allowed) && !xml.contains("]]>"), "{xml:?}");
+            prop_assert_eq!(xml.matches('<').count(), tags);
+        }
+    }
+}

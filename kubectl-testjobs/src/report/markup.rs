@@ -1,0 +1,38 @@
+//! What the JUnit and HTML reports share.
+
+use std::borrow::Cow;
+
+use crate::run::{Run, TestResult};
+
+/// The text without colour codes, and without the characters that XML cannot hold even escaped.
+pub fn printable(text: &str) -> String {
+    let mut text = anstream::adapter::strip_str(text).to_string();
+    text.retain(|c| !matches!(c, '\0'..='\x08' | '\x0b' | '\x0c' | '\x0e'..='\x1f' | '\u{fffe}' | '\u{ffff}'));
+    text
+}
+
+/// Names each iteration apart in a run that has repeats. GitLab shows one test of each name.
+#[derive(Clone, Copy)]
+pub struct Titles {
+    repeated: bool,
+}
+
+impl Titles {
+    pub fn of(run: &Run) -> Self {
+        Self { repeated: run.tests.iter().any(|test| test.iteration > 1) }
+    }
+
+    pub fn get(self, test: &TestResult) -> Cow<'_, str> {
+        if self.repeated {
+            format!("{} #{}", test.name, test.iteration).into()
+        } else {
+            test.name.as_str().into()
+        }
+    }
+}
+
+/// The run of `fixtures/run-v1.json`, which has a test of each verdict.
+#[cfg(test)]
+pub fn sample_run() -> Run {
+    serde_json::from_str(include_str!("../../fixtures/run-v1.json")).expect("it always opens")
+}
