@@ -4,3 +4,4 @@
 mod installer;
 mod local_cluster;
 mod relay;
+mod webhook;
