@@ -16,6 +16,7 @@ mod process;
 mod relay;
 mod report;
 mod shell;
+mod suite;
 mod webhook;
 
 use std::path::Path;
@@ -29,6 +30,7 @@ pub use process::{Background, CommandExt, Output, Signal};
 pub use relay::{Call, Delivery, Fate, Relay, Verb};
 pub use report::{Attempt, RunReport, TestReport};
 pub use shell::{Shell, bin_dir};
+pub use suite::Suite;
 pub use webhook::{Connection, LocalWebhook, Reply, WEBHOOK_HOST, review, review_head};
 
 /// The root of the checkout.

@@ -1,0 +1,42 @@
+//! Finding tests without running them.
+
+use testjobs_tests::{CommandExt, Namespace, Suite, until};
+
+use super::testjobs;
+
+#[test]
+fn discover_prints_the_chosen_names_and_leaves_nothing() {
+    let ns = Namespace::new();
+    let args = ["--binary=/tests/cart", "--binary=/tests/stock", "--filter=::total", "--skip=tax$"];
+    let names = testjobs(&ns, "discover", Suite::Libtest, &args).run().success();
+    assert_eq!(names.stdout, "cart::total\nstock::total\n");
+    until("an empty namespace", || ns.contents().is_empty());
+}
+
+#[test]
+fn a_failing_listing_shows_its_log_and_runs_no_test() {
+    let ns = Namespace::new();
+    let args = ["--list-arg=cart", "--list-arg=missing.py"];
+    testjobs(&ns, "run", Suite::Pytest, &args).run().exits(3).says("not found: missing.py");
+    until("an empty namespace", || ns.contents().is_empty());
+}
+
+#[test]
+fn a_program_of_another_framework_is_no_empty_suite() {
+    let ns = Namespace::new();
+    let image = super::image(Suite::Gtest);
+    let args = ["discover", "--image", image, "--framework=libtest", "--binary=/tests/many"];
+    ns.testjobs(&args).run().exits(3).says("cannot read the list of tests of /tests/many");
+}
+
+#[test]
+fn a_suite_with_no_tests_exits_4() {
+    let ns = Namespace::new();
+    let runs = [
+        testjobs(&ns, "run", Suite::Pytest, &["--", "-k", "nothing"]).start(),
+        testjobs(&ns, "run", Suite::Go, &["--list-arg=./empty"]).start(),
+    ];
+    for run in runs {
+        run.wait().exits(4).says("no tests");
+    }
+}

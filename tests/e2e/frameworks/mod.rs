@@ -1,0 +1,29 @@
+//! Real suites of each framework, in images without a shell. The suites are in `tests/suites`.
+
+mod batches;
+mod direct;
+mod discovery;
+mod verdicts;
+
+use std::process::Command;
+use std::sync::OnceLock;
+
+use testjobs_tests::{Cluster, Namespace, Suite};
+
+/// The suite's image, loaded into the shared cluster by the first test that needs it.
+fn image(suite: Suite) -> &'static str {
+    static IMAGES: [OnceLock<String>; 4] = [const { OnceLock::new() }; 4];
+    IMAGES[suite as usize].get_or_init(|| suite.load(&Cluster::shared()))
+}
+
+/// `kubectl testjobs VERB` on a suite, with further arguments.
+fn testjobs(ns: &Namespace, verb: &str, suite: Suite, args: &[&str]) -> Command {
+    let mut command =
+        ns.testjobs(&[verb, "--image", image(suite), "--framework", &suite.to_string()]);
+    if verb == "run" {
+        // More at once would only starve the tests that run beside this one.
+        command.args(["--output=json", "--parallelism=4"]);
+    }
+    command.args(args);
+    command
+}
