@@ -7,6 +7,8 @@ export K8S_VERSION
 TEST_THREADS ?= 8
 # Runs only the tests whose names hold this text.
 FILTER ?=
+# The benchmark's rows and flags, such as 'job-each --repeats=5'. See --help.
+BENCH ?=
 
 INSTALL := tests/cluster/install
 CLUSTER := tests/cluster/cluster
@@ -15,7 +17,7 @@ SHELL_SCRIPTS = $(shell git grep -lE '^(\#!.*\b(ba)?sh|\# shellcheck shell=.*)$$
 # A stock Job controller would hold all the tests on the shared cluster to 20 requests a second between them.
 WITH_CLUSTER = CONTROLLER_FLAGS='--kube-api-qps=200 --kube-api-burst=400' $(CLUSTER) with
 
-.PHONY: build tools test lint
+.PHONY: build tools test lint bench
 
 build:
 	cargo build --locked --workspace --all-targets
@@ -23,6 +25,7 @@ build:
 tools:
 	$(INSTALL)
 	tests/cluster/webhook tools
+	tests/suites/suites build >/dev/null
 
 ifdef TESTJOBS_KUBECONFIG
 test: build
@@ -37,4 +40,11 @@ lint:
 	command -v shellcheck >/dev/null || $(INSTALL) packages shellcheck
 	cargo fmt --all --check
 	shellcheck --external-sources $(SHELL_SCRIPTS)
+	tests/suites/suites lint
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+
+bench: HOST = $(shell rustc --print host-tuple)
+bench: tools
+	$(INSTALL) packages time
+	RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --workspace --bins --release --target $(HOST)
+	$(CLUSTER) with $(or $(CARGO_TARGET_DIR),target)/$(HOST)/release/bench $(BENCH)

@@ -1,36 +1,78 @@
-//! The benchmarks. Each row runs its ways side by side, repeats, and prints figures with their spread.
-#![allow(clippy::panic, clippy::unwrap_used, reason = "a benchmark fails as a test does")]
+//! The benchmarks. `make bench` builds them for release and runs them on a stock local cluster.
+#![allow(clippy::panic, clippy::unwrap_used, reason = "a way that fails must stop its row")]
 
 mod admission;
+mod baselines;
+mod plugin;
+mod real_pods;
 mod reviews;
 mod samples;
+mod scale;
+mod simulated_node;
+
+use std::num::NonZeroUsize;
+use std::process::ExitCode;
+use std::time::Instant;
 
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
 
-/// A name, and a function that takes the number of repeats.
-type Row = (&'static str, fn(usize));
+/// A row's name, and what measures and prints it.
+type Row = (&'static str, fn(&Settings));
 
-const ROWS: &[Row] = &[("admission", admission::run), ("reviews", reviews::run)];
+const ROWS: &[Row] = &[
+    ("job-each", real_pods::job_each),
+    ("batches", real_pods::batches),
+    ("pytest", real_pods::pytest),
+    ("skewed", real_pods::skewed),
+    ("stock-controller", scale::stock_controller),
+    ("many-jobs", scale::many_jobs),
+    ("many-tests", scale::many_tests),
+    ("big-log", scale::big_log),
+    ("admission", |settings| admission::run(settings.repeats.get())),
+    ("reviews", |settings| reviews::run(settings.repeats.get())),
+];
 
-/// Measures the binaries in `TESTJOBS_BIN_DIR`. Run it through `make bench`.
+/// Measures testjobs beside the ways that it replaces.
 #[derive(Parser)]
-struct Args {
+struct Settings {
     /// The rows to measure [default: all]
-    #[arg(value_parser = PossibleValuesParser::new(ROWS.iter().map(|row| row.0)))]
+    #[arg(value_parser = PossibleValuesParser::new(ROWS.iter().map(|(name, _)| name)))]
     rows: Vec<String>,
-
-    /// How many times to repeat each measurement
+    /// How often each way runs
     #[arg(long, default_value = "3")]
-    repeats: std::num::NonZeroUsize,
+    repeats: NonZeroUsize,
+    /// How often a way that takes a minute or more runs
+    #[arg(long, default_value = "1")]
+    slow_repeats: NonZeroUsize,
+    /// Shrink the work, to check that the rows run. The figures then mean nothing
+    #[arg(long)]
+    quick: bool,
 }
 
-fn main() {
-    let Args { rows, repeats } = Args::parse();
-    for (name, run) in ROWS {
-        if rows.is_empty() || rows.iter().any(|row| row == name) {
-            println!("\n{name}: median (least to most) of {repeats} repeats");
-            run(repeats.get());
+impl Settings {
+    fn size<T>(&self, full: T, quick: T) -> T {
+        if self.quick { quick } else { full }
+    }
+}
+
+fn main() -> ExitCode {
+    let settings = Settings::parse();
+    let cores = std::thread::available_parallelism().map_or(0, NonZeroUsize::get);
+    println!("Medians, with the least and the most, on {cores} cores.");
+    if settings.quick || cfg!(debug_assertions) {
+        println!("A quick run or a debug build: these figures mean nothing.");
+    }
+    let mut code = ExitCode::SUCCESS;
+    for (name, row) in ROWS {
+        if settings.rows.is_empty() || settings.rows.iter().any(|chosen| chosen == name) {
+            println!("\n{name}");
+            let start = Instant::now();
+            if std::panic::catch_unwind(|| row(&settings)).is_err() {
+                code = ExitCode::FAILURE;
+            }
+            println!("  ({:.0?} in all)", start.elapsed());
         }
     }
+    code
 }

@@ -1,11 +1,22 @@
 //! Repeated measurements of one quantity.
 
 use std::fmt;
+use std::num::NonZeroUsize;
 
 #[derive(Clone, Debug, Default)]
 pub struct Samples(Vec<f64>);
 
+impl FromIterator<f64> for Samples {
+    fn from_iter<I: IntoIterator<Item = f64>>(samples: I) -> Self {
+        Self(samples.into_iter().collect())
+    }
+}
+
 impl Samples {
+    pub fn of<T>(runs: &[T], quantity: impl Fn(&T) -> f64) -> Self {
+        runs.iter().map(quantity).collect()
+    }
+
     pub fn push(&mut self, sample: f64) {
         self.0.push(sample);
     }
@@ -15,14 +26,26 @@ impl Samples {
         f64::midpoint(sorted[(sorted.len() - 1) / 2], sorted[sorted.len() / 2])
     }
 
-    /// Each sample divided by that of the same repeat, so that slow drift cancels out.
+    /// Each sample divided by that of the same repeat, so that slow drift cancels out. A way
+    /// that ran less often has its samples used again.
     pub fn ratio_to(&self, other: &Self) -> Self {
-        Self(self.0.iter().zip(&other.0).map(|(mine, theirs)| mine / theirs).collect())
+        let pairs = self.0.iter().cycle().zip(other.0.iter().cycle());
+        pairs.take(self.0.len().max(other.0.len())).map(|(mine, theirs)| mine / theirs).collect()
     }
 
     /// Prints a line of the results.
     pub fn report(&self, label: &str) {
         println!("  {label:<64} {self}");
+    }
+
+    /// Prints a line of the results, and whether the median meets the target.
+    pub fn judge(&self, label: &str, target: Target) {
+        let (words, bound, met) = match target {
+            Target::AtLeast(bound) => ("at least", bound, self.median() >= bound),
+            Target::AtMost(bound) => ("at most", bound, self.median() <= bound),
+        };
+        let verdict = if met { "met" } else { "MISSED" };
+        println!("  {label:<64} {self}; target {words} {bound}: {verdict}");
     }
 
     fn sorted(&self) -> Vec<f64> {
@@ -36,7 +59,37 @@ impl fmt::Display for Samples {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (sorted, median) = (self.sorted(), self.median());
         let digits = if median < 100.0 { 2 } else { 0 };
+        if sorted.len() == 1 {
+            return write!(f, "{median:.digits$} (one run)");
+        }
         let (least, most) = (sorted[0], sorted[sorted.len() - 1]);
         write!(f, "{median:.digits$} ({least:.digits$} to {most:.digits$})")
     }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Target {
+    AtLeast(f64),
+    AtMost(f64),
+}
+
+/// How often to run a way, and one run of it.
+pub type Way<'a, T> = (NonZeroUsize, &'a dyn Fn() -> T);
+
+/// Runs the ways in turn, round after round, so that a drift in the machine's speed touches all.
+pub fn in_turn<T, const N: usize>(ways: [Way<'_, T>; N]) -> [Vec<T>; N] {
+    let mut runs = [const { Vec::new() }; N];
+    for round in 0..ways.iter().map(|(times, _)| times.get()).max().unwrap_or(0) {
+        for ((times, way), runs) in ways.iter().zip(&mut runs) {
+            if round < times.get() {
+                runs.push(way());
+            }
+        }
+    }
+    runs
+}
+
+/// [`in_turn`], for ways that give one number.
+pub fn compare<const N: usize>(ways: [Way<'_, f64>; N]) -> [Samples; N] {
+    in_turn(ways).map(Samples::from_iter)
 }

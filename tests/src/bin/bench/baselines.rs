@@ -1,0 +1,106 @@
+//! What people do without testjobs. None of these saves a log or deletes a Job in its measured time.
+
+use std::collections::HashSet;
+use std::time::Instant;
+
+use futures::{AsyncBufReadExt, Stream, StreamExt};
+use http::Request;
+use serde_json::{Value, json};
+use testjobs_tests::{Api, Kind, Namespace, name_of, runtime};
+
+use crate::plugin::{LIMIT, clear, timed};
+
+/// `tests` pods, `parallelism` at a time.
+#[derive(Clone, Copy)]
+pub struct Work<'a> {
+    pub tests: u32,
+    pub parallelism: u32,
+    pub pod: &'a Value,
+}
+
+/// A pod's spec, with one container.
+pub fn pod(image: &str, command: &[&str]) -> Value {
+    json!({
+        "restartPolicy": "Never",
+        "containers": [{"name": "test", "image": image, "command": command}],
+    })
+}
+
+fn job(name: &str, pod: &Value) -> Value {
+    json!({
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": name},
+        "spec": {"backoffLimit": 0, "template": {"spec": pod}},
+    })
+}
+
+/// One Indexed Job with a pod for each test, until it is `Complete`.
+pub fn indexed_job(ns: &Namespace, work: Work<'_>) -> f64 {
+    let mut job = job("indexed", work.pod);
+    job["spec"]["completionMode"] = json!("Indexed");
+    job["spec"]["completions"] = json!(work.tests);
+    job["spec"]["parallelism"] = json!(work.parallelism);
+    until_complete(ns, vec![job], 1)
+}
+
+/// A Job for each test, from a client with one watch, whose slot is free once the Job is `Complete`.
+pub fn wait_for_complete(ns: &Namespace, work: Work<'_>) -> f64 {
+    let jobs = (0..work.tests).map(|test| job(&format!("test-{test}"), work.pod));
+    until_complete(ns, jobs.collect(), work.parallelism as usize)
+}
+
+/// `kubectl create` and `kubectl wait` for each test, under `xargs -P`.
+pub fn kubectl_loop(ns: &Namespace, work: Work<'_>) -> f64 {
+    for test in 1..=work.tests {
+        ns.editor()
+            .write(&format!("{test}.json"), job(&format!("test-{test}"), work.pod).to_string());
+    }
+    let Work { tests, parallelism, .. } = work;
+    let each = "kubectl create --validate=false -f {}.json && \
+                kubectl wait --for=condition=Complete --timeout=5m job/test-{}";
+    let script = format!("seq {tests} | xargs -P {parallelism} -I {{}} sh -c '{each}'");
+    let (usage, _) = timed(ns.editor(), &["sh", "-c", &script]);
+    clear(ns);
+    usage.seconds
+}
+
+fn until_complete(ns: &Namespace, jobs: Vec<Value>, window: usize) -> f64 {
+    let mut events = runtime().block_on(watch(ns.cluster().api(), &Kind::Job.path(ns.name()), ""));
+    let start = Instant::now();
+    let (mut waiting, mut running) = (jobs.into_iter(), HashSet::new());
+    loop {
+        for job in waiting.by_ref().take(window - running.len()) {
+            running.insert(name_of(&ns.add(Kind::Job, &job)).to_owned());
+        }
+        if running.is_empty() {
+            break;
+        }
+        let job = runtime().block_on(events.next()).expect("the watch ended");
+        let conditions = job["status"]["conditions"].as_array().into_iter().flatten();
+        for condition in conditions.filter(|condition| condition["status"] == "True") {
+            assert_ne!(condition["type"], "Failed", "{job}");
+            if condition["type"] == "Complete" {
+                running.remove(name_of(&job));
+            }
+        }
+    }
+    let seconds = start.elapsed().as_secs_f64();
+    clear(ns);
+    seconds
+}
+
+/// The objects in a watch's events, for at most [`LIMIT`].
+pub async fn watch(
+    api: &Api,
+    path: &str,
+    fields: &str,
+) -> impl Stream<Item = Value> + Unpin + use<> {
+    let seconds = LIMIT.as_secs();
+    let uri = format!(
+        "{path}?watch=true&resourceVersion=0&timeoutSeconds={seconds}&fieldSelector={fields}"
+    );
+    let body = api.client().request_stream(Request::get(uri).body(Vec::new()).unwrap()).await;
+    Box::pin(body.unwrap().lines())
+        .map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap()["object"].take())
+}

@@ -1,0 +1,68 @@
+//! Running a way as a user would, and what it cost.
+
+use std::fs;
+use std::time::Duration;
+
+use testjobs_tests::{CommandExt, Kind, Namespace, Output, RunReport, Shell, eventually_within};
+
+/// No way takes this long.
+pub const LIMIT: Duration = Duration::from_mins(30);
+
+/// What a process cost, as GNU time measured it.
+#[derive(Clone, Copy, Debug)]
+pub struct Usage {
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+    pub peak_mib: f64,
+}
+
+/// Runs a command that must succeed.
+pub fn timed(shell: &Shell, command: &[&str]) -> (Usage, Output) {
+    let mut time = shell.command("time");
+    time.args(["--format=%e %U %S %M", "--output=usage"]).args(command);
+    let output = time.start().wait_within(LIMIT).success();
+    let usage = fs::read_to_string(shell.dir().join("usage")).unwrap();
+    let usage: Vec<f64> = usage.split_whitespace().map(|it| it.parse().unwrap()).collect();
+    let [seconds, user, system, peak_kib] = usage[..] else { panic!("time printed {usage:?}") };
+    (Usage { seconds, cpu_seconds: user + system, peak_mib: peak_kib / 1024.0 }, output)
+}
+
+/// A whole `kubectl testjobs run` in which no test may fail. Its results stay in `results/`.
+pub fn run(shell: &Shell, args: &[&str]) -> (Usage, RunReport) {
+    let results = shell.dir().join("results");
+    let _ = fs::remove_dir_all(&results);
+    // Not through kubectl, whose own memory would count as the plugin's peak.
+    let (usage, _) =
+        timed(shell, &[&["kubectl-testjobs", "run", "--results-dir=results"], args].concat());
+    (usage, RunReport::read(&results))
+}
+
+/// [`run`], in which exactly `tests` tests must pass, followed by [`clear`].
+pub fn seconds_to_pass(ns: &Namespace, tests: u32, args: &[&str]) -> f64 {
+    let (usage, report) = run(ns.editor(), args);
+    assert_passed(&report, tests);
+    clear(ns);
+    usage.seconds
+}
+
+pub fn assert_passed(report: &RunReport, tests: u32) {
+    assert_eq!(report.summary["passed"], tests as usize, "{:?}", report.summary);
+}
+
+/// Writes `tests.txt`, with a name on each line.
+pub fn write_names(shell: &Shell, names: impl IntoIterator<Item = impl ToString>) {
+    let names: Vec<_> = names.into_iter().map(|name| name.to_string()).collect();
+    shell.write("tests.txt", names.join("\n"));
+}
+
+/// Empties the namespace, so that the next way does not pay for this one's cleanup.
+pub fn clear(ns: &Namespace) {
+    eventually_within(LIMIT, "an empty namespace", || {
+        let selected = "fieldSelector=metadata.name!=kube-root-ca.crt&propagationPolicy=Background";
+        for kind in [Kind::Job, Kind::Pod, Kind::ConfigMap] {
+            // A large collection can outlast one request.
+            let _ = ns.cluster().api().delete(&format!("{}?{selected}", kind.path(ns.name())));
+        }
+        ns.contents().is_empty().then_some(())
+    });
+}
