@@ -1,8 +1,22 @@
 //! The `kubectl testjobs` plugin. The command line is its interface; this library is not.
-#![allow(dead_code, unused_imports)]
 
+mod cli;
+mod cluster;
+mod commands;
+mod console;
+mod driver;
+mod engine;
+mod evidence;
+mod exit;
 mod framework;
 mod input;
 mod plan;
+mod record;
 mod report;
 mod run;
+mod signals;
+mod time;
+mod viewer;
+
+#[doc(hidden)]
+pub use cli::main;

@@ -109,6 +109,34 @@ pub struct Attempt {
     pub artifacts: Option<String>,
 }
 
+impl Run {
+    /// The run without its tests.
+    pub fn overview(&self) -> Self {
+        Self {
+            api_version: self.api_version.clone(),
+            kind: self.kind.clone(),
+            id: self.id.clone(),
+            namespace: self.namespace.clone(),
+            image: self.image.clone(),
+            image_ids: self.image_ids.clone(),
+            message: self.message.clone(),
+            tests: Vec::new(),
+            ..*self
+        }
+    }
+}
+
+impl TestResult {
+    pub fn title(&self) -> String {
+        title(&self.name, self.iteration)
+    }
+}
+
+/// A test's name for people, which tells its iterations apart.
+pub fn title(name: &str, iteration: u32) -> String {
+    if iteration > 1 { format!("{name} #{iteration}") } else { name.to_owned() }
+}
+
 impl State {
     pub fn is_over(self) -> bool {
         matches!(self, Self::Finished | Self::Cancelled)

@@ -1,5 +1,15 @@
 //! A run, written out for people and for programs.
 
-pub mod html;
-pub mod junit;
+mod html;
+mod junit;
 mod markup;
+
+pub mod folder;
+pub mod ndjson;
+mod output;
+mod reporter;
+pub mod tables;
+mod terminal;
+
+pub use self::output::Output;
+pub use self::reporter::Reporter;

@@ -1,0 +1,114 @@
+//! The command line.
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use tracing_subscriber::EnvFilter;
+
+use crate::cluster::GlobalArgs;
+use crate::commands::{Session, gc, list, logs, remove, start, status, version, wait};
+use crate::console::Console;
+use crate::exit::Exit;
+
+const EXAMPLES: &str = "\
+Examples:
+  # Find the tests in an image, and run each as a Job
+  kubectl testjobs run --image shop-tests:42 --framework pytest
+
+  # Run a command for each line of a file
+  kubectl testjobs run --image shop-tests:42 --tests-from list.txt -- ./run-one {test}
+
+  # Start a suite here, and see it to its end from anywhere
+  kubectl testjobs submit -f suite.yaml --run-id nightly
+  kubectl testjobs wait nightly
+
+Exit codes:
+  0  every test passed, was flaky or was skipped
+  1  a test failed or timed out
+  2  bad input; nothing was created
+  3  no test failed, but the run is incomplete or the cluster refused
+  4  no tests
+  130, 143  a signal";
+
+/// Run each test of an image as a Kubernetes Job
+#[derive(Debug, Parser)]
+#[command(name = "kubectl-testjobs", bin_name = "kubectl testjobs", version, after_help = EXAMPLES)]
+#[command(max_term_width = 120)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: GlobalArgs,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    Run(start::RunArgs),
+    Submit(start::SubmitArgs),
+    Wait(wait::WaitArgs),
+    Discover(start::DiscoverArgs),
+    #[command(visible_alias = "ls")]
+    List(list::ListArgs),
+    Status(status::StatusArgs),
+    Logs(logs::LogsArgs),
+    Rerun(start::RerunArgs),
+    Cancel(remove::CancelArgs),
+    Delete(remove::DeleteArgs),
+    Gc(gc::GcArgs),
+    Version(version::VersionArgs),
+}
+
+impl Command {
+    async fn execute(self, session: &Session) -> anyhow::Result<Exit> {
+        match self {
+            Self::Run(args) => Box::pin(args.execute(session)).await,
+            Self::Submit(args) => args.execute(session).await,
+            Self::Wait(args) => args.execute(session).await,
+            Self::Discover(args) => args.execute(session).await,
+            Self::List(args) => args.execute(session).await,
+            Self::Status(args) => args.execute(session).await,
+            Self::Logs(args) => args.execute(session).await,
+            Self::Rerun(args) => args.execute(session).await,
+            Self::Cancel(args) => args.execute(session).await,
+            Self::Delete(args) => args.execute(session).await,
+            Self::Gc(args) => args.execute(session).await,
+            Self::Version(args) => args.execute(session).await,
+        }
+    }
+}
+
+/// The whole program.
+pub fn main() -> ExitCode {
+    let Cli { command, global } = Cli::parse();
+    if let Some(level @ 4..) = global.verbosity {
+        let filter = if level >= 6 {
+            "kubectl_testjobs=debug,kube_client=debug"
+        } else {
+            "kubectl_testjobs=debug"
+        };
+        let logger = tracing_subscriber::fmt().with_env_filter(EnvFilter::new(filter));
+        logger.with_ansi(false).with_writer(std::io::stderr).init();
+    }
+    let console = Console::default();
+    let exit = execute(command, &Session::new(global, console.clone())).unwrap_or_else(|error| {
+        console.bar.finish_and_clear();
+        console.error(&error);
+        Exit::for_error(&error)
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn execute(command: Command, session: &Session) -> anyhow::Result<Exit> {
+    // The engine runs on this thread. Two more serve any number of Jobs, on a machine of any size.
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let exit = runtime.block_on(Box::pin(command.execute(session)));
+    // Long enough for tasks to drop their temporary files, and no wait for a stuck name lookup.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    match exit? {
+        Exit::Success if session.fails_on_warning() => {
+            anyhow::bail!("the server sent a warning (--warnings-as-errors)")
+        }
+        exit => Ok(exit),
+    }
+}

@@ -1,0 +1,64 @@
+//! Reads containers' logs.
+
+use std::time::Duration;
+
+use http_body_util::BodyExt;
+use jiff::Timestamp;
+use tokio::time::timeout;
+
+use super::resources::get;
+use super::{ApiError, Cluster, Resource};
+
+/// The kubelet sends this in place of a log that it no longer has, with status 200.
+const UNAVAILABLE: &[u8] = b"unable to retrieve container logs for ";
+
+#[derive(Clone, Copy, Debug)]
+pub struct Source<'a> {
+    pub pod: &'a str,
+    pub container: &'a str,
+}
+
+/// Passes a log to `sink` piece by piece, once. With `follow`, until its container ends.
+pub async fn stream(
+    cluster: &Cluster,
+    source: Source<'_>,
+    follow: bool,
+    sink: impl FnMut(&[u8]),
+) -> Result<(), ApiError> {
+    read(cluster, source, &[("follow", if follow { "true" } else { "false" })], follow, sink).await
+}
+
+/// When the first line that the kubelet still has was written.
+pub async fn first_line_at(cluster: &Cluster, source: Source<'_>) -> Option<Timestamp> {
+    let mut start = Vec::new();
+    let query = [("timestamps", "true"), ("limitBytes", "64")];
+    read(cluster, source, &query, false, |bytes| start.extend(bytes)).await.ok()?;
+    String::from_utf8_lossy(&start).split(' ').next()?.parse().ok()
+}
+
+async fn read(
+    cluster: &Cluster,
+    Source { pod, container }: Source<'_>,
+    query: &[(&str, &str)],
+    may_fall_silent: bool,
+    mut sink: impl FnMut(&[u8]),
+) -> Result<(), ApiError> {
+    let query = [query, &[("container", container)]].concat();
+    let mut body = cluster
+        .open(get(&cluster.url(Resource::Pods, &format!("{pod}/log"), &query))?)
+        .await?
+        .into_body();
+    let silence = if may_fall_silent { Duration::MAX } else { cluster.timeout() };
+    let mut first = true;
+    while let Some(frame) = timeout(silence, body.frame()).await.map_err(|_| cluster.timed_out())? {
+        let bytes =
+            frame.map_err(|error| cluster.no_answer(&error))?.into_data().unwrap_or_default();
+        // A test's own line would end in a newline.
+        if first && bytes.starts_with(UNAVAILABLE) && !bytes.contains(&b'\n') {
+            return Err(ApiError::Invalid("the node no longer has the log".into()));
+        }
+        first &= bytes.is_empty();
+        sink(&bytes);
+    }
+    Ok(())
+}

@@ -1,0 +1,48 @@
+//! Watches, which only make a run faster: whatever they miss, the periodic list finds.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::StreamExt;
+use kube::api::WatchEvent;
+use serde::de::DeserializeOwned;
+use tokio::time::{sleep, timeout};
+
+use super::resources::get;
+use super::{Cluster, Resource};
+
+/// A watch that died silently is replaced after this long at the latest.
+const LIFETIME: Duration = Duration::from_mins(1);
+
+/// Calls `seen` with each changed object, and whether it was deleted. Never ends.
+pub async fn watch<T>(cluster: &Cluster, resource: Resource, selector: &str, seen: impl Fn(T, bool))
+where
+    T: Clone + DeserializeOwned,
+{
+    // Version 0 starts from the current state of the server's cache, so it is never too old. That
+    // state may be stale or seen before, which the engine allows for.
+    let query = [("watch", "true"), ("resourceVersion", "0"), ("labelSelector", selector)];
+    let url = cluster.url(resource, "", &query);
+    loop {
+        let events = async {
+            let mut events = pin!(cluster.client().request_events::<T>(get(&url)?).await?);
+            while let Some(event) = events.next().await {
+                match event? {
+                    WatchEvent::Added(object) | WatchEvent::Modified(object) => seen(object, false),
+                    WatchEvent::Deleted(object) => seen(object, true),
+                    WatchEvent::Bookmark(_) => {}
+                    WatchEvent::Error(status) => anyhow::bail!("{}", status.message),
+                }
+            }
+            anyhow::Ok(())
+        };
+        // Dropping either is harmless: the next watch starts from the whole state.
+        tokio::select! {
+            () = cluster.replaced() => {}
+            ended = timeout(LIFETIME, events) => if let Ok(result) = ended {
+                tracing::debug!(?resource, ?result, "watch ended");
+                sleep(Duration::from_secs(1)).await;
+            },
+        }
+    }
+}

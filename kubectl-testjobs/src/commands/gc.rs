@@ -1,0 +1,93 @@
+//! `gc`.
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use serde_json::json;
+use testjobs_common::labels;
+
+use super::Session;
+use super::start::DryRun;
+use crate::cluster::{Cluster, Resource};
+use crate::console::print;
+use crate::engine::JOB_NAME_LABEL;
+use crate::exit::Exit;
+
+/// Remove finished test pods whose Job is gone, and report other orphans
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:\n  kubectl testjobs gc -A --dry-run")]
+pub struct GcArgs {
+    /// Look in every namespace
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// Only say what would be removed
+    #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true)]
+    #[arg(default_value = "none", default_missing_value = "client")]
+    dry_run: DryRun,
+}
+
+impl GcArgs {
+    pub async fn execute(self, session: &Session) -> anyhow::Result<Exit> {
+        let cluster = session.cluster_or_all_namespaces(self.all_namespaces)?;
+        let orphan = |pod: Pod| pod.owner_references().is_empty().then_some(pod);
+        let pods =
+            cluster.list(Resource::Pods, &[("labelSelector", JOB_NAME_LABEL)], orphan).await?;
+        for pod in &pods {
+            let outcome = match reason_to_keep(pod) {
+                Some(reason) => format!("left: {reason}"),
+                None if self.dry_run != DryRun::None => "deleted (dry run)".into(),
+                None if delete(&cluster.in_namespace(pod.namespace()), pod).await? => {
+                    "deleted".into()
+                }
+                None => continue,
+            };
+            self.report("pod", pod, &outcome)?;
+        }
+        let orphan = |map: DynamicObject| map.owner_references().is_empty().then_some(map.metadata);
+        let maps = cluster
+            .list(Resource::ConfigMaps, &[("labelSelector", labels::RECORD_PART)], orphan)
+            .await?;
+        for metadata in maps.iter().cloned() {
+            let map = DynamicObject { types: None, metadata, data: json!({}) };
+            self.report("configmap", &map, "left: it is part of a record whose owner is gone")?;
+        }
+        if pods.is_empty() && maps.is_empty() {
+            session.console.note("No orphans found.");
+        }
+        Ok(Exit::Success)
+    }
+
+    fn report(&self, kind: &str, object: &impl ResourceExt, outcome: &str) -> std::io::Result<()> {
+        let namespace =
+            object.namespace().filter(|_| self.all_namespaces).map(|name| format!(" in {name}"));
+        print(|out| {
+            writeln!(out, "{kind}/{}{} {outcome}", object.name_any(), namespace.unwrap_or_default())
+        })
+    }
+}
+
+fn reason_to_keep(pod: &Pod) -> Option<&'static str> {
+    let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
+    if !pod.owner_references().is_empty() {
+        Some("it has an owner")
+    } else if pod.labels().get(labels::TEST_JOB).is_none_or(|value| value != "true") {
+        Some("its Job is gone, but it is not a test pod")
+    } else if !matches!(phase, Some("Succeeded" | "Failed")) {
+        Some("its Job is gone, but it has not finished")
+    } else {
+        None
+    }
+}
+
+/// Only if it is still the pod that was listed, and still an orphan.
+async fn delete(cluster: &Cluster, listed: &Pod) -> anyhow::Result<bool> {
+    let fresh: Option<Pod> = cluster.get(Resource::Pods, &listed.name_any()).await?;
+    let Some(pod) = fresh.filter(|pod| pod.uid() == listed.uid() && reason_to_keep(pod).is_none())
+    else {
+        return Ok(false);
+    };
+    let preconditions = json!({"uid": pod.uid(), "resourceVersion": pod.resource_version()});
+    Ok(cluster
+        .delete(Resource::Pods, &pod.name_any(), json!({"preconditions": preconditions}))
+        .await?)
+}

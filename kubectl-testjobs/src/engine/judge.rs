@@ -1,0 +1,256 @@
+//! Decides whether, and how, an attempt has ended.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::observe::{
+    Cause, Container, Interrupter, Mark, Obstacle, ObstacleKind, PodView, Termination,
+};
+use super::sighting::{PodTrack, Sighting};
+use crate::time::{brief, since};
+
+/// The kubelet reports a container's end about a second before the pod's final phase, and only the
+/// latter says whether the kubelet itself caused that end. This is how long to wait for it.
+const SETTLE: Duration = Duration::from_secs(20);
+
+/// How long an interrupted test gets to end. On a lost node it never does.
+const DYING: Duration = Duration::from_secs(15);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Other clients' Jobs have none.
+    pub test_timeout: Option<Duration>,
+    pub start_timeout: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Judgement {
+    Open,
+    /// It rests on how a container ended, which no later snapshot can change.
+    Certain(Ending),
+    /// It rests on time passing or on something missing, so it holds only for a direct read.
+    Suspected(Ending),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ending {
+    pub how: How,
+    pub pod: Option<PodView>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum How {
+    /// By itself, with this exit code.
+    Exited(i32),
+    OutOfMemory,
+    TimedOut(Cause),
+    /// The cluster cut it short or lost it. Another attempt may well succeed.
+    Interrupted(Cause),
+    CannotStart(Cause),
+    Cancelled,
+}
+
+impl How {
+    fn is_failure(&self) -> bool {
+        *self != Self::Exited(0)
+            && matches!(self, Self::Exited(_) | Self::OutOfMemory | Self::TimedOut(_))
+    }
+}
+
+impl Sighting {
+    pub fn judge(&self, limits: Limits, now: Timestamp) -> Judgement {
+        let Some(job) = &self.job else { return Judgement::Open };
+        let fates: Vec<Judgement> = self.pods().map(|pod| pod.judge(limits, now)).collect();
+        let ended = |how: fn(&How) -> bool| {
+            fates.iter().filter(move |fate| fate.ending().is_some_and(|e| how(&e.how)))
+        };
+        if let Some(failure) = ended(How::is_failure).next() {
+            return failure.clone();
+        }
+        let deleted = self.job_gone || job.deleting;
+        if fates.contains(&Judgement::Open) {
+            let abandoned =
+                deleted && self.pods().any(|pod| pod.test_is_open() && pod.view.mark.is_none());
+            return if abandoned {
+                self.lost("the Job was deleted")
+            } else {
+                self.judge_wait(limits, now)
+            };
+        }
+        if let Some(pass) =
+            ended(|how| *how == How::Exited(0)).nth(job.completions.saturating_sub(1))
+        {
+            return pass.clone();
+        }
+        let mishap = ended(|how| *how != How::Exited(0)).next_back();
+        match (&job.end, mishap) {
+            (Some(end), _) if end.reason == "DeadlineExceeded" && limits.test_timeout.is_none() => {
+                self.suspect(How::TimedOut(end.clone()))
+            }
+            (end, Some(mishap)) if end.is_some() || deleted || !job.replaces_pods => mishap.clone(),
+            (Some(end), _) => {
+                self.lost(&format!("the Job ended ({}) and its pod is gone", end.reason))
+            }
+            (None, _) if deleted => self.lost("the Job was deleted"),
+            (None, _) => self.judge_wait(limits, now),
+        }
+    }
+
+    /// The pod of a test that has yet to start, or `Some(None)` if it has no pod either.
+    #[expect(clippy::option_option)]
+    fn unstarted(&self) -> Option<Option<&PodTrack>> {
+        let mut pods = self.pods().filter(|pod| pod.is_active()).peekable();
+        match pods.peek() {
+            None => Some(None),
+            Some(_) => pods
+                .find(|pod| pod.view.test == Container::Waiting && pod.view.mark.is_none())
+                .map(Some),
+        }
+    }
+
+    /// Whether the test has not started and nothing on its Job or pod says why.
+    pub fn waits_unexplained(&self) -> bool {
+        let suspended = self.job.as_ref().is_none_or(|job| job.suspended);
+        !suspended
+            && self.unstarted().is_some_and(|pod| pod.is_none_or(|pod| pod.obstacle.is_none()))
+    }
+
+    /// What keeps the test from starting, as far as anything says.
+    pub fn obstacle(&self) -> Option<Obstacle> {
+        let job = self.job.as_ref()?;
+        if job.suspended {
+            let cause = Cause::new("Suspended", "the Job is suspended");
+            return Some(Obstacle { kind: ObstacleKind::Queue, cause });
+        }
+        let pod = self.unstarted()?;
+        let subject = pod.map_or(&job.uid, |pod| &pod.view.uid);
+        let complaint = self.complaint.as_ref().filter(|complaint| complaint.uid == *subject);
+        pod.and_then(|pod| pod.obstacle.clone()).or_else(|| Some(complaint?.obstacle.clone()))
+    }
+
+    /// Keeps time in a queue, or behind the run's own pods, off the start timeout.
+    pub fn excuse_wait(&mut self, run_holds_room: bool, now: Timestamp) {
+        let excused = match (self.obstacle().map(|obstacle| obstacle.kind), self.unstarted()) {
+            (Some(ObstacleKind::Queue | ObstacleKind::Quota), _) | (_, None) => true,
+            (Some(ObstacleKind::Room), _) | (None, Some(None)) => run_holds_room,
+            _ => false,
+        };
+        if excused {
+            self.waiting_since = now;
+        }
+    }
+
+    fn judge_wait(&self, limits: Limits, now: Timestamp) -> Judgement {
+        let overdue =
+            self.unstarted().is_some() && since(self.waiting_since, now) >= limits.start_timeout;
+        let cause = match self.obstacle() {
+            Some(Obstacle { kind: ObstacleKind::Queue | ObstacleKind::Quota, .. }) => {
+                return Judgement::Open;
+            }
+            Some(Obstacle { kind, cause }) if overdue || kind == ObstacleKind::Fatal => cause,
+            None if overdue => {
+                let message =
+                    format!("the test did not start within {}", brief(limits.start_timeout));
+                Cause::new("StartTimeout", message)
+            }
+            _ => return Judgement::Open,
+        };
+        self.suspect(How::CannotStart(cause))
+    }
+
+    fn lost(&self, message: &str) -> Judgement {
+        self.suspect(How::Interrupted(Cause::new("Lost", message)))
+    }
+
+    fn suspect(&self, how: How) -> Judgement {
+        Judgement::Suspected(self.ending(how))
+    }
+
+    pub fn ending(&self, how: How) -> Ending {
+        Ending { how, pod: self.pods().next_back().map(|pod| pod.view.clone()) }
+    }
+}
+
+impl Judgement {
+    pub fn ending(&self) -> Option<&Ending> {
+        match self {
+            Self::Open => None,
+            Self::Certain(ending) | Self::Suspected(ending) => Some(ending),
+        }
+    }
+}
+
+impl PodTrack {
+    fn judge(&self, limits: Limits, now: Timestamp) -> Judgement {
+        let ending = |how| Ending { how, pod: Some(self.view.clone()) };
+        let waited =
+            |start: Option<Timestamp>, limit| start.is_some_and(|start| since(start, now) >= limit);
+        let timed_out = |limit| {
+            How::TimedOut(Cause::new("Timeout", format!("ran for more than {}", brief(limit))))
+        };
+        let lost = |message| How::Interrupted(Cause::new("Lost", message));
+
+        if let Some(mark) = self.interruption() {
+            // Suspected, since only a fresh look at the Job tells a suspension from an eviction.
+            let over = !self.test_is_running() || waited(self.mark_seen, DYING);
+            return if over {
+                Judgement::Suspected(ending(self.cut_short(mark)))
+            } else {
+                Judgement::Open
+            };
+        }
+        match &self.view.test {
+            Container::Ended(end) if end.is_start_error() => {
+                Judgement::Certain(ending(How::CannotStart(Cause::new("StartError", &end.message))))
+            }
+            Container::Ended(end) if end.ran() => {
+                let how = match limits.test_timeout {
+                    Some(limit) if end.outlasted(limit) => timed_out(limit),
+                    _ if end.reason == "OOMKilled" => How::OutOfMemory,
+                    _ => How::Exited(end.code),
+                };
+                if self.is_settled() {
+                    Judgement::Certain(ending(how))
+                } else if waited(self.ended_seen, SETTLE) {
+                    Judgement::Suspected(ending(how))
+                } else {
+                    Judgement::Open
+                }
+            }
+            _ if !self.test_is_open() => {
+                Judgement::Suspected(ending(match &self.view.failed_init {
+                    Some((_, cause)) if self.view.over => How::CannotStart(cause.clone()),
+                    _ if self.gone => lost("the pod vanished"),
+                    _ => lost("the kubelet lost track of the test's container"),
+                }))
+            }
+            _ => match limits.test_timeout {
+                Some(limit) if waited(self.running_since, limit) => {
+                    Judgement::Suspected(ending(timed_out(limit)))
+                }
+                _ => Judgement::Open,
+            },
+        }
+    }
+
+    fn cut_short(&self, mark: &Mark) -> How {
+        let started = matches!(&self.view.test, Container::Ended(end) if end.ran())
+            || self.running_since.is_some();
+        match mark.by {
+            Interrupter::Deadline if started => How::TimedOut(mark.cause.clone()),
+            Interrupter::Deadline => {
+                How::CannotStart(self.obstacle.as_ref().map_or(&mark.cause, |o| &o.cause).clone())
+            }
+            Interrupter::Api | Interrupter::Kubelet => How::Interrupted(mark.cause.clone()),
+        }
+    }
+}
+
+impl Termination {
+    /// Both times are cut to whole seconds, so only a whole second too long is proof.
+    fn outlasted(&self, limit: Duration) -> bool {
+        let ran = self.started.zip(self.finished).map(|(start, end)| since(start, end));
+        ran.is_some_and(|ran| ran.saturating_sub(Duration::from_secs(1)) >= limit)
+    }
+}

@@ -1,0 +1,1 @@
+//! A seeded simulation of the engine against a model cluster.

@@ -1,0 +1,83 @@
+//! Streams a running test's log in the background.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use super::capture::Capture;
+use super::{ROTATION_CHECK, source};
+use crate::cluster::{Cluster, logs};
+use crate::engine::{Container, PodView};
+use crate::time::since;
+
+/// The kubelet ends the stream about a second after the container.
+const SILENCE: Duration = Duration::from_secs(3);
+
+/// Stops when dropped.
+pub struct Follower {
+    pub pod_uid: String,
+    state: Arc<Mutex<State>>,
+    task: JoinSet<()>,
+}
+
+struct State {
+    capture: Option<Capture>,
+    /// It began before the log can have been rotated more than by chance.
+    prompt: bool,
+    /// Whether the stream ended cleanly, once it has ended.
+    ended: Option<bool>,
+}
+
+/// What a follower has seen so far.
+pub struct Glimpse {
+    pub size: u64,
+    pub head: Vec<u8>,
+    pub broken: bool,
+    pub prompt: bool,
+}
+
+impl Follower {
+    /// Begins once `turns` has room.
+    pub fn start(cluster: Cluster, pod: PodView, capture: Capture, turns: Arc<Semaphore>) -> Self {
+        let state =
+            Arc::new(Mutex::new(State { capture: Some(capture), prompt: false, ended: None }));
+        let mut follower =
+            Self { pod_uid: pod.uid.clone(), state: Arc::clone(&state), task: JoinSet::new() };
+        follower.task.spawn(async move {
+            let _turn = turns.acquire().await;
+            lock(&state).prompt = matches!(pod.test, Container::Running(start) if since(start, cluster.now()) < ROTATION_CHECK);
+            let feed = |bytes: &[u8]| lock(&state).capture.iter_mut().for_each(|capture| capture.feed(bytes));
+            let result = logs::stream(&cluster, source(&pod), true, feed).await;
+            let mut state = lock(&state);
+            state.ended = Some(result.is_ok() && !state.capture.as_ref().is_some_and(Capture::ends_in_kubelet_error));
+        });
+        follower
+    }
+
+    pub fn glimpse(&self) -> Glimpse {
+        let state = lock(&self.state);
+        let (size, head) =
+            state.capture.as_ref().map(|c| (c.size, c.head().to_vec())).unwrap_or_default();
+        Glimpse { size, head, broken: state.ended == Some(false), prompt: state.prompt }
+    }
+
+    /// What it read, and whether that is all there is. With `to_the_end`, it waits for the rest.
+    pub async fn finish(mut self, to_the_end: bool) -> Option<(Capture, bool)> {
+        let mut size = None;
+        while to_the_end && size.replace(self.glimpse().size) != size {
+            if timeout(SILENCE, self.task.join_next()).await.is_ok() {
+                break;
+            }
+        }
+        let mut state = lock(&self.state);
+        let whole = state.prompt && state.ended.unwrap_or(!to_the_end);
+        state.capture.take().map(|capture| (capture, whole))
+    }
+}
+
+fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
+    state.lock().unwrap_or_else(PoisonError::into_inner)
+}

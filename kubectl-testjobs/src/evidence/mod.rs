@@ -1,0 +1,261 @@
+//! Saves an attempt's logs and artifacts. Nothing here fails: what cannot be had is marked missing.
+
+mod capture;
+mod follower;
+
+use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use testjobs_common::naming::{MAX_NAME, slug};
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep};
+
+use self::capture::{Capture, Captured};
+pub use self::follower::Follower;
+use crate::cluster::logs::{self, Source};
+use crate::cluster::{Cluster, artifacts};
+use crate::engine::{Container, Evidence, PodView};
+use crate::plan::{Keep, Plan, TestId};
+use crate::record::{artifacts_path, log_path, sidecar_path};
+use crate::run::{Run, Verdict};
+use crate::time::since;
+
+/// A kubelet by default looks this often for logs of over 10 MiB, and rotates them. It serves only
+/// the current file, and does not say that there were others.
+const ROTATION_CHECK: Duration = Duration::from_secs(10);
+
+/// A log of this size may have lost a part to rotation, however it was read.
+const ROTATION_RISK: u64 = 8 << 20;
+
+/// How long a node gets to deliver a log. Time in which the API server is down does not count.
+const NODE_PATIENCE: Duration = Duration::from_secs(15);
+
+/// Each takes one of the node's 128 inotify instances, which the kubelet needs too.
+const FOLLOWERS_PER_NODE: usize = 32;
+
+pub struct Collector {
+    cluster: Cluster,
+    plan: Arc<Plan>,
+    /// With none, logs are only read.
+    folder: Option<PathBuf>,
+    turns: Mutex<HashMap<Option<String>, Arc<Semaphore>>>,
+}
+
+/// The log that speaks for an attempt: the test's, or that of the init container that failed.
+fn source(pod: &PodView) -> Source<'_> {
+    let init = pod.failed_init.as_ref().filter(|_| pod.test == Container::Waiting);
+    Source { pod: &pod.name, container: init.map_or(&pod.container, |(name, _)| name) }
+}
+
+impl Collector {
+    pub fn new(cluster: Cluster, plan: Arc<Plan>, folder: Option<PathBuf>) -> Self {
+        Self { cluster, plan, folder, turns: Mutex::default() }
+    }
+
+    pub fn follow(&self, job: &str, tests: &[TestId], pod: PodView) -> Follower {
+        let mut turns = self.turns.lock().unwrap_or_else(PoisonError::into_inner);
+        let turns = turns
+            .entry(pod.node.clone())
+            .or_insert_with(|| Arc::new(Semaphore::new(FOLLOWERS_PER_NODE)));
+        let capture = self.capture(self.path(&log_path(job)).as_deref(), tests);
+        Follower::start(self.cluster.clone(), pod, capture, Arc::clone(turns))
+    }
+
+    pub async fn collect(
+        &self,
+        job: &str,
+        tests: &[TestId],
+        pod: &PodView,
+        follower: Option<Follower>,
+    ) -> Evidence {
+        let path = self.path(&log_path(job));
+        let follower = follower.filter(|follower| follower.pod_uid == pod.uid);
+        let (log, artifacts) = tokio::join!(
+            self.best_log(path.as_deref(), tests, pod, follower),
+            self.artifacts(job, pod)
+        );
+        let Some((capture, whole)) = log else {
+            return Evidence { log_incomplete: true, artifacts, ..Evidence::default() };
+        };
+        let whole = whole && capture.size < ROTATION_RISK;
+        let Captured { saved, disk_error, tail, reports } = self.keep(capture, path.as_deref());
+        Evidence {
+            log: saved,
+            log_incomplete: !whole || disk_error.is_some(),
+            tail,
+            reports,
+            artifacts,
+        }
+    }
+
+    /// A fetch is quick and has a definite end. A follower sees across rotations, and still has the
+    /// log of a pod that is gone. Returns the better of the two, and whether it is whole.
+    async fn best_log(
+        &self,
+        path: Option<&Path>,
+        tests: &[TestId],
+        pod: &PodView,
+        follower: Option<Follower>,
+    ) -> Option<(Capture, bool)> {
+        let ended = !matches!(pod.test, Container::Running(_));
+        let Some(follower) = follower else {
+            let fetched = self.fetch(source(pod), path, tests).await?;
+            return Some((fetched, self.starts_on_time(pod).await));
+        };
+        let seen = follower.glimpse();
+        if seen.size >= ROTATION_RISK / 2 && !seen.broken {
+            return follower.finish(ended).await;
+        }
+        match self.fetch(source(pod), path, tests).await {
+            Some(fetched)
+                if fetched.size >= seen.size && fetched.head().starts_with(&seen.head) =>
+            {
+                let vouched = seen.prompt && (seen.size > 0 || !seen.broken);
+                Some((fetched, vouched || self.starts_on_time(pod).await))
+            }
+            Some(rotated) if seen.broken => Some((rotated, false)),
+            _ => follower.finish(ended).await.filter(|(capture, whole)| *whole || capture.size > 0),
+        }
+    }
+
+    /// Whether a log that nobody followed can be trusted to have its beginning.
+    async fn starts_on_time(&self, pod: &PodView) -> bool {
+        let (start, end) = match &pod.test {
+            Container::Running(start) => (Some(*start), Some(self.cluster.now())),
+            Container::Ended(end) => (end.started, end.finished),
+            Container::Waiting => (None, None),
+        };
+        let soon = |time| start.is_none_or(|start| since(start, time) < ROTATION_CHECK);
+        end.is_none_or(soon)
+            || logs::first_line_at(&self.cluster, source(pod)).await.is_some_and(soon)
+    }
+
+    async fn fetch(
+        &self,
+        source: Source<'_>,
+        path: Option<&Path>,
+        tests: &[TestId],
+    ) -> Option<Capture> {
+        let mut spent = Duration::ZERO;
+        while spent < NODE_PATIENCE {
+            let start = Instant::now();
+            let mut capture = self.capture(path, tests);
+            match logs::stream(&self.cluster, source, false, |bytes| capture.feed(bytes)).await {
+                Ok(()) => return Some(capture),
+                Err(error) if error.is_transient() => sleep(Duration::from_millis(500)).await,
+                Err(_) => return None,
+            }
+            spent += start.elapsed();
+            // If it is the API server that is down, wait for it off the node's clock.
+            self.cluster.fetch::<serde::de::IgnoredAny>("/version").await.ok()?;
+        }
+        None
+    }
+
+    async fn artifacts(&self, job: &str, pod: &PodView) -> bool {
+        let wanted = self.plan.artifacts.is_some() && pod.test != Container::Waiting;
+        let Some(folder) = self.path(&artifacts_path(job)).filter(|_| wanted) else { return false };
+        if !pod.helper_running {
+            if pod.mark.is_none() {
+                self.cluster.console().warn(
+                    "artifacts were not saved, since the container that hands them over is not running: \
+                     if the image has no tar, name one that has with --artifacts-image",
+                );
+            }
+            return false;
+        }
+        let mut result = artifacts::save(&self.cluster, &pod.name, &folder).await;
+        if result.is_err() && !folder.exists() {
+            sleep(Duration::from_secs(1)).await;
+            result = artifacts::save(&self.cluster, &pod.name, &folder).await;
+        }
+        result.unwrap_or_else(|error| {
+            self.cluster
+                .console()
+                .warn(format!("the artifacts of Job {job} are incomplete: {error:#}"));
+            folder.exists()
+        })
+    }
+
+    /// Saves the other containers' logs and, with `test_log`, what the test wrote as it was stopped.
+    pub async fn collect_rest(&self, job: &str, pod: &PodView, test_log: bool) {
+        let sidecars = pod.others.iter().map(|container| {
+            let path = format!("{}/{}.log", sidecar_path(job), slug(container, MAX_NAME));
+            (Source { pod: &pod.name, container }, path)
+        });
+        let logs: Vec<_> = sidecars.chain(test_log.then(|| (source(pod), log_path(job)))).collect();
+        for (source, path) in logs {
+            self.save(source, &path).await;
+        }
+    }
+
+    /// Brings in the logs that another driver saved elsewhere: from kept pods, else the record.
+    pub async fn restore(&self, run: &mut Run) {
+        let mut tried = HashSet::new();
+        for attempt in run.tests.iter_mut().flat_map(|test| &mut test.attempts) {
+            let Some(path) = attempt.log.as_ref().filter(|path| !self.has(path)) else { continue };
+            let kept = self.plan.settings.keep == Keep::All
+                || !attempt.verdict.is_some_and(Verdict::is_good);
+            if let Some(pod) = attempt.pod.as_deref().filter(|_| kept && tried.insert(path.clone()))
+            {
+                self.save(Source { pod, container: &self.plan.container }, path).await;
+            }
+            if let (false, Some(tail), Some(file)) =
+                (self.has(path), &attempt.log_tail, self.path(path))
+            {
+                let mut capture = Capture::new(Some(&file), None);
+                capture.feed(format!("{tail}\n").as_bytes());
+                self.keep(capture, Some(&file));
+                attempt.log_incomplete = true;
+            }
+        }
+    }
+
+    /// Makes `run` name only what is in this folder.
+    pub fn forget_missing(&self, run: &mut Run) {
+        for attempt in run.tests.iter_mut().flat_map(|test| &mut test.attempts) {
+            for path in [&mut attempt.log, &mut attempt.sidecar_logs, &mut attempt.artifacts] {
+                path.take_if(|path| !self.has(path));
+            }
+        }
+    }
+
+    fn has(&self, relative: &str) -> bool {
+        self.path(relative).is_some_and(|path| path.exists())
+    }
+
+    /// Never replaces a log with a shorter one, which is what rotation leaves.
+    async fn save(&self, source: Source<'_>, path: &str) {
+        let Some(path) = self.path(path) else { return };
+        let size = fs::metadata(&path).map_or(0, |file| file.len());
+        if let Some(capture) =
+            self.fetch(source, Some(&path), &[]).await.filter(|capture| capture.size >= size)
+        {
+            self.keep(capture, Some(&path));
+        }
+    }
+
+    fn capture(&self, path: Option<&Path>, tests: &[TestId]) -> Capture {
+        let reader = self.plan.framework.as_ref().zip(tests.first()).map(|(framework, &first)| {
+            let selectors: Vec<&str> =
+                tests.iter().map(|&id| self.plan.test(id).selector()).collect();
+            framework.reader(self.plan.test(first).group.as_deref(), &selectors)
+        });
+        Capture::new(path, reader)
+    }
+
+    fn keep(&self, capture: Capture, path: Option<&Path>) -> Captured {
+        let captured = capture.finish(path);
+        if let Some(error) = &captured.disk_error {
+            self.cluster.console().warn(format!("cannot save logs: {}", error.kind()));
+        }
+        captured
+    }
+
+    fn path(&self, relative: &str) -> Option<PathBuf> {
+        self.folder.as_ref().map(|folder| folder.join(relative))
+    }
+}

@@ -1,0 +1,242 @@
+//! The lines that people read during and after a run.
+
+use std::fmt::{Display, Write};
+use std::path::Path;
+
+use anstyle::Style;
+
+use crate::console::{BAD, BOLD, DOUBTFUL, GOOD, Printable};
+use crate::engine::Cause;
+use crate::plan::Plan;
+use crate::record::{Entry, Identity, Ledger, Next, Outcome};
+use crate::run::{Run, Summary, TestResult, Verdict};
+use crate::time::since;
+
+/// The summary shows the logs of this many tests, and only names the rest.
+const MAX_LOGS: usize = 50;
+const TAIL_LINES: usize = 20;
+
+fn line(style: Style, word: &str, text: impl Display) -> String {
+    format!("{style}{word:>12}{style:#} {text}\n")
+}
+
+fn look(verdict: Verdict) -> (Style, &'static str) {
+    match verdict {
+        Verdict::Passed => (GOOD, "PASS"),
+        Verdict::Flaky => (DOUBTFUL, "FLAKY"),
+        Verdict::Failed => (BAD, "FAIL"),
+        Verdict::Timeout => (BAD, "TIMEOUT"),
+        Verdict::Skipped => (DOUBTFUL, "SKIP"),
+        Verdict::Error => (BAD, "ERROR"),
+        Verdict::Cancelled => (DOUBTFUL, "CANCELLED"),
+    }
+}
+
+fn clock(seconds: Option<f64>) -> String {
+    seconds.map_or_else(|| format!("[{:10}]", ""), |seconds| format!("[{seconds:>9.3}s]"))
+}
+
+fn plural(count: usize) -> String {
+    format!("{count} test{}", if count == 1 { "" } else { "s" })
+}
+
+/// ` (reason: message)`, without the reasons that only repeat the verdict.
+fn why(reason: Option<&str>, message: Option<&str>) -> String {
+    let reason = reason.filter(|reason| !["ExitCode", "TestFailed", "Timeout"].contains(reason));
+    let parts: Vec<&str> = reason.into_iter().chain(message).collect();
+    if parts.is_empty() { String::new() } else { format!(" ({})", Printable(&parts.join(": "))) }
+}
+
+pub fn opening(Identity { id, namespace, .. }: &Identity, plan: &Plan) -> String {
+    line(
+        GOOD,
+        "Starting",
+        format!("run {BOLD}{id}{BOLD:#}: {} in namespace {namespace}", plural(plan.tests.len())),
+    )
+}
+
+pub fn following() -> String {
+    line(DOUBTFUL, "Following", "another client drives this run; this one takes over if it stops")
+}
+
+pub fn waiting(test: &str, cause: &Cause) -> String {
+    line(
+        DOUBTFUL,
+        "WAITING",
+        format!("{}{}", Printable(test), why(Some(&cause.reason), Some(&cause.message))),
+    )
+}
+
+pub fn still_running(summary: Summary, running: Option<usize>) -> String {
+    line(
+        BOLD,
+        "Running",
+        format!("{}/{}: {}", summary.judged(), summary.total, activity(summary, running)),
+    )
+}
+
+pub fn activity(summary: Summary, running: Option<usize>) -> String {
+    running.map(|count| format!("{count} running, ")).unwrap_or_default() + &counts(summary)
+}
+
+/// `3 passed, 1 failed`.
+pub fn counts(summary: Summary) -> String {
+    let shown = Verdict::ALL
+        .into_iter()
+        .filter(|&verdict| verdict == Verdict::Passed || summary.count(verdict) > 0);
+    shown
+        .map(|verdict| format!("{} {verdict}", summary.count(verdict)))
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+/// The lines for one journal entry. `judged` counts the verdicts shown so far.
+pub fn entry(ledger: &Ledger, entry: &Entry, judged: &mut usize) -> String {
+    match entry {
+        Entry::Job(job) => {
+            let mut lines: String = job
+                .outcomes
+                .iter()
+                .filter_map(|outcome| attempt(ledger, outcome, judged))
+                .collect();
+            let mut split =
+                job.outcomes.iter().filter(|outcome| matches!(outcome.next, Next::Split(_)));
+            if let Some(first) = split.next() {
+                let cause = why(first.reason.as_deref(), first.message.as_deref());
+                lines += &line(
+                    DOUBTFUL,
+                    "AGAIN",
+                    format!("{} of Job {}{cause}", plural(1 + split.count()), Printable(&job.job)),
+                );
+            }
+            lines
+        }
+        Entry::Stopped(stop) => line(BAD, "Stopping", Printable(&stop.to_string())),
+        Entry::Finished(_) => String::new(),
+    }
+}
+
+fn attempt(ledger: &Ledger, outcome: &Outcome, judged: &mut usize) -> Option<String> {
+    let total = ledger.summary().total.to_string();
+    let ((style, word), count) = match outcome.next {
+        Next::Split(_) => return None,
+        Next::Retry | Next::InfraRetry => ((DOUBTFUL, "RETRY"), "-".to_owned()),
+        Next::Done => {
+            *judged += 1;
+            // A cancel is told once, not for each test.
+            (
+                look(
+                    ledger
+                        .verdict(outcome.test)
+                        .filter(|&verdict| verdict != Verdict::Cancelled)?,
+                ),
+                judged.to_string(),
+            )
+        }
+    };
+    let test = ledger.plan().test(outcome.test);
+    let title = crate::run::title(&test.name, test.iteration);
+    let cause = why(outcome.reason.as_deref(), outcome.message.as_deref());
+    let width = total.len();
+    Some(line(
+        style,
+        word,
+        format!(
+            "{} ({count:>width$}/{total}) {}{cause}",
+            clock(outcome.seconds),
+            Printable(&title)
+        ),
+    ))
+}
+
+pub fn summary(run: &Run, folder: &Path) -> String {
+    let mut text = String::new();
+    let troubled = |test: &&TestResult| {
+        test.verdict
+            .is_some_and(|v| !matches!(v, Verdict::Passed | Verdict::Skipped | Verdict::Cancelled))
+    };
+    let troubled: Vec<&TestResult> = run.tests.iter().filter(troubled).collect();
+    for (index, test) in troubled.iter().enumerate() {
+        let (style, word) = look(test.verdict.unwrap_or(Verdict::Error));
+        let cause = why(test.reason.as_deref(), test.message.as_deref());
+        text += if index <= MAX_LOGS { "\n" } else { "" };
+        text += &line(
+            style,
+            word,
+            format!("{} {}{cause}", clock(test.duration_seconds), Printable(&test.title())),
+        );
+        if index < MAX_LOGS {
+            log_end(&mut text, test, folder);
+        }
+    }
+    let elapsed =
+        run.started_at.zip(run.finished_at).map(|(start, end)| since(start, end).as_secs_f64());
+    let open = run.summary.total - run.summary.judged();
+    let open = if open > 0 { format!(", {open} without a verdict") } else { String::new() };
+    let style = if run.exit_code == Some(0) { GOOD } else { BAD };
+    text += "\n";
+    text += &line(
+        style,
+        "Summary",
+        format!("{} {}: {}{open}", clock(elapsed), plural(run.summary.total), counts(run.summary)),
+    );
+    if run.image_ids.len() > 1 {
+        let images = Printable(&run.image_ids.join(", ")).to_string();
+        text += &line(
+            DOUBTFUL,
+            "Warning",
+            format!("the tests ran in {} different images: {images}", run.image_ids.len()),
+        );
+    }
+    if is_bound_by_start_up(run) {
+        let advice = "starting pods took far longer than the tests; with --framework, --batch auto puts several in one Job";
+        text += &line(BOLD, "Hint", advice);
+    }
+    text + &line(BOLD, "Results", Printable(&folder.display().to_string()))
+}
+
+/// The end of the log of the last attempt that went wrong, and where the whole of it is.
+fn log_end(text: &mut String, test: &TestResult, folder: &Path) {
+    let mut wrong = test
+        .attempts
+        .iter()
+        .filter(|attempt| attempt.verdict.is_some_and(|verdict| !verdict.is_good()));
+    let failure = wrong.clone().rfind(|attempt| attempt.verdict.is_some_and(Verdict::is_failure));
+    let Some(attempt) = failure.or_else(|| wrong.next_back()) else { return };
+    let tail =
+        anstream::adapter::strip_str(attempt.log_tail.as_deref().unwrap_or_default()).to_string();
+    let lines: Vec<&str> = tail.lines().collect();
+    for line in &lines[lines.len().saturating_sub(TAIL_LINES)..] {
+        // The bar keeps a log from passing for our lines, or for a command to the CI system.
+        _ = writeln!(text, "{:11}| {}", "", Printable(&line.replace('\t', "    ")));
+    }
+    if let Some(log) = &attempt.log {
+        let note = if attempt.log_incomplete { " (may be incomplete)" } else { "" };
+        *text += &line(
+            Style::new(),
+            "log:",
+            format!("{}{note}", Printable(&folder.join(log).display().to_string())),
+        );
+    }
+}
+
+/// Whether many tests, each in its own Job, ran for a small part of their Jobs' lives.
+fn is_bound_by_start_up(run: &Run) -> bool {
+    const MANY: usize = 50;
+    let attempts = || run.tests.iter().flat_map(|test| &test.attempts);
+    let jobs: std::collections::HashSet<_> = attempts().map(|attempt| &attempt.job).collect();
+    let spans = attempts().filter_map(|attempt| {
+        let start = attempt.started_at?;
+        Some((
+            since(attempt.created_at?, start).as_secs_f64(),
+            since(start, attempt.finished_at?).as_secs_f64(),
+        ))
+    });
+    let (count, starting, running) =
+        spans.fold((0.0, 0.0, 0.0), |sum, span| (sum.0 + 1.0, sum.1 + span.0, sum.2 + span.1));
+    // Long tests that queue for room also wait longer than they run, and batches would not help.
+    jobs.len() >= MANY
+        && jobs.len() == attempts().count()
+        && starting > running
+        && running < 2.0 * count
+}

@@ -1,0 +1,92 @@
+//! Looks at runs without changing them.
+
+mod foreign;
+mod onlooker;
+mod recorded;
+
+use std::time::Duration;
+
+use k8s_openapi::api::batch::v1::Job;
+
+pub use self::foreign::Foreign;
+use self::recorded::Recorded;
+use crate::cluster::{Cluster, Record, workloads};
+use crate::exit::Exit;
+use crate::plan::Blueprint;
+use crate::record::Ledger;
+use crate::run::Run;
+
+/// Viewers poll, so nothing depends on how long ago a Job last changed.
+pub const POLL: Duration = Duration::from_secs(1);
+
+/// What a run's name stands for.
+pub enum Found {
+    Recorded(Record),
+    /// Test Jobs that other clients made.
+    Foreign(String, Vec<Job>),
+}
+
+pub enum Viewer {
+    Recorded(Box<Recorded>),
+    Foreign(Box<Foreign>),
+}
+
+impl Found {
+    pub async fn by_name(cluster: &Cluster, name: &str) -> anyhow::Result<Option<Self>> {
+        if let Ok(id) = name.parse()
+            && let Some(record) = Record::open(cluster, &id).await?
+        {
+            return Ok(Some(Self::Recorded(record)));
+        }
+        let jobs = workloads::foreign_jobs(cluster, name).await?;
+        Ok((!jobs.is_empty()).then(|| Self::Foreign(name.to_owned(), jobs)))
+    }
+}
+
+impl Viewer {
+    pub async fn find(cluster: &Cluster, name: &str) -> anyhow::Result<Self> {
+        match Found::by_name(cluster, name).await?.ok_or_else(|| not_found(cluster, name))? {
+            Found::Recorded(record) => Ok(Self::Recorded(Box::new(Recorded::open(record).await?))),
+            Found::Foreign(name, jobs) => {
+                Ok(Self::Foreign(Box::new(Foreign::new(cluster.clone(), name, &jobs))))
+            }
+        }
+    }
+
+    /// The run as it is now, with the attempts that are under way.
+    pub async fn look(&mut self) -> anyhow::Result<Run> {
+        match self {
+            Self::Recorded(recorded) => recorded.look().await,
+            Self::Foreign(foreign) => {
+                foreign.look(None).await?;
+                Ok(foreign.run())
+            }
+        }
+    }
+
+    /// The name of the test's container in one of the run's Jobs.
+    pub fn container(&self, job: &str) -> &str {
+        match self {
+            Self::Recorded(recorded) => &recorded.blueprint.plan.container,
+            Self::Foreign(foreign) => foreign.container(job),
+        }
+    }
+
+    /// The plan and the stored verdicts, for a `command` that needs them.
+    pub async fn into_recorded(self, command: &str) -> anyhow::Result<(Blueprint, Ledger)> {
+        match self {
+            Self::Recorded(recorded) => recorded.into_parts().await,
+            Self::Foreign(foreign) => Err(only_ours(&foreign.identity.id, command)),
+        }
+    }
+}
+
+pub fn not_found(cluster: &Cluster, name: &str) -> anyhow::Error {
+    Exit::BadInput.because(format!("run {name} not found in namespace {}", cluster.namespace()))
+}
+
+pub fn only_ours(name: &str, command: &str) -> anyhow::Error {
+    Exit::BadInput.because(format!(
+        "cannot {command} run {name}: another client made its Jobs, which only `delete` changes"
+    ))
+}

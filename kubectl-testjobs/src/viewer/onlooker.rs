@@ -1,0 +1,144 @@
+//! Judges Jobs from successive direct reads, by the engine's rules, without acting on them.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+
+use crate::cluster::Cluster;
+use crate::engine::{
+    Ending, Evidence, JobView, Limits, Notice, PodView, Sighting, Snapshot, grade,
+};
+use crate::evidence::Collector;
+use crate::plan::TestId;
+use crate::record::{Entry, Ledger};
+use crate::run::{Attempt, Run};
+
+#[derive(Default)]
+pub struct Onlooker {
+    /// The Jobs that have no verdict yet, by name.
+    open: BTreeMap<String, (Vec<TestId>, Sighting)>,
+}
+
+/// A Job whose attempt has ended.
+pub struct Ended {
+    job: String,
+    tests: Vec<TestId>,
+    seen: Sighting,
+    ending: Ending,
+}
+
+impl Onlooker {
+    /// `admit` gives the tests of a Job that is not yet open, or nothing if it is of no interest.
+    pub fn see(
+        &mut self,
+        snapshot: Snapshot,
+        mut admit: impl FnMut(&JobView) -> Option<Vec<TestId>>,
+    ) {
+        let as_of = snapshot.as_of;
+        let mut by_job: HashMap<String, Snapshot> = HashMap::new();
+        for job in snapshot.jobs {
+            if !self.open.contains_key(&job.name) {
+                let Some(tests) = admit(&job) else { continue };
+                self.open.insert(job.name.clone(), (tests, Sighting::new(as_of)));
+            }
+            by_job.entry(job.name.clone()).or_default().jobs.push(job);
+        }
+        for pod in snapshot.pods {
+            by_job.entry(pod.job.clone()).or_default().pods.push(pod);
+        }
+        let holds_room = |pod: &PodView| pod.node.is_some() && !pod.over;
+        let run_holds_room = by_job.values().flat_map(|part| &part.pods).any(holds_room);
+        for (job, (_, seen)) in &mut self.open {
+            seen.see_all(Snapshot { as_of, ..by_job.remove(job).unwrap_or_default() }, as_of);
+            seen.excuse_wait(run_holds_room, as_of);
+        }
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(&str, &[TestId]) -> bool) {
+        self.open.retain(|job, (tests, _)| keep(job, tests));
+    }
+
+    /// Takes out the Jobs for which `ending` finds one.
+    pub fn take_ended(
+        &mut self,
+        ending: impl Fn(&[TestId], &Sighting) -> Option<Ending>,
+    ) -> Vec<Ended> {
+        let endings: Vec<(String, Ending)> = self
+            .open
+            .iter()
+            .filter_map(|(job, (tests, seen))| Some((job.clone(), ending(tests, seen)?)))
+            .collect();
+        let take = |(job, ending)| {
+            self.open.remove_entry(&job).map(|(job, (tests, seen))| Ended {
+                job,
+                tests,
+                seen,
+                ending,
+            })
+        };
+        endings.into_iter().filter_map(take).collect()
+    }
+
+    /// Adds the attempts that are under way to a run.
+    pub fn show(&self, run: &mut Run) {
+        for (job, (tests, seen)) in &self.open {
+            let cause = seen.obstacle().map(|obstacle| obstacle.cause);
+            let attempt = Attempt {
+                reason: cause.as_ref().map(|cause| cause.reason.clone()),
+                message: cause.map(|cause| cause.message),
+                sidecar_logs: None,
+                ..seen.entry(job, seen.pods().next_back().map(|pod| &pod.view)).open_attempt()
+            };
+            for test in tests {
+                run.tests[test.0].attempts.push(attempt.clone());
+            }
+        }
+    }
+
+    pub fn notices(&self) -> Vec<Notice> {
+        let waiting = |(job, (tests, seen)): (&String, &(Vec<TestId>, Sighting))| {
+            Some(Notice::Waiting {
+                job: job.clone(),
+                test: tests[0],
+                cause: seen.obstacle()?.cause,
+            })
+        };
+        self.open.iter().filter_map(waiting).collect()
+    }
+}
+
+pub fn limits(ledger: &Ledger, test: Option<TestId>) -> Limits {
+    let plan = ledger.plan();
+    Limits {
+        test_timeout: test.map(|test| plan.timeout(test)),
+        start_timeout: plan.settings.start_timeout,
+    }
+}
+
+/// The journal entries that a driver would store. Logs are read only to be saved in `folder`, or
+/// for a framework's report.
+pub async fn entries(
+    cluster: &Cluster,
+    ledger: &Ledger,
+    ended: Vec<Ended>,
+    folder: Option<&Path>,
+) -> Vec<Entry> {
+    let collector =
+        Collector::new(cluster.clone(), Arc::clone(ledger.plan()), folder.map(Path::to_owned));
+    let reads_logs = folder.is_some() || ledger.plan().framework.is_some();
+    let entry = async |Ended { job, tests, seen, ending }: Ended| {
+        let evidence = match ending.pod.as_ref().filter(|pod| reads_logs && pod.has_log()) {
+            Some(pod) => {
+                collector.collect_rest(&job, pod, false).await;
+                collector.collect(&job, &tests, pod, None).await
+            }
+            None => Evidence::default(),
+        };
+        let mut facts = seen.entry(&job, ending.pod.as_ref());
+        facts.sidecars &= folder.is_some();
+        Entry::Job(Box::new(grade(ledger, &tests, &ending.how, &evidence, facts)))
+    };
+    stream::iter(ended).map(entry).buffered(16).collect().await
+}
