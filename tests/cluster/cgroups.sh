@@ -4,9 +4,7 @@
 unified_cgroups() { [[ -f /sys/fs/cgroup/cgroup.controllers ]]; }
 
 delegate_controllers() {
-  local controller controllers
-  read -ra controllers <"$1/cgroup.controllers"
-  for controller in "${controllers[@]}"; do echo "+$controller" >"$1/cgroup.subtree_control"; done
+  sed -E 's/\S+/+&/g' "$1/cgroup.controllers" >"$1/cgroup.subtree_control"
 }
 
 # Version 1 nests under the caller's cgroups and their limits. Version 2 cannot: a cgroup that holds
