@@ -9,6 +9,7 @@ TEST_THREADS ?= 8
 FILTER ?=
 # The benchmark's rows and flags, such as 'job-each --repeats=5'. See --help.
 BENCH ?=
+CHAOS_TESTS ?= 500
 
 INSTALL := tests/cluster/install
 CLUSTER := tests/cluster/cluster
@@ -17,7 +18,7 @@ SHELL_SCRIPTS = $(shell git grep -lE '^(\#!.*\b(ba)?sh|\# shellcheck shell=.*)$$
 # A stock Job controller would hold all the tests on the shared cluster to 20 requests a second between them.
 WITH_CLUSTER = CONTROLLER_FLAGS='--kube-api-qps=200 --kube-api-burst=400' $(CLUSTER) with
 
-.PHONY: build tools test lint bench
+.PHONY: build tools test lint demo chaos bench
 
 build:
 	cargo build --locked --workspace --all-targets
@@ -35,6 +36,16 @@ else
 test: tools build
 	$(WITH_CLUSTER) cargo test --locked --workspace --no-fail-fast -- --test-threads=$(TEST_THREADS) $(FILTER)
 endif
+
+demo:
+	$(INSTALL)
+	$(INSTALL) packages buildah
+	cargo build --locked --workspace --bins
+	$(CLUSTER) with tests/demo
+
+chaos: build
+	$(INSTALL)
+	CHAOS_TESTS=$(CHAOS_TESTS) $(CLUSTER) with cargo test --locked --workspace --test e2e -- --nocapture runs::chaos::
 
 lint:
 	command -v shellcheck >/dev/null || $(INSTALL) packages shellcheck
