@@ -34,8 +34,6 @@ enter_new_cgroups() {
       for file in cpuset.cpus cpuset.mems; do
         [[ ! -f $parent/$file ]] || cat "$parent/$file" >"$parent/$name/$file"
       done
-      # By default the whole cluster would weigh as much as one process beside it.
-      [[ ! -f $parent/cpu.shares ]] || echo 6144 >"$parent/$name/cpu.shares"
     fi
     echo $BASHPID >"$parent/$name/cgroup.procs"
   done
