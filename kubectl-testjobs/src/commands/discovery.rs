@@ -10,6 +10,7 @@ use super::Session;
 use super::start::create_record;
 use crate::driver::{Driver, OnSignal, new_holder};
 use crate::exit::Exit;
+use crate::framework::Unreadable;
 use crate::input::Request;
 use crate::plan::Blueprint;
 use crate::report::Reporter;
@@ -26,7 +27,9 @@ pub async fn blueprint(
         Some(listing) => list(session, request, &listing, signals).await?,
         None => Vec::new(),
     };
-    let blueprint = request.blueprint(&listings).map_err(|error| Exit::BadInput.because(error))?;
+    let blueprint = request.blueprint(&listings).map_err(|error| {
+        if error.is::<Unreadable>() { error } else { Exit::BadInput.because(error) }
+    })?;
     if blueprint.plan.tests.is_empty() {
         return Err(Exit::NoTests.because("no tests to run"));
     }

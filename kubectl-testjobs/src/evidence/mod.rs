@@ -239,10 +239,10 @@ impl Collector {
     }
 
     fn capture(&self, path: Option<&Path>, tests: &[TestId]) -> Capture {
-        let reader = self.plan.framework.as_ref().zip(tests.first()).map(|(framework, &first)| {
+        let reader = self.plan.framework.as_ref().filter(|_| !tests.is_empty()).map(|framework| {
             let selectors: Vec<&str> =
                 tests.iter().map(|&id| self.plan.test(id).selector()).collect();
-            framework.reader(self.plan.test(first).group.as_deref(), &selectors)
+            framework.reader(&selectors)
         });
         Capture::new(path, reader)
     }

@@ -244,6 +244,8 @@ impl Log {
             "Global test environment set-up." => Phase::SetUp,
             "Global test environment tear-down" => Phase::TearDown,
             _ if tag == BANNER && self.state.phase == Phase::TearDown => Phase::Summary,
+            // With nothing to run there is no environment.
+            _ if tag == BANNER && title.starts_with("0 tests ") => Phase::Summary,
             _ => Phase::Tests,
         };
         if self.state.phase == Phase::Summary {

@@ -15,7 +15,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use self::reader::Reader;
-use self::reader::{Parser, Selection};
+use self::reader::{Parser, Selection, last_bytes};
 
 /// In the base command, stands for each `--binary`.
 const BINARY: &str = "{binary}";
@@ -57,6 +57,19 @@ pub struct Found {
     pub name: String,
     pub group: Option<String>,
     pub selector: String,
+}
+
+/// A listing that succeeded, but whose log is not known to name every test.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unreadable(String);
+
+impl Unreadable {
+    fn new(binary: Option<&str>, why: &str, log: &str) -> Self {
+        let of = binary.map(|binary| format!(" of {binary}")).unwrap_or_default();
+        let end = last_bytes(log.trim_end(), 1000);
+        Self(format!("cannot read the list of tests{of}: {why}\nThe end of its log:\n{end}"))
+    }
 }
 
 /// What a framework said about one test.
@@ -161,15 +174,12 @@ impl Config {
     }
 
     /// The tests in the logs of [`Self::listings`], given in that order.
-    pub fn found(&self, _base: &[String], logs: &[String]) -> Result<Vec<Found>, String> {
+    pub fn found(&self, logs: &[String]) -> Result<Vec<Found>, Unreadable> {
         let mut found = Vec::new();
         let mut names = HashSet::new();
         for (position, binary) in self.groups().enumerate() {
-            let unreadable = |why: String| match binary {
-                Some(binary) => format!("cannot read the list of tests of {binary}: {why}"),
-                None => format!("cannot read the list of tests: {why}"),
-            };
-            let log = logs.get(position).ok_or_else(|| unreadable("it has no log".into()))?;
+            let log = logs.get(position).map_or("", String::as_str);
+            let unreadable = |why: String| Unreadable::new(binary, &why, log);
             let label = binary.and_then(|binary| self.label(binary));
             for Listed { package, selector } in self.framework().listed(log).map_err(unreadable)? {
                 let name = match package.as_deref().or(label) {
@@ -206,7 +216,7 @@ impl Config {
         self.framework().run(&self.program(base, binary), group, selectors)
     }
 
-    pub fn reader(&self, _group: Option<&str>, selectors: &[&str]) -> Reader {
+    pub fn reader(&self, selectors: &[&str]) -> Reader {
         Reader::new(self.framework().parser(Selection::new(selectors)))
     }
 

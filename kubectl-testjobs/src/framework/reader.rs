@@ -157,7 +157,7 @@ impl Output {
     }
 }
 
-fn last_bytes(text: &str, most: usize) -> &str {
+pub(super) fn last_bytes(text: &str, most: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(most))..]
 }
 

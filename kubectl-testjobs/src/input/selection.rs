@@ -135,7 +135,7 @@ impl Selection {
                 None => Ok(Vec::new()),
             };
         }
-        let all = framework.found(&plan.command, logs).map_err(Error::msg)?;
+        let all = framework.found(logs)?;
         match names {
             Some(names) => pick(&all, names),
             None => Ok(all),

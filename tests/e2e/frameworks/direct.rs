@@ -62,10 +62,9 @@ pub fn gtest(ns: &Namespace, binary: &str) -> Verdicts {
     let report = objects(&log[log.find("\n{\n").unwrap()..].replace('\n', "")).next().unwrap();
     let mut verdicts = Verdicts::new();
     for suite in report["testsuites"].as_array().unwrap() {
-        // A failure of the suite's own set-up or tear-down is a test with no name.
-        let tests = suite["testsuite"].as_array().unwrap();
-        let suite_failed = tests.iter().any(|test| test["name"] == "");
-        for test in tests.iter().filter(|test| test["name"] != "") {
+        // Only the text has the failures of a suite's own set-up and tear-down.
+        let suite_failed = log.contains(&format!("] {}: SetUpTestSuite", text(&suite["name"])));
+        for test in suite["testsuite"].as_array().unwrap() {
             let verdict = match text(&test["result"]) {
                 _ if suite_failed || test["failures"].is_array() => "failed",
                 "COMPLETED" => "passed",

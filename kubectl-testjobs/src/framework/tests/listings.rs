@@ -10,7 +10,7 @@ const LISTINGS: [(Kind, &[&str], &str); 4] = [
 
 fn names(kind: Kind, binaries: &[&str], log: &str) -> Result<Vec<String>, String> {
     let logs = vec![log.to_owned(); binaries.len().max(1)];
-    let found = config(kind, binaries).found(&[], &logs)?;
+    let found = config(kind, binaries).found(&logs).map_err(|error| error.to_string())?;
     Ok(found.into_iter().map(|test| test.name).collect())
 }
 

@@ -14,7 +14,7 @@ const BATCHES: [(Kind, &str, &str); 4] = [
 ];
 
 fn selectors(kind: Kind, listing: &str) -> Vec<String> {
-    let found = config(kind, &["/t"]).found(&[], &[listing.into()]).unwrap();
+    let found = config(kind, &["/t"]).found(&[listing.into()]).unwrap();
     found.into_iter().map(|test| test.selector).collect()
 }
 
@@ -24,7 +24,7 @@ fn read<'a>(
     chunks: impl IntoIterator<Item = &'a [u8]>,
 ) -> Vec<Reported> {
     let selectors: Vec<_> = selectors.iter().map(AsRef::as_ref).collect();
-    let mut reader = config(kind, &[]).reader(None, &selectors);
+    let mut reader = config(kind, &[]).reader(&selectors);
     chunks.into_iter().for_each(|chunk| reader.feed(chunk));
     reader.finish()
 }
@@ -139,6 +139,11 @@ fn pytest_ids_that_share_an_address_get_no_report() {
 #[test]
 fn one_execution_is_no_verdict_for_two_iterations() {
     assert_eq!(outcomes(Kind::Go, "TestTotal TestTotal", recorded!("go-run")), "Passed Nothing");
+}
+
+#[test]
+fn a_disabled_gtest_test_is_skipped_when_alone_too() {
+    assert_eq!(outcomes(Kind::Gtest, "Cart.DISABLED_Old", recorded!("gtest-disabled")), "Skipped");
 }
 
 #[test]
