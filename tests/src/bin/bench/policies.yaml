@@ -17,7 +17,7 @@ spec:
             JSONPatch{op: "add", path: "/spec/parallelism", value: 1},
             JSONPatch{op: "add", path: "/spec/template/spec/restartPolicy", value: "Never"},
             JSONPatch{op: "add", path: "/spec/ttlSecondsAfterFinished",
-              value: [[object.spec.?ttlSecondsAfterFinished.orValue(3600), 60].max(), 604800].min()},
+              value: [int([int(object.spec.?ttlSecondsAfterFinished.orValue(3600)), 60].max()), 604800].min()},
             JSONPatch{op: "add", path: "/spec/activeDeadlineSeconds",
               value: object.spec.?activeDeadlineSeconds.orValue(86400)},
             JSONPatch{op: "add", path: "/metadata/labels/testjobs.dev~1test-job", value: "true"},
@@ -47,7 +47,7 @@ spec:
               backoffLimit: 0,
               completions: 1,
               parallelism: 1,
-              ttlSecondsAfterFinished: [[object.spec.?ttlSecondsAfterFinished.orValue(3600), 60].max(), 604800].min(),
+              ttlSecondsAfterFinished: [int([int(object.spec.?ttlSecondsAfterFinished.orValue(3600)), 60].max()), 604800].min(),
               activeDeadlineSeconds: object.spec.?activeDeadlineSeconds.orValue(86400),
               template: Object.spec.template{
                 metadata: Object.spec.template.metadata{labels: {"testjobs.dev/test-job": "true"}},
