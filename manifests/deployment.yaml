@@ -50,7 +50,7 @@ spec:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5
           resources:
-            requests: {cpu: 50m, memory: 32Mi}
+            requests: {cpu: 100m, memory: 32Mi}
             limits: {memory: 256Mi}
           securityContext:
             allowPrivilegeEscalation: false
