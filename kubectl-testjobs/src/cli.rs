@@ -6,7 +6,7 @@ use clap::Parser;
 use tracing_subscriber::EnvFilter;
 
 use crate::cluster::GlobalArgs;
-use crate::commands::{Session, gc, list, logs, remove, start, status, version, wait};
+use crate::commands::{Session, doctor, gc, list, logs, remove, start, status, version, wait};
 use crate::console::Console;
 use crate::exit::Exit;
 
@@ -55,6 +55,7 @@ enum Command {
     Cancel(remove::CancelArgs),
     Delete(remove::DeleteArgs),
     Gc(gc::GcArgs),
+    Doctor(doctor::DoctorArgs),
     Version(version::VersionArgs),
 }
 
@@ -72,6 +73,7 @@ impl Command {
             Self::Cancel(args) => args.execute(session).await,
             Self::Delete(args) => args.execute(session).await,
             Self::Gc(args) => args.execute(session).await,
+            Self::Doctor(args) => args.execute(session).await,
             Self::Version(args) => args.execute(session).await,
         }
     }

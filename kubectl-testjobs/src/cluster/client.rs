@@ -141,7 +141,14 @@ impl Cluster {
         &self,
         request: Request<Vec<u8>>,
     ) -> Result<T, ApiError> {
-        let response = self.open(request).await?;
+        self.decode(self.open(request).await?).await
+    }
+
+    /// Reads the JSON of a response from [`Self::open`].
+    pub async fn decode<T: DeserializeOwned>(
+        &self,
+        response: Response<Body>,
+    ) -> Result<T, ApiError> {
         let body =
             timeout(self.timeout(), self.read(response)).await.map_err(|_| self.timed_out())??;
         serde_json::from_slice(&body)

@@ -1,6 +1,7 @@
 //! The commands: their arguments, and the wiring behind each.
 
 mod discovery;
+pub mod doctor;
 pub mod gc;
 pub mod list;
 pub mod logs;

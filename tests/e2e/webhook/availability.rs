@@ -34,7 +34,7 @@ impl Stream {
                     let Some(tally) = tally.upgrade() else { return };
                     match created {
                         Ok(job) if is_mutated(&job) => {
-                            _ = tally.admitted.fetch_add(1, Ordering::Relaxed)
+                            tally.admitted.fetch_add(1, Ordering::Relaxed);
                         }
                         fault => tally.faults.lock().unwrap().push(format!("{fault:?}")),
                     }

@@ -6,8 +6,8 @@ use testjobs_tests::{
 };
 
 use super::{
-    Install, SYSTEM, is_mutated, is_untouched, kubectl_create, overlay, plain_job, policy_overlay,
-    test_job,
+    Install, SYSTEM, is_mutated, is_untouched, kubectl_create, manifest, overlay, plain_job,
+    policy_overlay, test_job,
 };
 
 #[test]
@@ -49,6 +49,7 @@ fn a_bad_policy_stops_the_new_pod_with_its_line_and_a_mended_one_rolls_out() {
     install.apply(&policy_overlay(&install.0, "mode: warn"));
     let created = kubectl_create(&ns, &test_job(&json!({}))).success();
     assert!(is_untouched(&created.says("spec.backoffLimit would be set to 0").json()));
+    ns.testjobs(&["doctor"]).run().success().prints("it only warns");
 }
 
 #[test]
@@ -120,8 +121,4 @@ fn the_webhook_has_rights_to_its_own_secret_and_configuration_only() {
             "secrets [] [testjobs-webhook-ca] [get create patch]",
         ]
     );
-}
-
-fn manifest(name: &str) -> String {
-    testjobs_tests::repository().join("manifests").join(name).display().to_string()
 }

@@ -4,6 +4,7 @@ mod availability;
 mod clients;
 mod components;
 mod install;
+mod plugin;
 mod policy;
 mod server;
 
@@ -79,6 +80,10 @@ fn opt_in(ns: &Namespace) {
 fn decoded(base64: &Value) -> String {
     let bytes: Option<ByteString> = serde_json::from_value(base64.clone()).unwrap();
     String::from_utf8(bytes.unwrap_or_default().0).unwrap()
+}
+
+fn manifest(name: &str) -> String {
+    repository().join("manifests").join(name).display().to_string()
 }
 
 /// A shell whose folder holds a user's overlay: `settings`, on top of the shipped manifests.
