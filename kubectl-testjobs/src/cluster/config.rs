@@ -1,6 +1,7 @@
 //! kubectl's global flags, and its rules for finding a cluster.
 
 use std::env;
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -102,6 +103,12 @@ fn request_timeout(text: &str) -> Result<Duration, humantime::DurationError> {
     text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text))
 }
 
+/// kubectl never sends such a server's requests to `HTTPS_PROXY`, which could not reach it.
+fn is_loopback(server: &http::Uri) -> bool {
+    let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
 impl GlobalArgs {
     pub fn request_timeout(&self) -> Duration {
         self.request_timeout.filter(|timeout| !timeout.is_zero()).unwrap_or(DEFAULT_REQUEST_TIMEOUT)
@@ -135,8 +142,17 @@ impl GlobalArgs {
             merged =
                 read.map_err(|error| anyhow::anyhow!("kubeconfig {}: {error}", file.display()))?;
         }
-        Config::try_from(self.select(&merged)?)
-            .map_err(|error| anyhow::anyhow!("kubeconfig: {error}"))
+        let chosen = self.select(&merged)?;
+        let stated = chosen.clusters.first().and_then(|named| named.cluster.clone()?.proxy_url);
+        let mut config =
+            Config::try_from(chosen).map_err(|error| anyhow::anyhow!("kubeconfig: {error}"))?;
+        // Unlike kube, kubectl holds to a `proxy-url` whatever NO_PROXY says.
+        match stated.filter(|url| !url.is_empty()) {
+            Some(url) => config.proxy_url = Some(url.parse().context("kubeconfig: proxy-url")?),
+            None if is_loopback(&config.cluster_url) => config.proxy_url = None,
+            None => {}
+        }
+        Ok(config)
     }
 
     fn files(&self) -> Vec<PathBuf> {
