@@ -20,7 +20,9 @@ const MAX_MIB: u64 = 256;
 
 /// Unpacks the pod's artifacts into `folder`, and says whether there were any.
 pub async fn save(cluster: &Cluster, pod: &str, folder: &Path) -> anyhow::Result<bool> {
-    let mut archive = tempfile::tempfile()?;
+    // Beside the results, since an image such as our own has no /tmp.
+    let nearest = folder.ancestors().find(|above| above.is_dir()).unwrap_or(Path::new("."));
+    let mut archive = tempfile::tempfile_in(nearest)?;
     let whole = download(cluster, pod, &mut archive).await?;
     archive.rewind()?;
     let target = folder.to_owned();
