@@ -112,6 +112,13 @@ fn guard_verdict(test: &mut Value, plan: &Plan, warnings: &mut Vec<String>) {
             ));
         }
     }
+    if !test["lifecycle"]["postStart"].is_null() {
+        warnings.push(
+            "if the test container's postStart hook fails, a test that exits 0 on SIGTERM will \
+             seem to have passed: do set-up in an init container"
+                .into(),
+        );
+    }
     let has_command = test.get("command").or(test.get("args")).is_some();
     if has_command && plan.framework.is_some() && plan.command.is_empty() {
         warnings.push(

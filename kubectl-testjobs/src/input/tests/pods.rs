@@ -48,6 +48,12 @@ fn a_job_from_a_cluster_serves_as_a_template() {
 }
 
 #[test]
+fn a_hook_that_can_stop_the_test_unseen_gets_a_warning() {
+    let manifest = "spec: {containers: [{name: t, image: i, lifecycle: {postStart: {}}}]}";
+    assert!(template(manifest, "").unwrap().warnings[0].contains("postStart hook"));
+}
+
+#[test]
 fn a_template_needs_no_kind_and_no_container() {
     let blueprint = planned(template("spec: {nodeSelector: {gpu: true}}", "--image i"));
     assert_eq!(blueprint.template["spec"]["nodeSelector"], json!({"gpu": "true"}));
