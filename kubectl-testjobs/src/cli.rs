@@ -6,7 +6,9 @@ use clap::Parser;
 use tracing_subscriber::EnvFilter;
 
 use crate::cluster::GlobalArgs;
-use crate::commands::{Session, doctor, gc, list, logs, remove, start, status, version, wait};
+use crate::commands::{
+    Session, completion, doctor, gc, list, logs, remove, start, status, version, wait,
+};
 use crate::console::Console;
 use crate::exit::Exit;
 
@@ -56,6 +58,7 @@ enum Command {
     Delete(remove::DeleteArgs),
     Gc(gc::GcArgs),
     Doctor(doctor::DoctorArgs),
+    Completion(completion::CompletionArgs),
     Version(version::VersionArgs),
 }
 
@@ -74,6 +77,7 @@ impl Command {
             Self::Delete(args) => args.execute(session).await,
             Self::Gc(args) => args.execute(session).await,
             Self::Doctor(args) => args.execute(session).await,
+            Self::Completion(args) => args.execute(),
             Self::Version(args) => args.execute(session).await,
         }
     }
@@ -81,6 +85,9 @@ impl Command {
 
 /// The whole program.
 pub fn main() -> ExitCode {
+    if completion::answer() {
+        return ExitCode::SUCCESS;
+    }
     let Cli { command, global } = Cli::parse();
     if let Some(level @ 4..) = global.verbosity {
         let filter = if level >= 6 {

@@ -12,6 +12,8 @@ mod framework;
 mod input;
 mod plan;
 mod record;
+#[cfg(test)]
+mod reference;
 mod report;
 mod run;
 mod signals;

@@ -1,7 +1,7 @@
 //! `list`.
 
 use super::Session;
-use crate::cluster::Record;
+use crate::cluster::{Cluster, Record};
 use crate::console::print;
 use crate::exit::Exit;
 use crate::report::{Output, tables};
@@ -31,14 +31,7 @@ pub struct ListArgs {
 impl ListArgs {
     pub async fn execute(self, session: &Session) -> anyhow::Result<Exit> {
         let cluster = session.cluster_or_all_namespaces(self.all_namespaces)?;
-        let selector = self.selector.as_deref();
-        let (recorded, foreign) =
-            tokio::try_join!(Record::list(&cluster, selector), Foreign::list(&cluster, selector))?;
-        let mut runs: Vec<Run> = recorded.into_iter().map(|listed| listed.overview).collect();
-        runs.extend(foreign.iter().map(Foreign::overview));
-        runs.sort_by(|a, b| {
-            (&a.namespace, a.started_at, &a.id).cmp(&(&b.namespace, b.started_at, &b.id))
-        });
+        let runs = runs(&cluster, self.selector.as_deref()).await?;
         print(|out| match self.output {
             Some(output) if output.is_structured() => output.write_list(out, "RunList", &runs),
             Some(Output::Name) => runs.iter().try_for_each(|run| writeln!(out, "{}", run.id)),
@@ -55,4 +48,16 @@ impl ListArgs {
         })?;
         Ok(Exit::Success)
     }
+}
+
+/// Our runs and other clients', oldest first, without their tests.
+pub async fn runs(cluster: &Cluster, selector: Option<&str>) -> anyhow::Result<Vec<Run>> {
+    let (recorded, foreign) =
+        tokio::try_join!(Record::list(cluster, selector), Foreign::list(cluster, selector))?;
+    let mut runs: Vec<Run> = recorded.into_iter().map(|listed| listed.overview).collect();
+    runs.extend(foreign.iter().map(Foreign::overview));
+    runs.sort_by(|a, b| {
+        (&a.namespace, a.started_at, &a.id).cmp(&(&b.namespace, b.started_at, &b.id))
+    });
+    Ok(runs)
 }

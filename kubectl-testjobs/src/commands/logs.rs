@@ -32,6 +32,7 @@ const MAX_LINE: usize = 64 << 10;
   kubectl testjobs logs shop-7k2xq --failed
   kubectl testjobs logs shop-7k2xq 'tests/test_cart.py::test_checkout' -f")]
 pub struct LogsArgs {
+    /// The run's id
     #[arg(value_parser = run_name)]
     run: String,
     /// Only this test. With several tests, each line starts with its test's name

@@ -1,5 +1,6 @@
 //! The commands: their arguments, and the wiring behind each.
 
+pub mod completion;
 mod discovery;
 pub mod doctor;
 pub mod gc;

@@ -47,6 +47,7 @@ pub struct DeleteArgs {
 
 #[derive(Debug, clap::Args)]
 struct Targets {
+    /// The runs' ids
     #[arg(value_name = "RUN", value_parser = run_name, required_unless_present = "selector")]
     runs: Vec<String>,
     /// The runs whose labels match, as in kubectl

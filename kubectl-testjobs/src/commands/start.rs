@@ -73,6 +73,7 @@ pub struct DiscoverArgs {
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  kubectl testjobs rerun shop-7k2xq")]
 pub struct RerunArgs {
+    /// The run's id
     #[arg(value_parser = run_name)]
     run: String,
     /// Run every test again

@@ -19,6 +19,7 @@ use crate::viewer::{POLL, Viewer};
   kubectl testjobs status shop-7k2xq -w
   kubectl testjobs status shop-7k2xq 'tests/test_cart.py::test_checkout'")]
 pub struct StatusArgs {
+    /// The run's id
     #[arg(value_parser = run_name)]
     run: String,
     /// Show every attempt of this test, with its node, reason and events

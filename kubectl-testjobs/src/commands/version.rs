@@ -9,6 +9,7 @@ use crate::report::Output;
 
 /// Print the versions of the plugin and the cluster
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:\n  kubectl testjobs version --client -o json")]
 pub struct VersionArgs {
     /// Only the plugin's; no cluster is needed
     #[arg(long)]

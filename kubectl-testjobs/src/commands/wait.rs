@@ -29,6 +29,7 @@ const RESTORE_LIMIT: Duration = Duration::from_mins(1);
     after_help = "Examples:\n  kubectl testjobs wait shop-7k2xq\n  kubectl testjobs wait job/smoke-test"
 )]
 pub struct WaitArgs {
+    /// The run's id
     #[arg(value_parser = run_name)]
     run: String,
     /// Where reports, logs and artifacts go [default: testjobs-results/RUN]

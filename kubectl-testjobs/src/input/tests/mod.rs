@@ -1,9 +1,11 @@
 //! From a command line and its files to plans and Jobs.
 
 mod flags;
+mod frameworks;
 mod jobs;
 mod lists;
 mod pods;
+mod schema;
 mod suites;
 
 use std::fs;

@@ -1,0 +1,60 @@
+use serde_json::json;
+
+use super::*;
+
+/// Two programs, each of which has a test `shared`.
+fn two_binaries(line: &str, logs: &[&str]) -> anyhow::Result<Blueprint> {
+    let request =
+        resolve(&format!("--image i --framework libtest --binary /a --binary /b {line}"), &[]);
+    let request = request.unwrap();
+    let list = |own: &str| format!("shared: test\n{own}: test\n\n2 tests, 0 benchmarks\n");
+    let logs: Vec<String> =
+        logs.iter().map(|&log| log.into()).chain([list("x"), list("y")]).collect();
+    assert_eq!(request.listing().unwrap().plan.tests.len(), logs.len());
+    request.blueprint(&logs)
+}
+
+#[test]
+fn a_name_without_its_group_picks_the_test_in_every_group() {
+    let blueprint = two_binaries("--test shared --test b::y", &[]).unwrap();
+    assert_eq!(names(&blueprint), ["a::shared", "b::shared", "b::y"]);
+    let command = container(&blueprint, 1)["command"].take();
+    assert_eq!(command[0], "/b");
+    assert!(command.as_array().unwrap().contains(&json!("shared")));
+}
+
+#[test]
+fn a_list_command_chooses_among_the_frameworks_tests() {
+    assert_eq!(names(&two_binaries("--list-command changed", &["x\n"]).unwrap()), ["a::x"]);
+}
+
+#[test]
+fn a_name_that_the_listing_lacks_is_refused() {
+    let error = two_binaries("--test x --test typo", &[]).unwrap_err();
+    assert_eq!(error.to_string(), "the image has no test named \"typo\"");
+}
+
+#[test]
+fn names_need_no_listing_where_there_is_one_group() {
+    let request = resolve("--image i --framework pytest --test t.py::a", &[]).unwrap();
+    assert_eq!(request.listing(), None);
+    assert_eq!(names(&request.blueprint(&[]).unwrap()), ["t.py::a"]);
+}
+
+#[test]
+fn a_listing_has_the_frameworks_variables_unless_the_user_sets_them() {
+    let seed = |line: &str| {
+        let request = resolve(&format!("--image i --framework pytest {line}"), &[]).unwrap();
+        let listing = request.listing().unwrap();
+        assert_eq!(listing.plan.framework, None);
+        variable(&container(&listing, 0), "PYTHONHASHSEED").clone()
+    };
+    assert!(seed("").is_string());
+    assert_eq!(seed("--env PYTHONHASHSEED=99"), "99");
+}
+
+#[test]
+fn a_tests_own_command_must_suit_the_framework_too() {
+    let body = "framework: pytest\noverrides: [{match: a, command: 'pytest {test}'}]\n";
+    assert_refused(suite(body, ""), "take {test} out of the command");
+}
