@@ -13,12 +13,13 @@ CHAOS_TESTS ?= 500
 
 INSTALL := tests/cluster/install
 CLUSTER := tests/cluster/cluster
+HOST = $(shell rustc --print host-tuple)
 SHELL_SCRIPTS = $(shell git grep -lE '^(\#!.*\b(ba)?sh|\# shellcheck shell=.*)$$' -- ':!*.md' ':!*.rs')
 
 # A stock Job controller would hold all the tests on the shared cluster to 20 requests a second between them.
 WITH_CLUSTER = CONTROLLER_FLAGS='--kube-api-qps=200 --kube-api-burst=400' $(CLUSTER) with
 
-.PHONY: build tools test lint demo chaos bench
+.PHONY: build tools test lint demo chaos bench docs dist
 
 build:
 	cargo build --locked --workspace --all-targets
@@ -27,6 +28,8 @@ tools:
 	$(INSTALL)
 	tests/cluster/webhook tools
 	tests/suites/suites build >/dev/null
+	tests/cluster/postgres >/dev/null
+	$(INSTALL) packages chromium libxml2-utils perl
 
 ifdef TESTJOBS_KUBECONFIG
 test: build
@@ -52,10 +55,27 @@ lint:
 	cargo fmt --all --check
 	shellcheck --external-sources $(SHELL_SCRIPTS)
 	tests/suites/suites lint
+	command -v tsc >/dev/null || $(INSTALL) packages node-typescript nodejs
+	tsc --noEmit --strict --allowJs --checkJs --target es2021 --lib es2021,dom,dom.iterable --moduleDetection force \
+		--typeRoots none kubectl-testjobs/templates/report.js
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 
-bench: HOST = $(shell rustc --print host-tuple)
 bench: tools
 	$(INSTALL) packages time
 	RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --workspace --bins --release --target $(HOST)
 	$(CLUSTER) with $(or $(CARGO_TARGET_DIR),target)/$(HOST)/release/bench $(BENCH)
+
+# Rewrites the command reference and the suite's schema.
+docs:
+	UPDATE_DOCS=1 cargo test --locked --workspace --lib is_current
+
+DIST_DIR ?= dist
+
+# See docs/install.md. DIST_BINARY names a plugin that is built already.
+dist:
+ifndef DIST_BINARY
+	RUSTFLAGS='$(if $(findstring linux,$(HOST)),-C target-feature=+crt-static)' \
+		cargo build --locked --release --workspace --bin kubectl-testjobs --target $(HOST)
+endif
+	kubectl-testjobs/dist/package '$(or $(DIST_BINARY),$(or $(CARGO_TARGET_DIR),target)/$(HOST)/release/kubectl-testjobs)' \
+		'$(DIST_DIR)' $(DIST_URL)

@@ -7,9 +7,11 @@ const search = /** @type {HTMLInputElement} */ (byId("search"));
 const rows = /** @type {HTMLElement[]} */ ([...byId("tests").children]);
 const page = Number(byId("tests").dataset.page);
 
-/** Each row's text, read when a search first needs it. @type {string[]} */
+// Each row's text, read when a search first needs it.
+/** @type {string[]} */
 const texts = [];
-/** The verdicts to show. None means all. @type {Set<string>} */
+// The verdicts to show. None means all.
+/** @type {Set<string>} */
 const verdicts = new Set();
 let limit = page;
 
@@ -41,7 +43,8 @@ function restart() {
   update();
 }
 
-/** Brings up the test that the address names, as a bar of the timeline does. @returns {void} */
+// Brings up the test that the address names, as a bar of the timeline does.
+/** @returns {void} */
 function reveal() {
   const row = rows.find((row) => `#${row.id}` === location.hash);
   if (!row) return;

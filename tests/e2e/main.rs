@@ -5,4 +5,5 @@ mod frameworks;
 mod installer;
 mod local_cluster;
 mod relay;
+mod usage;
 mod webhook;
