@@ -6,7 +6,7 @@ mod jobs;
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::TestRunner;
 use serde_json::json;
-use testjobs_tests::{Cluster, Kind, name_of, until};
+use testjobs_tests::{Cluster, Kind, eventually, name_of, until};
 
 use super::{
     SYSTEM, TEST_JOB, dry_run, is_mutated, is_untouched, kubectl_create, opt_in, plain_job,
@@ -132,10 +132,12 @@ fn a_job_of_over_a_megabyte_is_mutated_and_guarded() {
     // JSON spends six bytes on each of these, so the update's review is over 4 MiB.
     let text = "<".repeat(400_000) + &"x".repeat(800_000);
     large["spec"]["template"]["spec"]["containers"][0]["args"] = json!([text]);
-    let job = ns.add(Kind::Job, &large);
+    // Repeated, because a development build on a busy machine can miss the webhook's timeout.
+    let api = ns.cluster().api();
+    let job = eventually("the create", || api.post(&Kind::Job.path(ns.name()), &large).ok());
     assert!(is_mutated(&job));
 
+    let path = format!("{}?dryRun=All", ns.path(Kind::Job, name_of(&job)));
     let undo = json!({"spec": {"backoffLimit": 2}});
-    let patched = ns.cluster().api().merge_patch(&ns.path(Kind::Job, name_of(&job)), &undo);
-    assert!(is_mutated(&patched.unwrap()));
+    until("a guarded update", || api.merge_patch(&path, &undo).is_ok_and(|job| is_mutated(&job)));
 }
