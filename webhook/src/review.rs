@@ -87,6 +87,10 @@ impl<'a> Request<'a> {
 
 /// `serde_json` bounds the depth of what it keeps, but not of what it skips, which is most of a Job.
 fn nests_too_deep(json: &[u8]) -> bool {
+    // Counting is vectorised, and settles it for an ordinary review.
+    if json.iter().filter(|byte| matches!(byte, b'{' | b'[')).count() <= MAX_DEPTH {
+        return false;
+    }
     let mut bytes = json.iter();
     let (mut depth, mut in_string) = (0_usize, false);
     while let Some(byte) = bytes.next() {
