@@ -173,7 +173,9 @@ impl JobView {
             uid: job.uid().unwrap_or_default(),
             created: instant(job.metadata.creation_timestamp.as_ref()).unwrap_or_default(),
             generation: job.metadata.generation.unwrap_or_default(),
-            suspended: spec.is_some_and(|spec| spec.suspend == Some(true)),
+            // Until the controller has seen a resumption, nothing says when it was.
+            suspended: spec.is_some_and(|spec| spec.suspend == Some(true))
+                || (end.is_none() && condition("Suspended", "True").is_some()),
             resumed_at: condition("Suspended", "False")
                 .and_then(|c| instant(c.last_transition_time.as_ref())),
             deleting: job.metadata.deletion_timestamp.is_some(),
@@ -333,4 +335,22 @@ fn instant(time: Option<&Time>) -> Option<Timestamp> {
 
 fn text(text: Option<&String>) -> String {
     text.cloned().unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_job_is_suspended_until_its_controller_has_resumed_it() {
+        for (status, suspended) in [("True", true), ("False", false)] {
+            let job = json!({
+                "spec": {"suspend": false, "template": {}},
+                "status": {"conditions": [{"type": "Suspended", "status": status}]},
+            });
+            assert_eq!(JobView::of(&serde_json::from_value(job).unwrap()).suspended, suspended);
+        }
+    }
 }
