@@ -23,6 +23,10 @@ use crate::exit::Exit;
 const FIRST_PATIENCE: Duration = Duration::from_secs(3);
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
 
+/// A server that has just started forbids everything until it has loaded its roles and admission
+/// rules. For this long after it was last away, that is taken for part of the outage.
+const WARM_UP: Duration = Duration::from_mins(1);
+
 /// Cheap to clone; clones share their connections.
 #[derive(Clone)]
 pub struct Cluster {
@@ -44,6 +48,8 @@ struct Shared {
 #[derive(Default)]
 struct Contact {
     reached: bool,
+    /// When a request last got no answer.
+    away_at: Option<Instant>,
     /// The server's clock less ours.
     skew: SignedDuration,
     warned: bool,
@@ -123,7 +129,7 @@ impl Cluster {
             if response.status().is_success() {
                 return Ok(response);
             }
-            Err(ApiError::status(response.status(), &self.read(response).await?))
+            Err(self.refusal(response.status(), &self.read(response).await?))
         };
         let Ok(result) = timeout(self.timeout(), exchange).await else {
             // If one idle connection died silently, the others in the pool probably did too.
@@ -182,15 +188,25 @@ impl Cluster {
     }
 
     pub fn no_answer(&self, error: &(dyn std::error::Error + 'static)) -> ApiError {
-        ApiError::NoAnswer {
-            server: self.shared.config.cluster_url.to_string(),
-            cause: root_cause(error),
-        }
+        self.away(root_cause(error))
     }
 
     pub fn timed_out(&self) -> ApiError {
-        let cause = format!("no answer within {}", humantime::format_duration(self.timeout()));
+        self.away(format!("no answer within {}", humantime::format_duration(self.timeout())))
+    }
+
+    fn away(&self, cause: String) -> ApiError {
+        self.contact().away_at = Some(Instant::now());
         ApiError::NoAnswer { server: self.shared.config.cluster_url.to_string(), cause }
+    }
+
+    fn refusal(&self, code: StatusCode, body: &[u8]) -> ApiError {
+        let error = ApiError::status(code, body);
+        let warming_up = self.contact().away_at.is_some_and(|at| at.elapsed() < WARM_UP);
+        if warming_up && code == StatusCode::FORBIDDEN && !error.is_quota() {
+            return ApiError::status(StatusCode::SERVICE_UNAVAILABLE, body);
+        }
+        error
     }
 
     async fn read(&self, response: Response<Body>) -> Result<Bytes, ApiError> {
