@@ -56,7 +56,11 @@ impl Lease {
             retention,
             retained_at: None,
         };
-        Ok(lease.swap(head, tail).await?.then_some(lease))
+        if !lease.swap(head, tail).await? {
+            // The change may be this very write, with its answer lost.
+            lease.reading = record.read().await?;
+        }
+        Ok((lease.reading.head.holder.as_deref() == Some(holder)).then_some(lease))
     }
 
     pub fn cancel_requested(&self) -> bool {
