@@ -5,5 +5,6 @@ mod frameworks;
 mod installer;
 mod local_cluster;
 mod relay;
+mod runs;
 mod usage;
 mod webhook;

@@ -137,7 +137,7 @@ impl Drop for Namespace {
                 let state = state.map(|state| state.stdout).unwrap_or_default();
                 let state = String::from_utf8_lossy(&state);
                 eprintln!("--- {kinds} in {}:", self.name);
-                state.lines().take(80).for_each(|line| eprintln!("{line}"));
+                state.lines().take(30).for_each(|line| eprintln!("{line}"));
             }
         }
         // A test may have left its cluster broken, and then the cluster goes whole.

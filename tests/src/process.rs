@@ -35,7 +35,7 @@ impl CommandExt for Command {
         stdin.rewind().unwrap();
         let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
         let words: Vec<_> = [self.get_program()].into_iter().chain(self.get_args()).collect();
-        let line = words.join(" ".as_ref()).to_string_lossy().into_owned();
+        let line: String = words.join(" ".as_ref()).to_string_lossy().lines().take(1).collect();
         self.stdin(stdin).stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
         let child = self.spawn().unwrap_or_else(|error| panic!("cannot start `{line}`: {error}"));
         Background { line, child, stdout, stderr, reported: false }
@@ -129,7 +129,8 @@ impl Drop for Background {
         let _ = self.child.kill();
         let status = self.child.wait();
         if std::thread::panicking() && !self.reported {
-            eprintln!("{}", self.output(status.ok().and_then(|status| status.code())));
+            // An output that is dropped in a failing test prints itself.
+            drop(self.output(status.ok().and_then(|status| status.code())));
         }
     }
 }

@@ -114,6 +114,7 @@ fn deliver(mut line: String, state: &State) -> Result<String> {
 
 fn status(code: u16) -> Value {
     let reason = match code {
+        403 => "Forbidden",
         410 => "Expired",
         429 => "TooManyRequests",
         503 => "ServiceUnavailable",

@@ -1,0 +1,22 @@
+# shellcheck shell=sh
+# A test whose name, $1, says how it behaves. Whatever it is doing, it answers SIGTERM by exiting 0,
+# so that an interrupted test looks as much like a pass as it can.
+trap 'exit 0' TERM
+echo "log of $1"
+
+case $1 in
+  *held*) until [ -e /tmp/released ]; do sleep 0.2; done && echo "released $1" ;;
+  *slow*) sleep 4 & wait ;;
+esac
+
+# With the `state` volume, a folder that outlives the pod.
+note() { [ ! -d /state ] || echo "$(hostname) $(date +%s)" >>/state/endings; }
+
+case $1 in
+  pass*) note ;;
+  fail*) note && exit 7 ;;
+  flaky*) ! mkdir "/state/$1" ;;
+  oom*) note && exec tail /dev/zero ;;
+  hang*) sleep 3600 & wait ;;
+  *) exit 99 ;;
+esac
