@@ -48,7 +48,10 @@ fn each_attempt_saves_its_own_artifacts_also_when_it_times_out() {
     let ns = Namespace::new();
     let body = r#"umask 077; mkdir /out/deep; printf '\0\377%s' "$HOSTNAME" >"/out/deep/a b"
                   test "$TESTJOBS_TEST" = hangs; sleep 600 & trap exit TERM; wait"#;
-    let words = "--test fails --test hangs --artifacts /out --test-timeout 5s --retries 1 -o json";
+    let suite =
+        "{apiVersion: testjobs.dev/v1, kind: Suite, tests: [fails, {name: hangs, timeout: 5s}]}";
+    ns.editor().write("suite.yaml", suite);
+    let words = "-f suite.yaml --artifacts /out --retries 1 -o json";
 
     let report = script(ns.editor(), words, body).run().exits(1).report();
 
