@@ -212,6 +212,8 @@ impl PodTrack {
                 };
                 if self.is_settled() {
                     Judgement::Certain(ending(how))
+                } else if self.gone {
+                    Judgement::Suspected(ending(lost("the pod vanished as its test ended")))
                 } else if waited(self.ended_seen, SETTLE) {
                     Judgement::Suspected(ending(how))
                 } else {

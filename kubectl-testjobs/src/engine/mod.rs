@@ -12,6 +12,8 @@ mod sighting;
 #[cfg(test)]
 mod simulation;
 mod track;
+#[cfg(test)]
+mod verdict_tests;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::mem;

@@ -278,7 +278,7 @@ impl PodTrack {
 
     /// Whether the kubelet can no longer turn out to have caused the test's end.
     pub fn is_settled(&self) -> bool {
-        self.order == Order::EndedUndisturbed || self.view.over || self.gone
+        self.order == Order::EndedUndisturbed || self.view.over
     }
 
     /// Whether it was deleted before its test ended.

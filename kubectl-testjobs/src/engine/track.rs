@@ -154,8 +154,15 @@ impl Engine<'_> {
         }
     }
 
+    /// Takes an attempt off the books, and frees its tests that run again.
+    fn retire(&mut self, job: &str) -> Option<Attempt> {
+        let mut attempt = self.attempts.remove(job)?;
+        attempt.again.drain(..).for_each(|test| self.queue.push(test, self.ledger));
+        Some(attempt)
+    }
+
     pub(super) fn keep(&mut self, job: &str) {
-        if let Some(attempt) = self.attempts.remove(job) {
+        if let Some(attempt) = self.retire(job) {
             let pods = attempt.seen.all_pods().map(|pod| pod.view.uid.clone()).collect();
             self.closed.insert(attempt.job.clone(), Closed::Kept(pods));
             self.kept.push_back(attempt.job);
@@ -177,10 +184,8 @@ impl Engine<'_> {
     }
 
     pub(super) fn removed(&mut self, job: String) {
-        if self.attempts.get(&job).is_some_and(|attempt| attempt.phase == Phase::Removing)
-            && let Some(attempt) = self.attempts.remove(&job)
-        {
-            attempt.again.into_iter().for_each(|test| self.queue.push(test, self.ledger));
+        if self.attempts.get(&job).is_some_and(|attempt| attempt.phase == Phase::Removing) {
+            self.retire(&job);
             self.closed.insert(job, Closed::Removed(self.now));
             self.throttle.room_was_made();
         }

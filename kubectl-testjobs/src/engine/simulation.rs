@@ -1,1 +1,0 @@
-//! A seeded simulation of the engine against a model cluster.
