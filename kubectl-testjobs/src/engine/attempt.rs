@@ -255,8 +255,10 @@ impl Attempt {
                 pod.view.mark.as_ref().is_some_and(|mark| mark.by != Interrupter::Deadline);
             !pod.gone && !disrupted && !pod.is_busy() && !pod.test_is_open()
         };
-        let finishes = !self.seen.all_pods().any(PodTrack::is_busy) &&
-            !self.seen.job_gone && self.seen.pods().next().is_some() && self.seen.pods().all(ended);
+        let finishes = !self.seen.all_pods().any(PodTrack::is_busy)
+            && !self.seen.job_gone
+            && self.seen.pods().next().is_some()
+            && self.seen.pods().all(ended);
         if self.wanted && finishes {
             self.phase = Phase::Kept;
             return;

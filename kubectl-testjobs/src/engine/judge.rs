@@ -10,7 +10,7 @@ use super::observe::{
 use super::sighting::{PodTrack, Sighting};
 use crate::time::{brief, since};
 
-/// The kubelet reports a container's end about a second before the pod's final phase, and only the
+/// The kubelet can report a container's end before the pod's final phase, and only the
 /// latter says whether the kubelet itself caused that end. This is how long to wait for it.
 const SETTLE: Duration = Duration::from_secs(20);
 

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use super::{How, JobView, Judgement, Limits, PodView, Sighting};
 
-const LIMITS: Limits = Limits { test_timeout: Some(Duration::from_secs(100)), start_timeout: Duration::from_secs(60) };
+const LIMITS: Limits =
+    Limits { test_timeout: Some(Duration::from_secs(100)), start_timeout: Duration::from_secs(60) };
 
 fn at(second: i64) -> Timestamp {
     Timestamp::from_second(1_800_000_000 + second).unwrap()
@@ -35,7 +36,10 @@ fn waiting(reason: &str, message: &str) -> Value {
 }
 
 fn ended(phase: &str, code: i32, reason: &str, second: i64) -> Value {
-    pod(phase, json!({"terminated": {"exitCode": code, "reason": reason, "startedAt": at(1), "finishedAt": at(second)}}))
+    pod(
+        phase,
+        json!({"terminated": {"exitCode": code, "reason": reason, "startedAt": at(1), "finishedAt": at(second)}}),
+    )
 }
 
 fn passed(second: i64) -> Value {
@@ -68,7 +72,10 @@ fn ending_of(job: JobView, snapshots: &[Value], second: i64) -> String {
     let mut seen = Sighting::new(at(0));
     seen.see_job(job, at(0));
     for snapshot in snapshots {
-        seen.see_pod(PodView::of(&serde_json::from_value(snapshot.clone()).unwrap(), "test"), at(10));
+        seen.see_pod(
+            PodView::of(&serde_json::from_value(snapshot.clone()).unwrap(), "test"),
+            at(10),
+        );
     }
     match seen.judge(LIMITS, at(second)) {
         Judgement::Open => "open".into(),
@@ -92,12 +99,18 @@ fn exit_0_after_a_deletion_began_is_no_pass() {
     // The last delete moves the timestamp past the container's end.
     assert_eq!(ending(&[deleted(passed(6), 9, 0)]), "interrupted: Evicted");
     // The node's clock is behind.
-    assert_eq!(ending(&[deleted(running(), 5, 30), deleted(passed(2), 5, 30)]), "interrupted: Evicted");
+    assert_eq!(
+        ending(&[deleted(running(), 5, 30), deleted(passed(2), 5, 30)]),
+        "interrupted: Evicted"
+    );
 }
 
 #[test]
 fn a_pass_that_came_before_the_eviction_stands() {
-    assert_eq!(ending(&[deleted(disrupted(passed(2), "EvictionByEvictionAPI", 8), 8, 0)]), "Exited(0)");
+    assert_eq!(
+        ending(&[deleted(disrupted(passed(2), "EvictionByEvictionAPI", 8), 8, 0)]),
+        "Exited(0)"
+    );
     assert_eq!(ending(&[passed(8), deleted(passed(8), 8, 0)]), "Exited(0)");
 }
 
@@ -106,8 +119,14 @@ fn an_exit_counts_once_the_kubelet_can_no_longer_own_up_to_it() {
     let early = ended("Running", 0, "Completed", 5);
     assert_eq!(ending(std::slice::from_ref(&early)), "open");
     assert_eq!(ending(&[early.clone(), passed(5)]), "Exited(0)");
-    assert_eq!(ending(&[early.clone(), failed_by_kubelet(passed(5), "Evicted")]), "interrupted: Evicted");
-    assert_eq!(ending(&[early.clone(), failed_by_kubelet(passed(5), "DeadlineExceeded")]), "timed out");
+    assert_eq!(
+        ending(&[early.clone(), failed_by_kubelet(passed(5), "Evicted")]),
+        "interrupted: Evicted"
+    );
+    assert_eq!(
+        ending(&[early.clone(), failed_by_kubelet(passed(5), "DeadlineExceeded")]),
+        "timed out"
+    );
 
     let mut with_sidecar = early;
     let sidecar = json!({"name": "db", "state": {"running": {"startedAt": at(1)}}});
@@ -117,14 +136,20 @@ fn an_exit_counts_once_the_kubelet_can_no_longer_own_up_to_it() {
 
 #[test]
 fn an_older_snapshot_changes_nothing() {
-    assert_eq!(ending(&[ended("Failed", 3, "Error", 5), running(), waiting("ContainerCreating", "")]), "Exited(3)");
+    assert_eq!(
+        ending(&[ended("Failed", 3, "Error", 5), running(), waiting("ContainerCreating", "")]),
+        "Exited(3)"
+    );
 }
 
 #[test]
 fn exit_codes_that_the_test_did_not_give_are_not_failures() {
     assert_eq!(ending(&[ended("Failed", 137, "ContainerStatusUnknown", 5)]), "interrupted: Lost");
     assert_eq!(ending(&[ended("Failed", 128, "StartError", 5)]), "cannot start: StartError");
-    assert_eq!(ending(&[failed_by_kubelet(pod("Failed", json!({})), "OutOfcpu")]), "interrupted: OutOfcpu");
+    assert_eq!(
+        ending(&[failed_by_kubelet(pod("Failed", json!({})), "OutOfcpu")]),
+        "interrupted: OutOfcpu"
+    );
 }
 
 #[test]
@@ -136,13 +161,19 @@ fn running_out_of_memory_fails_even_with_exit_0() {
 fn a_test_that_ran_too_long_times_out_though_nobody_stopped_it() {
     assert_eq!(ending(&[passed(101)]), "Exited(0)");
     assert_eq!(ending(&[passed(102)]), "timed out");
-    assert_eq!([101, 102].map(|second| ending_of(job(), &[running()], second)), ["open", "timed out"]);
+    assert_eq!(
+        [101, 102].map(|second| ending_of(job(), &[running()], second)),
+        ["open", "timed out"]
+    );
 }
 
 #[test]
 fn a_pod_on_a_lost_node_is_given_up_without_its_end() {
     let lost = [deleted(disrupted(running(), "DeletionByTaintManager", 10), 10, 30)];
-    assert_eq!([24, 25].map(|second| ending_of(job(), &lost, second)), ["open", "interrupted: Lost"]);
+    assert_eq!(
+        [24, 25].map(|second| ending_of(job(), &lost, second)),
+        ["open", "interrupted: Lost"]
+    );
 }
 
 #[test]
@@ -156,7 +187,10 @@ fn of_two_pods_a_failure_wins() {
 fn a_complete_job_is_no_pass_without_a_passing_pod_for_each_completion() {
     let complete = JobView { end: Some(super::Cause::new("CompletionsReached", "")), ..job() };
     assert_eq!(ending_of(complete.clone(), &[], 10), "interrupted: Lost");
-    assert_eq!(ending_of(JobView { completions: 2, ..complete }, &[passed(5)], 10), "interrupted: Lost");
+    assert_eq!(
+        ending_of(JobView { completions: 2, ..complete }, &[passed(5)], 10),
+        "interrupted: Lost"
+    );
 }
 
 #[test]
@@ -168,7 +202,11 @@ fn a_suspended_job_is_queued_for_however_long() {
 #[test]
 fn only_a_certain_pull_error_ends_before_the_start_timeout() {
     let passing = [waiting("ErrImagePull", "pull QPS exceeded"), waiting("ContainerCreating", "")];
-    assert_eq!([59, 60].map(|second| ending_of(job(), &passing, second)), ["open", "cannot start: ImagePull"]);
-    let missing = waiting("ErrImagePull", "failed to resolve reference \"shop:1\": shop:1: not found");
+    assert_eq!(
+        [59, 60].map(|second| ending_of(job(), &passing, second)),
+        ["open", "cannot start: ImagePull"]
+    );
+    let missing =
+        waiting("ErrImagePull", "failed to resolve reference \"shop:1\": shop:1: not found");
     assert_eq!(ending(&[missing]), "cannot start: ImagePull");
 }

@@ -3,6 +3,8 @@
 
 pub mod codec;
 mod entry;
+#[cfg(test)]
+pub mod fixture;
 mod head;
 mod ledger;
 mod view;

@@ -166,3 +166,25 @@ pub fn describe(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::fixture;
+    use crate::run::State;
+
+    #[test]
+    fn tables_align_and_keep_names_as_text() {
+        let (identity, ledger) = fixture::open();
+        let mut run = ledger.run(&identity, State::Finished);
+        run.tests[0].name = "with\ttab\nand newline".into();
+        let (mut out, now) = (Vec::new(), run.finished_at.unwrap());
+        for wide in [false, true] {
+            let style = Style { wide, headers: true };
+            runs(&mut out, std::slice::from_ref(&run), wide, now, style).unwrap();
+            tests(&mut out, &run.tests.iter().collect::<Vec<_>>(), style).unwrap();
+        }
+        describe(&mut out, &run.tests[2], &HashMap::new()).unwrap();
+        insta::assert_snapshot!(String::from_utf8(out).unwrap());
+    }
+}

@@ -207,7 +207,7 @@ fn log_end(text: &mut String, test: &TestResult, folder: &Path) {
         anstream::adapter::strip_str(attempt.log_tail.as_deref().unwrap_or_default()).to_string();
     let lines: Vec<&str> = tail.lines().collect();
     for line in &lines[lines.len().saturating_sub(TAIL_LINES)..] {
-        // The bar keeps a log from passing for our lines, or for a command to the CI system.
+        // The bar keeps a log from passing for our own lines.
         _ = writeln!(text, "{:11}| {}", "", Printable(&line.replace('\t', "    ")));
     }
     if let Some(log) = &attempt.log {
@@ -239,4 +239,57 @@ fn is_bound_by_start_up(run: &Run) -> bool {
         && jobs.len() == attempts().count()
         && starting > running
         && running < 2.0 * count
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::record::fixture;
+    use crate::run::State;
+
+    #[test]
+    fn a_run_reads_line_by_line_and_ends_in_its_failures() {
+        let (identity, ledger) = fixture::open();
+        let (mut text, mut judged) = (opening(&identity, ledger.plan()), 0);
+        text.extend(ledger.entries().iter().map(|each| entry(&ledger, each, &mut judged)));
+        text += &summary(&ledger.run(&identity, State::Finished), Path::new("results"));
+        insta::assert_snapshot!(anstream::adapter::strip_str(&text));
+    }
+
+    /// The summary of 50 copies of a test that took 2s to start, changed by `vary`.
+    fn summary_of_many(vary: impl Fn(usize, &mut crate::run::Attempt)) -> String {
+        let (identity, ledger) = fixture::open();
+        let mut run = ledger.run(&identity, State::Finished);
+        run.tests = vec![run.tests[0].clone(); 50];
+        run.tests
+            .iter_mut()
+            .enumerate()
+            .for_each(|(index, test)| vary(index, &mut test.attempts[0]));
+        summary(&run, Path::new("results"))
+    }
+
+    #[test]
+    fn batches_are_suggested_only_for_short_tests_with_a_job_each() {
+        let suggests = |summary: String| summary.contains("--batch auto");
+        assert!(suggests(summary_of_many(|index, attempt| attempt.job = Some(index.to_string()))));
+        assert!(!suggests(summary_of_many(
+            |index, attempt| attempt.job = Some((index / 10).to_string())
+        )));
+        assert!(!suggests(summary_of_many(|index, attempt| {
+            attempt.job = Some(index.to_string());
+            attempt.finished_at = attempt.started_at.map(|start| start + Duration::from_secs(10));
+        })));
+    }
+
+    #[test]
+    fn a_run_that_saw_two_images_says_so() {
+        let (identity, ledger) = fixture::open();
+        let run = Run {
+            image_ids: vec!["a".into(), "b".into()],
+            ..ledger.run(&identity, State::Finished)
+        };
+        assert!(summary(&run, Path::new("results")).contains("2 different images: a, b"));
+    }
 }

@@ -11,24 +11,42 @@ impl World {
     pub(super) fn check_effect(&self, effect: &Effect) {
         match effect {
             Effect::Create { job, repeated: false, .. } => {
-                let open = |pod: &Pod| pod.is_running() && !matches!(pod.view.test, Container::Ended(_));
+                let open =
+                    |pod: &Pod| pod.is_running() && !matches!(pod.view.test, Container::Ended(_));
                 let in_flight = |other: &&Job| {
-                    let mut pods = self.model.pods.iter().filter(|pod| pod.view.job_uid == other.view.uid).peekable();
-                    other.view.name != *job && self.is_ordinary(other) && (pods.peek().is_none() || pods.any(open))
+                    let mut pods = self
+                        .model
+                        .pods
+                        .iter()
+                        .filter(|pod| pod.view.job_uid == other.view.uid)
+                        .peekable();
+                    other.view.name != *job
+                        && self.is_ordinary(other)
+                        && (pods.peek().is_none() || pods.any(open))
                 };
                 let others = self.model.jobs.values().filter(in_flight).count();
-                assert!(others < self.scenario.plan.settings.parallelism.get() as usize, "the window is exceeded");
+                assert!(
+                    others < self.scenario.plan.settings.parallelism.get() as usize,
+                    "the window is exceeded"
+                );
             }
             Effect::Remove { job, .. } => {
                 let has_verdict = self.stored.jobs().any(|entry| entry.job == *job);
-                let needs_one = self.stored.stop().is_none() && self.model.jobs.get(job).is_some_and(|job| self.is_ordinary(job));
-                assert!(has_verdict || !needs_one, "Job {job} is deleted before its verdict is stored");
+                let needs_one = self.stored.stop().is_none()
+                    && self.model.jobs.get(job).is_some_and(|job| self.is_ordinary(job));
+                assert!(
+                    has_verdict || !needs_one,
+                    "Job {job} is deleted before its verdict is stored"
+                );
             }
             Effect::Stop { pod } => {
                 let job = &self.model.pod(pod).view.job;
                 let has_verdict = self.stored.jobs().any(|entry| entry.job == *job);
                 let needs_one = self.model.jobs.get(job).is_some_and(|job| self.is_ordinary(job));
-                assert!(has_verdict || !needs_one, "pod {pod} is stopped before its verdict is stored");
+                assert!(
+                    has_verdict || !needs_one,
+                    "pod {pod} is stopped before its verdict is stored"
+                );
             }
             _ => {}
         }
@@ -44,7 +62,9 @@ impl World {
         for (index, outcome) in job.outcomes.iter().enumerate() {
             let pod = job.pod.as_ref().map(|name| self.model.pod(name));
             // A test that has run alone must also have exited by itself.
-            let finished = pod.is_some_and(|pod| index < pod.finished && (job.outcomes.len() > 1 || pod.exited_by_itself));
+            let finished = pod.is_some_and(|pod| {
+                index < pod.finished && (job.outcomes.len() > 1 || pod.exited_by_itself)
+            });
             assert!(finished || !outcome.verdict.is_good(), "a false pass: {entry:?}");
 
             let truth = self.scenario.true_verdict(outcome.test, false);
@@ -63,7 +83,8 @@ impl World {
             let excused = self.stored.stop().is_some()
                 || (settings.infra_retries == 0 && self.rate > 0.0)
                 || self.stored.attempts(test).any(|(job, _)| job.pod.as_ref().is_some_and(frozen));
-            let (verdict, truth) = (self.stored.verdict(test).unwrap(), self.scenario.true_verdict(test, true));
+            let (verdict, truth) =
+                (self.stored.verdict(test).unwrap(), self.scenario.true_verdict(test, true));
             assert!(excused || verdict == truth, "test {} is {verdict}, not {truth}", test.0);
         }
 
@@ -74,7 +95,8 @@ impl World {
         }
         for job in self.model.jobs.values().filter(|job| !self.late.contains(&job.view.uid)) {
             let entry = self.stored.jobs().find(|entry| entry.job == job.view.name);
-            let verdicts: Vec<Verdict> = entry.iter().flat_map(|entry| &entry.outcomes).map(|o| o.verdict).collect();
+            let verdicts: Vec<Verdict> =
+                entry.iter().flat_map(|entry| &entry.outcomes).map(|o| o.verdict).collect();
             let wanted = match settings.keep {
                 Keep::All => entry.is_some(),
                 Keep::Failed => verdicts.iter().any(|verdict| !verdict.is_good()),

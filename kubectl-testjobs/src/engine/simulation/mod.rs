@@ -91,7 +91,9 @@ impl World {
                 while self.receive().is_some() {}
             }
             self.driver += 1;
-            self.network.retain(|_, message| !matches!(message, Message::Reply(_) | Message::Request(_, Effect::Store(_))));
+            self.network.retain(|_, message| {
+                !matches!(message, Message::Reply(_) | Message::Request(_, Effect::Store(_)))
+            });
         }
         for _ in 0..80 {
             self.pass_time();
@@ -137,12 +139,14 @@ impl World {
         if self.happens(1.5)
             && let Some(job) = self.model.jobs.keys().choose(&mut self.rng).cloned()
         {
-            let all = [Evict, Evict, KubeletEvict, ForceDelete, LoseNode, DeleteJob, OrphanPod, Suspend];
+            let all =
+                [Evict, Evict, KubeletEvict, ForceDelete, LoseNode, DeleteJob, OrphanPod, Suspend];
             let mishap = *all.choose(&mut self.rng).unwrap();
             self.note(|| format!("{mishap:?} {job}"));
             self.model.inflict(mishap, &job, self.now);
         }
-        self.model.advance(self.now, &mut self.rng, |test| self.scenario.behaviour(test, &self.stored));
+        self.model
+            .advance(self.now, &mut self.rng, |test| self.scenario.behaviour(test, &self.stored));
         for event in std::mem::take(&mut self.model.events) {
             if self.happens(1.0) {
                 self.send(Message::Reply(event.clone()), 30_000);
@@ -198,17 +202,28 @@ impl World {
             Effect::Create { job, tests, .. } => {
                 let is_new = !self.model.jobs.contains_key(&job);
                 let created = self.model.create(&job, &tests, self.now);
-                self.late.extend(created.iter().filter(|_| is_new && !awaited).map(|job| job.uid.clone()));
+                self.late.extend(
+                    created.iter().filter(|_| is_new && !awaited).map(|job| job.uid.clone()),
+                );
                 Input::Created(job, created.ok_or(Refusal::Quota("exceeded quota".into())))
             }
             Effect::List => Input::Listed(self.list()),
-            Effect::Inspect { job } => Input::Inspected(job.clone(), self.model.snapshot(Some(&job), self.now)),
+            Effect::Inspect { job } => {
+                Input::Inspected(job.clone(), self.model.snapshot(Some(&job), self.now))
+            }
             Effect::Diagnose => Input::Diagnosed(Vec::new()),
             Effect::Collect { job, pod, .. } => {
                 let pod = self.model.pod(&pod.name);
                 let lost = pod.gone || pod.node_lost_at.is_some();
-                let reports = if lost || self.scenario.plan.framework.is_none() { Vec::new() } else { pod.reports.clone() };
-                Input::Collected(job, Evidence { log: !lost, log_incomplete: lost, reports, ..Evidence::default() })
+                let reports = if lost || self.scenario.plan.framework.is_none() {
+                    Vec::new()
+                } else {
+                    pod.reports.clone()
+                };
+                Input::Collected(
+                    job,
+                    Evidence { log: !lost, log_incomplete: lost, reports, ..Evidence::default() },
+                )
             }
             Effect::Store(entries) => {
                 for entry in entries {
@@ -229,14 +244,21 @@ impl World {
                 self.model.stop(&pod, self.now);
                 return None;
             }
-            Effect::Nudge { .. } | Effect::Follow { .. } | Effect::Release { .. } | Effect::Notify(_) => return None,
+            Effect::Nudge { .. }
+            | Effect::Follow { .. }
+            | Effect::Release { .. }
+            | Effect::Notify(_) => return None,
         })
     }
 
     /// Sometimes what the last one showed, passed off as new.
     fn list(&mut self) -> Snapshot {
         let stale = self.happens(2.0);
-        let list = self.last_list.take().filter(|_| stale).unwrap_or_else(|| self.model.snapshot(None, self.now));
+        let list = self
+            .last_list
+            .take()
+            .filter(|_| stale)
+            .unwrap_or_else(|| self.model.snapshot(None, self.now));
         self.last_list = Some(list.clone());
         Snapshot { as_of: self.now, ..list }
     }

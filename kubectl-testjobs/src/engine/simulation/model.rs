@@ -92,12 +92,24 @@ fn after(now: Timestamp, rng: &mut SmallRng, most_millis: u64) -> Timestamp {
 impl Model {
     /// The Job of that name, or nothing if the quota is full.
     pub fn create(&mut self, name: &str, tests: &[TestId], now: Timestamp) -> Option<JobView> {
-        if !self.jobs.contains_key(name) && self.job_quota.is_none_or(|quota| self.jobs.len() < quota) {
+        if !self.jobs.contains_key(name)
+            && self.job_quota.is_none_or(|quota| self.jobs.len() < quota)
+        {
             self.uids += 1;
             let (name, uid, tests) = (name.to_owned(), self.uids.to_string(), tests.to_vec());
-            let view = JobView { name, uid, created: stamp(now), completions: 1, tests, ..JobView::default() };
+            let view = JobView {
+                name,
+                uid,
+                created: stamp(now),
+                completions: 1,
+                tests,
+                ..JobView::default()
+            };
             self.events.push(Input::Job(view.clone()));
-            self.jobs.insert(view.name.clone(), Job { view, disturbed: false, has_pod: false, resume_at: None });
+            self.jobs.insert(
+                view.name.clone(),
+                Job { view, disturbed: false, has_pod: false, resume_at: None },
+            );
         }
         self.jobs.get(name).map(|job| job.view.clone())
     }
@@ -106,8 +118,18 @@ impl Model {
         let wanted = |job: &str| only.is_none_or(|only| only == job);
         Snapshot {
             as_of,
-            jobs: self.jobs.values().filter(|job| wanted(&job.view.name)).map(|job| job.view.clone()).collect(),
-            pods: self.pods.iter().filter(|p| !p.gone && wanted(&p.view.job)).map(|pod| pod.view.clone()).collect(),
+            jobs: self
+                .jobs
+                .values()
+                .filter(|job| wanted(&job.view.name))
+                .map(|job| job.view.clone())
+                .collect(),
+            pods: self
+                .pods
+                .iter()
+                .filter(|p| !p.gone && wanted(&p.view.job))
+                .map(|pod| pod.view.clone())
+                .collect(),
         }
     }
 
@@ -127,7 +149,10 @@ impl Model {
     }
 
     pub fn stop(&mut self, name: &str, now: Timestamp) {
-        self.change_pods(|pod| pod.name == name, |pod| pod.stop_quietly(Interrupter::Deadline, now));
+        self.change_pods(
+            |pod| pod.name == name,
+            |pod| pod.stop_quietly(Interrupter::Deadline, now),
+        );
     }
 
     pub fn inflict(&mut self, mishap: Mishap, name: &str, now: Timestamp) {
@@ -137,7 +162,9 @@ impl Model {
         let own = |pod: &PodView| pod.job_uid == uid;
         match mishap {
             Mishap::Evict => self.change_pods(own, |pod| pod.delete("Evicted", now)),
-            Mishap::KubeletEvict => self.change_pods(own, |pod| pod.stop_quietly(Interrupter::Kubelet, now)),
+            Mishap::KubeletEvict => {
+                self.change_pods(own, |pod| pod.stop_quietly(Interrupter::Kubelet, now))
+            }
             Mishap::ForceDelete => self.change_pods(own, |pod| pod.force_delete(now)),
             // A stated limit: a kubelet that dies between an eviction's two reports leaves no trace of it.
             Mishap::LoseNode => self.change_pods(own, |pod| {
@@ -162,7 +189,12 @@ impl Model {
     }
 
     /// Lets the controllers and the kubelet act. `behaviour` is asked as each pod is made.
-    pub fn advance(&mut self, now: Timestamp, rng: &mut SmallRng, behaviour: impl Fn(TestId) -> Behaviour) {
+    pub fn advance(
+        &mut self,
+        now: Timestamp,
+        rng: &mut SmallRng,
+        behaviour: impl Fn(TestId) -> Behaviour,
+    ) {
         for job in self.jobs.values_mut() {
             let newest = self.pods.iter().rfind(|pod| pod.view.job_uid == job.view.uid);
             if job.resume_at.take_if(|at| *at <= now).is_some() {
@@ -173,13 +205,23 @@ impl Model {
             } else if !job.has_pod && rng.random_bool(0.7) {
                 job.has_pod = true;
                 self.uids += 1;
-                let pod = Pod::new(&job.view, self.uids, job.view.tests.iter().map(|&id| behaviour(id)).collect(), now);
+                let pod = Pod::new(
+                    &job.view,
+                    self.uids,
+                    job.view.tests.iter().map(|&id| behaviour(id)).collect(),
+                    now,
+                );
                 self.events.push(Input::Pod(Box::new(pod.view.clone())));
                 self.pods.push(pod);
-            } else if let Some(pod) = newest.filter(|pod| job.has_pod && (pod.gone || pod.view.over)) {
+            } else if let Some(pod) =
+                newest.filter(|pod| job.has_pod && (pod.gone || pod.view.over))
+            {
                 // As in Kubernetes, any exit code of 0 completes the Job.
                 let complete = matches!(&pod.view.test, Container::Ended(end) if end.code == 0);
-                job.view.end = Some(Cause::new(if complete { "Complete" } else { "BackoffLimitExceeded" }, ""));
+                job.view.end = Some(Cause::new(
+                    if complete { "Complete" } else { "BackoffLimitExceeded" },
+                    "",
+                ));
             } else {
                 continue;
             }
@@ -211,11 +253,24 @@ impl Pod {
             ..PodView::default()
         };
         let reports = vec![Reported::Nothing; behaviours.len()];
-        Self { view, behaviours, reports, finished: 0, exited_by_itself: false, node_lost_at: None, gone: false, deleting: false, kill: None, next_change: now }
+        Self {
+            view,
+            behaviours,
+            reports,
+            finished: 0,
+            exited_by_itself: false,
+            node_lost_at: None,
+            gone: false,
+            deleting: false,
+            kill: None,
+            next_change: now,
+        }
     }
 
     pub fn is_running(&self) -> bool {
-        !self.gone && !self.view.over && (self.view.others_running || !matches!(self.view.test, Container::Ended(_)))
+        !self.gone
+            && !self.view.over
+            && (self.view.others_running || !matches!(self.view.test, Container::Ended(_)))
     }
 
     fn change(&mut self, change: impl FnOnce(&mut Self)) -> Option<Input> {
@@ -230,14 +285,25 @@ impl Pod {
             return self.force_delete(now);
         }
         self.deleting = true;
-        self.view.mark.get_or_insert(Mark { by: Interrupter::Api, at: Some(stamp(now)), cause: Cause::new(reason, "") });
+        self.view.mark.get_or_insert(Mark {
+            by: Interrupter::Api,
+            at: Some(stamp(now)),
+            cause: Cause::new(reason, ""),
+        });
         self.kill.get_or_insert(Kill { at: now, late_mark: None });
         self.next_change = now;
     }
 
     /// The last delete erases the time of the first.
     fn force_delete(&mut self, now: Timestamp) {
-        self.view.mark.get_or_insert(Mark { by: Interrupter::Api, at: None, cause: Cause::new("Evicted", "") }).at = None;
+        self.view
+            .mark
+            .get_or_insert(Mark {
+                by: Interrupter::Api,
+                at: None,
+                cause: Cause::new("Evicted", ""),
+            })
+            .at = None;
         self.kill.get_or_insert(Kill { at: now, late_mark: None });
         self.gone = true;
     }
@@ -267,7 +333,8 @@ impl Pod {
                 self.view.others = Vec::from_iter(sidecars.then(|| "sidecar".into()));
             }
             (Container::Running(_), None) => self.run_next_test(now, rng),
-            (Container::Running(_), Some(kill)) if since(kill.at, now) < GRACE && rng.random_bool(0.3) => {}
+            (Container::Running(_), Some(kill))
+                if since(kill.at, now) < GRACE && rng.random_bool(0.3) => {}
             (Container::Running(_), Some(_)) => {
                 // Half of all tests trap the signal, claim a pass and exit 0.
                 let traps = rng.random_bool(0.5);
@@ -279,7 +346,8 @@ impl Pod {
             }
             (Container::Ended(_), None) if self.view.others_running => {}
             (_, kill) => {
-                (self.view.over, self.view.others_running, self.view.others_open) = (true, false, false);
+                (self.view.over, self.view.others_running, self.view.others_open) =
+                    (true, false, false);
                 self.view.mark = kill.and_then(|kill| kill.late_mark).or(self.view.mark.take());
             }
         }
@@ -292,7 +360,11 @@ impl Pod {
             return self.exit(self.behaviours.contains(&Behaviour::Fail).into(), "", now);
         };
         // Some frameworks say when a test starts, and some do not.
-        let unfinished = if self.view.uid.ends_with(['0', '2', '4', '6']) { Reported::Started } else { Reported::Nothing };
+        let unfinished = if self.view.uid.ends_with(['0', '2', '4', '6']) {
+            Reported::Started
+        } else {
+            Reported::Nothing
+        };
         self.reports[self.finished] = match behaviour {
             Behaviour::Pass => ended(Status::Passed),
             Behaviour::Fail => ended(Status::Failed),
@@ -311,7 +383,13 @@ impl Pod {
     fn exit(&mut self, code: i32, reason: &str, now: Timestamp) {
         let Container::Running(started) = self.view.test else { unreachable!() };
         let (started, finished) = (Some(started), Some(stamp(now)));
-        self.view.test = Container::Ended(Termination { code, reason: reason.into(), message: String::new(), started, finished });
+        self.view.test = Container::Ended(Termination {
+            code,
+            reason: reason.into(),
+            message: String::new(),
+            started,
+            finished,
+        });
     }
 }
 

@@ -23,7 +23,10 @@ impl Scenario {
     pub fn random(batched: bool, rng: &mut SmallRng) -> Self {
         use Behaviour::{Crash, ExitEarly, Fail, Hang, OutOfMemory, Pass, Skip};
         let count = rng.random_range(1..=if batched { 12 } else { 6 });
-        let test = |n: usize| Test { group: Some(format!("group-{}", n % 2)), ..Test::named(format!("test-{n}")) };
+        let test = |n: usize| Test {
+            group: Some(format!("group-{}", n % 2)),
+            ..Test::named(format!("test-{n}"))
+        };
         let mut plan = Plan::new("image", (0..count).map(test).collect());
         let settings = &mut plan.settings;
         settings.parallelism = rng.random_range(1..=4).try_into().unwrap();
@@ -35,13 +38,17 @@ impl Scenario {
         settings.keep = *[Keep::Failed, Keep::All, Keep::None].choose(rng).unwrap();
         settings.max_fail = rng.random_bool(0.1).then_some(1.try_into().unwrap());
         settings.run_timeout = rng.random_bool(0.05).then_some(Duration::from_secs(20));
-        let mut kinds = vec![Pass, Pass, Pass, Pass, Pass, Pass, Fail, Fail, OutOfMemory, Crash, Hang];
+        let mut kinds =
+            vec![Pass, Pass, Pass, Pass, Pass, Pass, Fail, Fail, OutOfMemory, Crash, Hang];
         if batched {
-            settings.batch = *[Batch::Auto, Batch::Fixed(4.try_into().unwrap())].choose(rng).unwrap();
-            plan.framework = Some(Config { kind: Kind::Go, binaries: Vec::new(), list_args: Vec::new() });
+            settings.batch =
+                *[Batch::Auto, Batch::Fixed(4.try_into().unwrap())].choose(rng).unwrap();
+            plan.framework =
+                Some(Config { kind: Kind::Go, binaries: Vec::new(), list_args: Vec::new() });
             kinds.extend([Pass, Pass, Pass, Skip, ExitEarly]);
         }
-        let behaviours = (0..count).map(|_| (*kinds.choose(rng).unwrap(), rng.random_bool(0.3))).collect();
+        let behaviours =
+            (0..count).map(|_| (*kinds.choose(rng).unwrap(), rng.random_bool(0.3))).collect();
         Self { plan: Arc::new(plan), behaviours }
     }
 
@@ -61,7 +68,8 @@ impl Scenario {
             Behaviour::Hang => Verdict::Timeout,
             Behaviour::Fail | Behaviour::OutOfMemory | Behaviour::Crash => Verdict::Failed,
         };
-        let flaky = with_retries && verdict.is_failure() && recovers && self.plan.settings.retries > 0;
+        let flaky =
+            with_retries && verdict.is_failure() && recovers && self.plan.settings.retries > 0;
         if flaky { Verdict::Flaky } else { verdict }
     }
 }
