@@ -22,6 +22,7 @@ use crate::plan::{Blueprint, JobRequest, TestId};
 use crate::record::codec::{self, PackedPlan};
 use crate::record::{Head, Identity, Ledger, Segment};
 use crate::run::{Run, State};
+use crate::time::since;
 
 const VERSION_ANNOTATION: &str = "testjobs.dev/record-version";
 /// Tells our own create, whose answer was lost, from another client's with the same id.
@@ -37,6 +38,9 @@ pub(super) const CANCEL: &str = "cancel";
 
 /// However short `--record-ttl` is, a run that is being driven outlives a hiccup.
 pub(super) const LEAST_RETENTION: Duration = Duration::from_secs(30);
+
+/// How long after its owner a record's head may yet appear.
+const CREATION: Duration = Duration::from_secs(10);
 
 /// A record that exists, known by its owner Job.
 #[derive(Clone)]
@@ -240,7 +244,17 @@ impl Record {
     }
 
     pub async fn read(&self) -> anyhow::Result<Reading> {
-        let map = self.get_part(&self.part_name("head", "")).await?;
+        let map = loop {
+            match self.get_part(&self.part_name("head", "")).await {
+                Err(error)
+                    if error.is::<Vanished>()
+                        && since(self.created, self.cluster.now()) < CREATION =>
+                {
+                    tokio::time::sleep(Duration::from_millis(200)).await;
+                }
+                map => break map?,
+            }
+        };
         let data = map.data.clone().unwrap_or_default();
         let head = serde_json::from_str(data.get(HEAD).map_or("", String::as_str))
             .with_context(|| self.damaged("head"))?;
@@ -306,7 +320,7 @@ impl Record {
 
     /// Makes the record last for `retention` from now. A TTL counts from the owner's creation.
     pub(super) async fn retain(&self, retention: Duration) -> anyhow::Result<()> {
-        let ttl = ttl_seconds(crate::time::since(self.created, self.cluster.now()) + retention);
+        let ttl = ttl_seconds(since(self.created, self.cluster.now()) + retention);
         // With the UID, the patch cannot land on a later run that has the same id.
         let patch =
             json!({"metadata": {"uid": self.uid}, "spec": {"ttlSecondsAfterFinished": ttl}});

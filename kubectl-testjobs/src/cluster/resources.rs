@@ -157,6 +157,7 @@ impl Cluster {
         name: &str,
         mut options: Value,
     ) -> Result<bool, ApiError> {
+        assert!(!name.is_empty(), "with no name, this would delete the whole collection");
         options["propagationPolicy"] = json!("Background");
         let url = self.url(resource, name, &[]);
         match self.persist(|| self.send::<IgnoredAny>(Method::DELETE, &url, &options)).await {

@@ -107,9 +107,13 @@ pub async fn stop(cluster: &Cluster, pod: &str) -> Result<bool, ApiError> {
 pub async fn remove(cluster: &Cluster, job: &str, stuck_pods: &[String]) -> Result<(), ApiError> {
     cluster.delete(Resource::Jobs, job, json!({})).await?;
     for pod in stuck_pods {
-        cluster.delete(Resource::Pods, pod, json!({"gracePeriodSeconds": 0})).await?;
+        remove_pod(cluster, pod).await?;
     }
     Ok(())
+}
+
+pub async fn remove_pod(cluster: &Cluster, pod: &str) -> Result<bool, ApiError> {
+    cluster.delete(Resource::Pods, pod, json!({"gracePeriodSeconds": 0})).await
 }
 
 /// The run that another client's Job belongs to, if it is a test Job.

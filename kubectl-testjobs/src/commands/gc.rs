@@ -43,13 +43,12 @@ impl GcArgs {
             };
             self.report("pod", pod, &outcome)?;
         }
-        let orphan = |map: DynamicObject| map.owner_references().is_empty().then_some(map.metadata);
+        let orphan = |map: DynamicObject| map.owner_references().is_empty().then_some(map);
         let maps = cluster
             .list(Resource::ConfigMaps, &[("labelSelector", labels::RECORD_PART)], orphan)
             .await?;
-        for metadata in maps.iter().cloned() {
-            let map = DynamicObject { types: None, metadata, data: json!({}) };
-            self.report("configmap", &map, "left: it is part of a record whose owner is gone")?;
+        for map in &maps {
+            self.report("configmap", map, "left: it is part of a record whose owner is gone")?;
         }
         if pods.is_empty() && maps.is_empty() {
             session.console.note("No orphans found.");

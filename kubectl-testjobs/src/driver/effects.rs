@@ -133,6 +133,10 @@ impl<'a> Executor<'a> {
                     Ok(Input::Removed(job))
                 });
             }
+            // The next list shows it again if this fails.
+            Effect::RemoveOrphan { pod } => {
+                self.try_to(async move { workloads::remove_pod(&cluster, &pod).await })
+            }
             Effect::Store(_) | Effect::Notify(_) => unreachable!("the driver's loop takes these"),
         }
     }

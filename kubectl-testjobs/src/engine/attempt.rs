@@ -9,7 +9,7 @@ use super::observe::{Cause, Container, Interrupter, PodView};
 use super::protocol::{Effect, Notice};
 use super::sighting::{PodTrack, Sighting, Snapshot};
 use crate::plan::{Keep, Plan, TestId};
-use crate::record::JobEntry;
+use crate::record::{JobEntry, Stop};
 use crate::run::Verdict;
 use crate::time::since;
 
@@ -42,8 +42,8 @@ pub enum Phase {
 pub struct Context<'a> {
     pub plan: &'a Plan,
     pub now: Timestamp,
-    /// The record says that the run is stopped.
-    pub stopped: bool,
+    /// Why the record says that the run is stopped, if it does.
+    pub stop: Option<&'a Stop>,
     pub effects: &'a mut Vec<Effect>,
 }
 
@@ -59,10 +59,19 @@ pub struct Attempt {
     inspection: Inspection,
     followed: Option<String>,
     announced: Option<String>,
-    /// Whether `--keep` asks for it.
-    wanted: bool,
+    worth: Worth,
     /// Whether its log was collected while it ran.
     cut_off: bool,
+}
+
+/// How much care a Job deserves once its verdict is stored.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Worth {
+    /// It judged no test.
+    None,
+    WindingDown,
+    /// `--keep` asks for it.
+    Keeping,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -83,7 +92,7 @@ impl Attempt {
             inspection: Inspection::None,
             followed: None,
             announced: None,
-            wanted: false,
+            worth: Worth::None,
             cut_off: false,
         }
     }
@@ -107,7 +116,7 @@ impl Attempt {
                     let start = pod.mark_seen.unwrap_or(start).min(start);
                     pod.is_busy() && since(start, cx.now) < pod.view.grace + STOP_MARGIN
                 };
-                if cx.stopped || !self.seen.all_pods().any(pending) {
+                if self.is_hurried(cx) || !self.seen.all_pods().any(pending) {
                     self.collect_rest(cx);
                 }
             }
@@ -119,7 +128,7 @@ impl Attempt {
         match self.seen.judge(self.limits(cx.plan), cx.now) {
             Judgement::Certain(ending) => return self.end(ending, cx),
             // A test that has ended keeps its real verdict, which is a moment away.
-            _ if cx.stopped && self.seen.test_is_open() => {
+            _ if cx.stop.is_some() && self.seen.test_is_open() => {
                 return self.end(self.seen.ending(How::Cancelled), cx);
             }
             Judgement::Suspected(_) => self.inspect(cx),
@@ -206,11 +215,11 @@ impl Attempt {
     pub fn stored(&mut self, entry: Option<&JobEntry>, cx: &mut Context<'_>) {
         let verdicts =
             || entry.iter().flat_map(|entry| &entry.outcomes).map(|outcome| outcome.verdict);
-        self.wanted = match cx.plan.settings.keep {
-            _ if verdicts().all(|verdict| verdict == Verdict::Cancelled) => false,
-            Keep::All => true,
-            Keep::Failed => !verdicts().all(Verdict::is_good),
-            Keep::None => false,
+        self.worth = match cx.plan.settings.keep {
+            _ if verdicts().all(|verdict| verdict == Verdict::Cancelled) => Worth::None,
+            Keep::All => Worth::Keeping,
+            Keep::Failed if !verdicts().all(Verdict::is_good) => Worth::Keeping,
+            Keep::Failed | Keep::None => Worth::WindingDown,
         };
         self.phase = Phase::Lingering(cx.now);
         for pod in self.seen.all_pods().filter(|pod| pod.is_active() && pod.view.helper_running) {
@@ -218,9 +227,14 @@ impl Attempt {
         }
     }
 
+    /// Whether to remove it without waiting for its containers to end.
+    fn is_hurried(&self, cx: &Context<'_>) -> bool {
+        cx.stop.is_some_and(|stop| *stop == Stop::Cancelled || self.worth == Worth::None)
+    }
+
     fn linger(&mut self, start: Timestamp, cx: &mut Context<'_>) {
         let busy = || self.seen.all_pods().filter(|pod| pod.is_busy());
-        if cx.stopped || busy().next().is_none() {
+        if self.is_hurried(cx) || busy().next().is_none() {
             return self.collect_rest(cx);
         }
         // The helper only needs a moment to notice that it was released.
@@ -259,13 +273,13 @@ impl Attempt {
             && !self.seen.job_gone
             && self.seen.pods().next().is_some()
             && self.seen.pods().all(ended);
-        if self.wanted && finishes {
+        if self.worth == Worth::Keeping && finishes {
             self.phase = Phase::Kept;
             return;
         }
         // The garbage collector never reaches an orphan, and a lost node never confirms a deletion.
-        let overdue =
-            matches!(self.phase, Phase::Stopping(_) | Phase::CollectingRest) && !cx.stopped;
+        let overdue = matches!(self.phase, Phase::Stopping(_) | Phase::CollectingRest)
+            && !self.is_hurried(cx);
         let stuck = |pod: &&PodTrack| {
             !pod.gone && (self.seen.job_gone || pod.is_on_lost_node() || (overdue && pod.is_busy()))
         };

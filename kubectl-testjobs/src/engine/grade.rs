@@ -38,7 +38,7 @@ pub fn grade(
         (How::CannotStart(cause), _) => grader.all(Verdict::Error, Some(cause), |_| Next::Done),
         (How::Interrupted(cause), _) => grader.interrupted(cause),
         (_, &[test]) => vec![grader.alone(test, how)],
-        _ => grader.batch(how),
+        _ => grader.batch(how, entry.exit_code.is_none()),
     };
     let seconds =
         entry.started_at.zip(entry.finished_at).map(|(start, end)| since(start, end).as_secs_f64());
@@ -105,7 +105,7 @@ impl Grader<'_> {
         }
     }
 
-    fn batch(&self, how: &How) -> Vec<Outcome> {
+    fn batch(&self, how: &How, still_running: bool) -> Vec<Outcome> {
         let size = self.tests.len();
         let reports = || (0..size).map(|index| self.report(index));
         // Reports stand only if they account for how the batch ended. Otherwise one of the tests
@@ -113,7 +113,12 @@ impl Grader<'_> {
         let (trusted, what) = match how {
             How::Exited(0) => (true, "ended without reporting it"),
             How::Exited(_) => (reports().flatten().any(|r| r.status == Status::Failed), "crashed"),
-            How::TimedOut(_) => (reports().any(|report| report.is_none()), "timed out"),
+            // Once it is stopped, a test may report a pass by handling the signal.
+            How::TimedOut(_) => {
+                let limit = self.ledger.plan().timeout(self.tests[0]);
+                let in_time = reports().flatten().all(|report| report.duration < Some(limit));
+                (still_running && in_time && reports().any(|report| report.is_none()), "timed out")
+            }
             _ => (false, "ran out of memory"),
         };
         let cause = Cause::new("Unreported", format!("its batch of {size} {what}"));

@@ -181,9 +181,8 @@ impl<'a> Engine<'a> {
     /// Changes an attempt, if there is one, and draws the consequences.
     fn update(&mut self, job: &str, change: impl FnOnce(&mut Attempt, &mut Context<'_>)) {
         let Some(attempt) = self.attempts.get_mut(job) else { return };
-        let stopped = self.ledger.stop().is_some();
-        let mut cx =
-            Context { plan: &self.plan, now: self.now, stopped, effects: &mut self.effects };
+        let stop = self.ledger.stop();
+        let mut cx = Context { plan: &self.plan, now: self.now, stop, effects: &mut self.effects };
         change(attempt, &mut cx);
         attempt.advance(&mut cx);
         if !attempt.seen.test_is_running() {
@@ -193,7 +192,7 @@ impl<'a> Engine<'a> {
             Phase::Collecting(ending) if !ending.pod.as_ref().is_some_and(PodView::has_log) => {
                 self.collected(job, &Evidence::default());
             }
-            Phase::Deferred if stopped => self.discard(job),
+            Phase::Deferred if stop.is_some() => self.discard(job),
             Phase::Kept => self.keep(job),
             _ => {}
         }

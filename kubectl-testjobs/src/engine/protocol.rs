@@ -93,6 +93,10 @@ pub enum Effect {
         job: String,
         pods: Vec<String>,
     },
+    /// Delete a pod whose Job was deleted without it.
+    RemoveOrphan {
+        pod: String,
+    },
     Notify(Notice),
 }
 

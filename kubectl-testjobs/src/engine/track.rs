@@ -109,7 +109,7 @@ impl Engine<'_> {
         let mut pods_of: BTreeMap<String, Vec<PodView>> = BTreeMap::new();
         for pod in pods {
             if pod.orphaned && !self.attempts.contains_key(&pod.job) {
-                self.effects.push(Effect::Remove { job: pod.job, pods: vec![pod.name] });
+                self.effects.push(Effect::RemoveOrphan { pod: pod.name });
             } else {
                 pods_of.entry(pod.job.clone()).or_default().push(pod);
             }

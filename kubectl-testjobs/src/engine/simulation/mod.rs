@@ -240,6 +240,10 @@ impl World {
                 }
                 Input::Removed(job)
             }
+            Effect::RemoveOrphan { pod } => {
+                self.model.force_delete(&pod, self.now);
+                return None;
+            }
             Effect::Stop { pod } => {
                 self.model.stop(&pod, self.now);
                 return None;
