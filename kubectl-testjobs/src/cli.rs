@@ -66,7 +66,7 @@ impl Command {
     async fn execute(self, session: &Session) -> anyhow::Result<Exit> {
         match self {
             Self::Run(args) => Box::pin(args.execute(session)).await,
-            Self::Submit(args) => args.execute(session).await,
+            Self::Submit(args) => Box::pin(args.execute(session)).await,
             Self::Wait(args) => args.execute(session).await,
             Self::Discover(args) => args.execute(session).await,
             Self::List(args) => args.execute(session).await,

@@ -56,7 +56,9 @@ mod tests {
 
     fn exit(total: usize, verdicts: &[Verdict], fail_on_flaky: bool) -> u8 {
         let mut summary = Summary { total, ..Summary::default() };
-        verdicts.iter().for_each(|&verdict| summary.add(verdict));
+        for &verdict in verdicts {
+            summary.add(verdict);
+        }
         Exit::of(summary, fail_on_flaky) as u8
     }
 

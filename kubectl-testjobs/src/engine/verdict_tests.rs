@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{How, JobView, Judgement, Limits, PodView, Sighting};
 
 const LIMITS: Limits =
-    Limits { test_timeout: Some(Duration::from_secs(100)), start_timeout: Duration::from_secs(60) };
+    Limits { test_timeout: Some(Duration::from_secs(100)), start_timeout: Duration::from_mins(1) };
 
 fn at(second: i64) -> Timestamp {
     Timestamp::from_second(1_800_000_000 + second).unwrap()

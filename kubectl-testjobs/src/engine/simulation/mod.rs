@@ -27,7 +27,7 @@ const STEP: Duration = Duration::from_millis(500);
 const LIST_PAUSE: Duration = Duration::from_secs(8);
 
 /// Mishaps end after this long, so that the run can.
-const STORM: Duration = Duration::from_secs(60);
+const STORM: Duration = Duration::from_mins(1);
 const LONGEST_RUN: Duration = Duration::from_mins(30);
 
 enum Message {

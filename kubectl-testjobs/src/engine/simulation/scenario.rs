@@ -31,7 +31,7 @@ impl Scenario {
         let settings = &mut plan.settings;
         settings.parallelism = rng.random_range(1..=4).try_into().unwrap();
         settings.test_timeout = Duration::from_secs(15);
-        settings.start_timeout = Duration::from_secs(60);
+        settings.start_timeout = Duration::from_mins(1);
         settings.linger = Duration::from_secs(2);
         settings.retries = rng.random_range(0..=1);
         settings.infra_retries = *[0, 1000, 1000, 1000].choose(rng).unwrap();
