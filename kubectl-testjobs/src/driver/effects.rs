@@ -105,7 +105,8 @@ impl<'a> Executor<'a> {
                 workloads::nudge(&cluster.with_patience(Duration::ZERO), &job).await
             }),
             Effect::Follow { job, tests, pod } => {
-                let follower = collector.follow(&job, &tests, *pod);
+                let (inputs, ended) = (self.inputs.clone(), Input::LogEnded(job.clone()));
+                let follower = collector.follow(&job, &tests, *pod, move || _ = inputs.send(ended));
                 self.followers.insert(job, follower);
             }
             Effect::Collect { job, tests, pod } => {

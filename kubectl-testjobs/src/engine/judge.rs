@@ -14,6 +14,10 @@ use crate::time::{brief, since};
 /// latter says whether the kubelet itself caused that end. This is how long to wait for it.
 const SETTLE: Duration = Duration::from_secs(20);
 
+/// An overloaded kubelet still shows a test as running long after its log has ended. Such a test
+/// is not timed out for this long, so that it can be judged by its real times.
+const LATE_STATUS: Duration = Duration::from_mins(1);
+
 /// How long an interrupted test gets to end. On a lost node it never does.
 const DYING: Duration = Duration::from_secs(15);
 
@@ -226,6 +230,9 @@ impl PodTrack {
                     _ if self.gone => lost("the pod vanished"),
                     _ => lost("the kubelet lost track of the test's container"),
                 }))
+            }
+            _ if self.log_ended.is_some() && !waited(self.log_ended, LATE_STATUS) => {
+                Judgement::Open
             }
             _ => match limits.test_timeout {
                 Some(limit) if waited(self.running_since, limit) => {

@@ -21,6 +21,11 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// How many more Jobs than twice the window may be open while their evidence is saved.
 const BACKLOG: usize = 50;
 
+/// While automatic batches are a guess, only this many start, for at most this long. If the tests
+/// turn out to be short, a few large batches then do in place of a pod for every slot.
+const PROBES: usize = 4;
+const PROBING: Duration = Duration::from_secs(10);
+
 /// Events are read only for a Job that has waited this long with no visible cause...
 const DIAGNOSE_AFTER: Duration = Duration::from_secs(2);
 /// ...and no more often than this, since the server scans them all.
@@ -86,7 +91,10 @@ impl Engine<'_> {
         if self.queue.is_empty() {
             return;
         }
-        let window = self.plan.settings.parallelism.get() as usize;
+        let mut window = self.plan.settings.parallelism.get() as usize;
+        if self.queue.is_guessing() && since(self.began_at, self.now) < PROBING {
+            window = window.min(PROBES);
+        }
         let held = self.attempts.values().filter(|attempt| attempt.holds_slot(&self.plan)).count();
         let free = window
             .saturating_sub(held)

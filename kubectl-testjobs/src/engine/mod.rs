@@ -58,6 +58,8 @@ pub struct Engine<'a> {
     ledger: &'a mut Ledger,
     namer: Namer,
     started_at: Timestamp,
+    /// When this driver took over.
+    began_at: Timestamp,
     now: Timestamp,
     effects: Vec<Effect>,
 
@@ -104,6 +106,7 @@ impl<'a> Engine<'a> {
             plan: Arc::clone(ledger.plan()),
             namer,
             started_at,
+            began_at: now,
             now,
             effects: Vec::new(),
             queue: Queue::new(ledger),
@@ -150,6 +153,7 @@ impl<'a> Engine<'a> {
             Input::Inspected(job, snapshot) => {
                 self.update(&job, |attempt, cx| attempt.inspected(snapshot, cx))
             }
+            Input::LogEnded(job) => self.update(&job, |attempt, _| attempt.seen.see_log_end(now)),
             Input::Collected(job, evidence) => self.collected(&job, &evidence),
             Input::Stored => self.stored(),
             Input::CollectedRest(job) => self.update(&job, Attempt::close),

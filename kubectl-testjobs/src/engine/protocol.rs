@@ -20,6 +20,8 @@ pub enum Input {
     Created(String, Result<JobView, Refusal>),
     Inspected(String, Snapshot),
     Diagnosed(Vec<Complaint>),
+    /// A followed log has ended, which is a sign that its container has.
+    LogEnded(String),
     Collected(String, Evidence),
     Stored,
     CollectedRest(String),

@@ -151,6 +151,11 @@ impl Queue {
         }
     }
 
+    /// Whether batches are sized automatically, with no time known yet to size them by.
+    pub fn is_guessing(&self) -> bool {
+        self.plan.settings.batch == Batch::Auto && self.mean_seconds().is_none()
+    }
+
     fn mean_seconds(&self) -> Option<f64> {
         (self.sample.1 > 0.0).then(|| self.sample.0 / self.sample.1)
     }

@@ -42,6 +42,7 @@ pub struct PodTrack {
     pub running_since: Option<Timestamp>,
     pub ended_seen: Option<Timestamp>,
     pub mark_seen: Option<Timestamp>,
+    pub log_ended: Option<Timestamp>,
     /// The last obstacle, kept while the kubelet tries again and reports none.
     pub obstacle: Option<Obstacle>,
     order: Order,
@@ -100,6 +101,12 @@ impl Sighting {
         });
         self.pods[index].merge(pod, now);
         &mut self.pods[index]
+    }
+
+    pub fn see_log_end(&mut self, now: Timestamp) {
+        if let Some(pod) = self.pods.last_mut() {
+            pod.log_ended = Some(now);
+        }
     }
 
     /// `newest` is by the UID that each is about.
@@ -219,6 +226,7 @@ impl PodTrack {
             running_since: None,
             ended_seen: None,
             mark_seen: None,
+            log_ended: None,
             obstacle: None,
             order: Order::Unknown,
         }

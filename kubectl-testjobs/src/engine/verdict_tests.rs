@@ -210,3 +210,14 @@ fn only_a_certain_pull_error_ends_before_the_start_timeout() {
         waiting("ErrImagePull", "failed to resolve reference \"shop:1\": shop:1: not found");
     assert_eq!(ending(&[missing]), "cannot start: ImagePull");
 }
+
+#[test]
+fn a_test_whose_log_has_ended_is_not_timed_out_while_its_status_is_late() {
+    let mut seen = Sighting::new(at(0));
+    seen.see_job(job(), at(0));
+    seen.see_pod(PodView::of(&serde_json::from_value(running()).unwrap(), "test"), at(10));
+    seen.see_log_end(at(90));
+    let how = |second| seen.judge(LIMITS, at(second)).ending().map(|ending| ending.how.clone());
+    assert_eq!(how(149), None);
+    assert!(matches!(how(150), Some(How::TimedOut(_))));
+}

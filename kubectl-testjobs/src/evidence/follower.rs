@@ -40,19 +40,33 @@ pub struct Glimpse {
 }
 
 impl Follower {
-    /// Begins once `turns` has room.
-    pub fn start(cluster: Cluster, pod: PodView, capture: Capture, turns: Arc<Semaphore>) -> Self {
+    /// Begins once `turns` has room, and calls `on_end` if the stream ends cleanly.
+    pub fn start(
+        cluster: Cluster,
+        pod: PodView,
+        capture: Capture,
+        turns: Arc<Semaphore>,
+        on_end: impl FnOnce() + Send + 'static,
+    ) -> Self {
         let state =
             Arc::new(Mutex::new(State { capture: Some(capture), prompt: false, ended: None }));
         let mut follower =
             Self { pod_uid: pod.uid.clone(), state: Arc::clone(&state), task: JoinSet::new() };
         follower.task.spawn(async move {
             let _turn = turns.acquire().await;
-            lock(&state).prompt = matches!(pod.test, Container::Running(start) if since(start, cluster.now()) < ROTATION_CHECK);
-            let feed = |bytes: &[u8]| lock(&state).capture.iter_mut().for_each(|capture| capture.feed(bytes));
+            let soon = |start| since(start, cluster.now()) < ROTATION_CHECK;
+            lock(&state).prompt = matches!(pod.test, Container::Running(start) if soon(start));
+            let feed = |bytes: &[u8]| {
+                if let Some(capture) = &mut lock(&state).capture {
+                    capture.feed(bytes);
+                }
+            };
             let result = logs::stream(&cluster, source(&pod), true, feed).await;
             let mut state = lock(&state);
-            state.ended = Some(result.is_ok() && !state.capture.as_ref().is_some_and(Capture::ends_in_kubelet_error));
+            let refused = state.capture.as_ref().is_some_and(Capture::ends_in_kubelet_error);
+            if *state.ended.insert(result.is_ok() && !refused) {
+                on_end();
+            }
         });
         follower
     }

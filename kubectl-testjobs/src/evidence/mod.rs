@@ -55,13 +55,19 @@ impl Collector {
         Self { cluster, plan, folder, turns: Mutex::default() }
     }
 
-    pub fn follow(&self, job: &str, tests: &[TestId], pod: PodView) -> Follower {
+    pub fn follow(
+        &self,
+        job: &str,
+        tests: &[TestId],
+        pod: PodView,
+        on_end: impl FnOnce() + Send + 'static,
+    ) -> Follower {
         let mut turns = self.turns.lock().unwrap_or_else(PoisonError::into_inner);
         let turns = turns
             .entry(pod.node.clone())
             .or_insert_with(|| Arc::new(Semaphore::new(FOLLOWERS_PER_NODE)));
         let capture = self.capture(self.path(&log_path(job)).as_deref(), tests);
-        Follower::start(self.cluster.clone(), pod, capture, Arc::clone(turns))
+        Follower::start(self.cluster.clone(), pod, capture, Arc::clone(turns), on_end)
     }
 
     pub async fn collect(
