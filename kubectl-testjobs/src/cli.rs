@@ -7,7 +7,8 @@ use tracing_subscriber::EnvFilter;
 
 use crate::cluster::GlobalArgs;
 use crate::commands::{
-    Session, completion, doctor, gc, list, logs, remove, start, status, version, wait,
+    Session, completion, discover, doctor, gc, list, logs, remove, rerun, run, status, submit,
+    version, wait,
 };
 use crate::console::Console;
 use crate::exit::Exit;
@@ -45,15 +46,15 @@ pub struct Cli {
 
 #[derive(Debug, clap::Subcommand)]
 enum Command {
-    Run(start::RunArgs),
-    Submit(start::SubmitArgs),
+    Run(run::RunArgs),
+    Submit(submit::SubmitArgs),
     Wait(wait::WaitArgs),
-    Discover(start::DiscoverArgs),
+    Discover(discover::DiscoverArgs),
     #[command(visible_alias = "ls")]
     List(list::ListArgs),
     Status(status::StatusArgs),
     Logs(logs::LogsArgs),
-    Rerun(start::RerunArgs),
+    Rerun(rerun::RerunArgs),
     Cancel(remove::CancelArgs),
     Delete(remove::DeleteArgs),
     Gc(gc::GcArgs),

@@ -7,7 +7,7 @@ use serde_json::json;
 use testjobs_common::labels;
 
 use super::Session;
-use super::start::DryRun;
+use super::dry_run::DryRun;
 use crate::cluster::{Cluster, Resource};
 use crate::console::print;
 use crate::engine::JOB_NAME_LABEL;

@@ -1,14 +1,19 @@
 //! The commands: their arguments, and the wiring behind each.
 
 pub mod completion;
-mod discovery;
+pub mod discover;
 pub mod doctor;
+mod dry_run;
 pub mod gc;
 pub mod list;
+mod listing;
 pub mod logs;
 pub mod remove;
-pub mod start;
+pub mod rerun;
+pub mod run;
+mod start;
 pub mod status;
+pub mod submit;
 pub mod version;
 pub mod wait;
 

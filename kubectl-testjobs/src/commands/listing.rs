@@ -36,7 +36,7 @@ pub async fn blueprint(
     Ok(blueprint)
 }
 
-pub fn listing_id(request: &Request) -> RunId {
+pub fn id(request: &Request) -> RunId {
     RunId::generate(&format!("{}-list", request.run_id), rand::random())
 }
 
@@ -48,7 +48,7 @@ async fn list(
 ) -> anyhow::Result<Vec<String>> {
     let (holder, folder) = (new_holder(), tempfile::tempdir()?);
     let record = signals
-        .abort(create_record(&session.cluster()?, &listing_id(request), listing, Some(&holder)))
+        .abort(create_record(&session.cluster()?, &id(request), listing, Some(&holder)))
         .await?;
     session.console.note(format!("Listing the tests in {}", listing.plan.image));
     let mut reporter = Reporter::quiet(session.console.clone());

@@ -1,0 +1,75 @@
+//! `rerun`.
+
+use std::path::PathBuf;
+
+use testjobs_common::naming::RunId;
+
+use super::dry_run::PrintArgs;
+use super::start::create_record;
+use super::wait::{Attendance, attend};
+use super::{Session, results_folder, run_name};
+use crate::driver::{OnSignal, new_holder};
+use crate::exit::Exit;
+use crate::report::folder;
+use crate::run::Verdict;
+use crate::signals::Signals;
+use crate::viewer::Viewer;
+
+/// Start a new run of the tests that did not pass
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:\n  kubectl testjobs rerun shop-7k2xq")]
+pub struct RerunArgs {
+    /// The run's id
+    #[arg(value_parser = run_name)]
+    run: String,
+    /// Run every test again
+    #[arg(long)]
+    all: bool,
+    /// The new run's id [default: generated]
+    #[arg(long, value_name = "ID")]
+    run_id: Option<RunId>,
+    /// Where reports, logs and artifacts go [default: testjobs-results/RUN]
+    #[arg(long, value_name = "DIR")]
+    results_dir: Option<PathBuf>,
+    #[command(flatten)]
+    print: PrintArgs,
+}
+
+impl RerunArgs {
+    pub async fn execute(self, session: &Session) -> anyhow::Result<Exit> {
+        let cluster = session.cluster()?;
+        let (mut blueprint, ledger) =
+            Viewer::find(&cluster, &self.run).await?.into_recorded("rerun").await?;
+        if ledger.finished_at().is_none() {
+            return Err(Exit::BadInput
+                .because(format!("run {} is not over: wait for it, or cancel it", self.run)));
+        }
+        let mut wanted = ledger
+            .plan()
+            .ids()
+            .map(|id| self.all || !ledger.verdict(id).is_some_and(Verdict::is_good));
+        blueprint.plan.tests.retain(|_| wanted.next() == Some(true));
+        if blueprint.plan.tests.is_empty() {
+            return Err(Exit::NoTests.because(format!(
+                "no tests to run: all of run {} passed, and --all is not given",
+                self.run
+            )));
+        }
+        let id = self.run_id.unwrap_or_else(|| RunId::generate(&self.run, rand::random()));
+        if self.print.is_dry_run() {
+            return self.print.rehearse(session, &id, &blueprint).await;
+        }
+        let (holder, mut signals) = (new_holder(), Signals::listen()?);
+        let folder = results_folder(self.results_dir, id.as_str());
+        folder::check(&folder)?;
+        let record = signals.abort(create_record(&cluster, &id, &blueprint, Some(&holder))).await?;
+        let attendance = Attendance {
+            holder,
+            folder,
+            output: self.print.output,
+            on_signal: OnSignal::Cancel,
+            signals,
+        };
+        attend(session, record, &blueprint, attendance).await
+    }
+}

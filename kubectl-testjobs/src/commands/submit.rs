@@ -1,0 +1,110 @@
+//! `submit`.
+
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow};
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
+
+use super::Session;
+use super::dry_run::PrintArgs;
+use super::start::{batches, create_record, prepare, resolve, resumable};
+use crate::cluster::{Record, Resource};
+use crate::console::print;
+use crate::exit::Exit;
+use crate::input::InputArgs;
+use crate::plan::{Blueprint, Plan, TestId};
+use crate::record::Ledger;
+use crate::signals::Signals;
+
+/// Every Job of a submitted run is an object in etcd at once, with its pod.
+const MAX_SUBMITTED_JOBS: usize = 3000;
+
+/// Create all of a run's Jobs at once, print its id, and return
+///
+/// Nothing drives the run until `wait` does, so only then are tests retried, timed out or cancelled.
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Examples:\n  run=$(kubectl testjobs submit -f suite.yaml)\n  kubectl testjobs wait \"$run\""
+)]
+pub struct SubmitArgs {
+    #[command(flatten)]
+    input: InputArgs,
+    #[command(flatten)]
+    print: PrintArgs,
+}
+
+impl SubmitArgs {
+    pub async fn execute(self, session: &Session) -> anyhow::Result<Exit> {
+        let request = resolve(session, self.input)?;
+        let mut signals = Signals::listen()?;
+        if self.print.is_dry_run() {
+            return self.print.rehearse_request(session, &request, &mut signals).await;
+        }
+        let (mut blueprint, existing) = prepare(session, &request, &mut signals).await?;
+        let batches = all_at_once(&mut blueprint.plan, request.parallelism_stated)?;
+        let record =
+            if let Some(record) = resumable(&request, &blueprint, existing, &mut signals).await? {
+                record
+            } else {
+                let record = signals
+                    .abort(create_record(&session.cluster()?, &request.run_id, &blueprint, None))
+                    .await?;
+                signals.abort(create_jobs(&record, &blueprint, &batches)).await?;
+                record
+            };
+        let overview = record.read().await?.head.overview;
+        print(|out| match self.print.output.filter(|output| output.is_structured()) {
+            Some(output) => output.write(out, &overview),
+            None => writeln!(out, "{}", record.id),
+        })?;
+        Ok(Exit::Success)
+    }
+}
+
+/// Fits a plan to `submit`, which leaves no driver behind.
+fn all_at_once(plan: &mut Plan, parallelism_stated: bool) -> anyhow::Result<Vec<Vec<TestId>>> {
+    let batches = batches(&Ledger::new(Arc::new(plan.clone())));
+    let (jobs, parallelism) = (batches.len(), plan.settings.parallelism);
+    let refuse =
+        |why: String| Err(Exit::BadInput.because(format!("submit cannot honour {why}: use run")));
+    if plan.artifacts.is_some() {
+        return refuse("--artifacts, which are fetched as each test ends".into());
+    } else if jobs > MAX_SUBMITTED_JOBS {
+        return refuse(format!("{jobs} Jobs, since it creates at most {MAX_SUBMITTED_JOBS}"));
+    } else if parallelism_stated && (parallelism.get() as usize) < jobs {
+        return refuse(format!(
+            "--parallelism {parallelism}, since it creates all {jobs} Jobs at once"
+        ));
+    }
+    plan.settings.parallelism = parallelism.max(u32::try_from(jobs)?.try_into()?);
+    Ok(batches)
+}
+
+async fn create_jobs(
+    record: &Record,
+    blueprint: &Blueprint,
+    batches: &[Vec<TestId>],
+) -> anyhow::Result<()> {
+    let (ledger, namer) = (Ledger::new(Arc::new(blueprint.plan.clone())), record.namer());
+    // Nobody is there to save their verdicts, so they stay for as long as the record does.
+    let ttl = blueprint.plan.settings.ttl.max(blueprint.plan.settings.record_ttl);
+    let jobs =
+        batches.iter().map(|tests| record.job(blueprint, &namer.name(&ledger, tests), tests, ttl));
+    let create = |job: Value| async move {
+        record.cluster().create::<Value>(Resource::Jobs, &job).await.map(drop)
+    };
+    let created = stream::iter(jobs).map(Ok).try_for_each_concurrent(16, create).await;
+    match created {
+        Err(error) if error.is_quota() => {
+            record
+                .cluster()
+                .console()
+                .warn(format!("some Jobs are left for `wait` to create: {error}"));
+            Ok(())
+        }
+        created => created.with_context(|| {
+            anyhow!("not all Jobs of run {0} were created; `wait {0}` creates the rest", record.id)
+        }),
+    }
+}
