@@ -7,7 +7,7 @@ use bytes::Bytes;
 use http::{HeaderMap, Request, Response, StatusCode, header};
 use http_body_util::BodyExt;
 use jiff::{SignedDuration, Timestamp};
-use kube::client::Body;
+use kube::client::{AuthError, Body};
 use kube::{Client, Config};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
@@ -121,10 +121,16 @@ impl Cluster {
         let (generation, client) = self.current();
         let sent = Instant::now();
         let exchange = async {
-            let response = client
-                .send(request.map(Body::from))
-                .await
-                .map_err(|error| self.no_answer(&error))?;
+            let response =
+                client.send(request.map(Body::from)).await.map_err(|error| match error {
+                    // Counted as a 401, so that the credentials are set up afresh.
+                    kube::Error::Service(error) if error.is::<AuthError>() => ApiError::Status {
+                        code: StatusCode::UNAUTHORIZED,
+                        reason: String::new(),
+                        message: format!("cannot get credentials: {error}"),
+                    },
+                    error => self.no_answer(&error),
+                })?;
             self.note(response.status(), response.headers(), sent);
             if response.status().is_success() {
                 return Ok(response);
