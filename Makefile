@@ -33,8 +33,8 @@ tools:
 
 ifdef TESTJOBS_KUBECONFIG
 test: build
-	cargo test --locked --workspace --no-fail-fast -- --test-threads=$(TEST_THREADS) \
-		--skip disruptive:: --skip local_cluster:: --skip webhook:: $(FILTER)
+	cargo test --locked --workspace --lib -- $(FILTER)
+	cargo test --locked --workspace --test e2e -- --test-threads=$(TEST_THREADS) --skip disruptive:: $(or $(FILTER),runs::)
 else
 test: tools build
 	$(WITH_CLUSTER) cargo test --locked --workspace --no-fail-fast -- --test-threads=$(TEST_THREADS) $(FILTER)

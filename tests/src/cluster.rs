@@ -178,18 +178,7 @@ impl Cluster {
 
     /// Loads an OCI or Docker image archive. Name images under `localhost/`, with a tag other than `latest`.
     pub fn load_archive(&self, archive: &Path) {
-        let mut load = if let Some(dir) = &self.dir {
-            let mut load = script(dir);
-            load.arg("load");
-            load
-        } else {
-            let loader = env::var("TESTJOBS_LOAD_IMAGE")
-                .expect("TESTJOBS_LOAD_IMAGE: a command that loads an archive");
-            let mut load = Command::new("sh");
-            load.args(["-c", &format!("{loader} \"$0\"")]);
-            load
-        };
-        load.arg(archive).run().success();
+        script(self.dir()).arg("load").arg(archive).run().success();
     }
 
     /// Loads a folder as an image. `config` is the image's, such as `{"Entrypoint": [..], "WorkingDir": ..}`.
