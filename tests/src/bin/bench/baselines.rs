@@ -1,14 +1,15 @@
 //! What people do without testjobs. None of these saves a log or deletes a Job in its measured time.
 
 use std::collections::HashSet;
+use std::future::ready;
 use std::time::Instant;
 
-use futures::{AsyncBufReadExt, Stream, StreamExt};
+use futures::{AsyncBufReadExt, Stream, StreamExt, stream};
 use http::Request;
 use serde_json::{Value, json};
-use testjobs_tests::{Api, Kind, Namespace, name_of, runtime};
+use testjobs_tests::{Api, Kind, Namespace, runtime};
 
-use crate::plugin::{LIMIT, clear, timed};
+use crate::plugin::{clear, timed};
 
 /// `tests` pods, `parallelism` at a time.
 #[derive(Clone, Copy)]
@@ -66,22 +67,22 @@ pub fn kubectl_loop(ns: &Namespace, work: Work<'_>) -> f64 {
 }
 
 fn until_complete(ns: &Namespace, jobs: Vec<Value>, window: usize) -> f64 {
-    let mut events = runtime().block_on(watch(ns.cluster().api(), &Kind::Job.path(ns.name()), ""));
+    let mut events = watch(ns.cluster().api(), &Kind::Job.path(ns.name()), "");
     let start = Instant::now();
     let (mut waiting, mut running) = (jobs.into_iter(), HashSet::new());
     loop {
         for job in waiting.by_ref().take(window - running.len()) {
-            running.insert(name_of(&ns.add(Kind::Job, &job)).to_owned());
+            running.insert(ns.add(Kind::Job, &job)["metadata"]["uid"].take());
         }
         if running.is_empty() {
             break;
         }
-        let job = runtime().block_on(events.next()).expect("the watch ended");
+        let job = runtime().block_on(events.next()).unwrap();
         let conditions = job["status"]["conditions"].as_array().into_iter().flatten();
         for condition in conditions.filter(|condition| condition["status"] == "True") {
             assert_ne!(condition["type"], "Failed", "{job}");
             if condition["type"] == "Complete" {
-                running.remove(name_of(&job));
+                running.remove(&job["metadata"]["uid"]);
             }
         }
     }
@@ -90,17 +91,17 @@ fn until_complete(ns: &Namespace, jobs: Vec<Value>, window: usize) -> f64 {
     seconds
 }
 
-/// The objects in a watch's events, for at most [`LIMIT`].
-pub async fn watch(
-    api: &Api,
-    path: &str,
-    fields: &str,
-) -> impl Stream<Item = Value> + Unpin + use<> {
-    let seconds = LIMIT.as_secs();
-    let uri = format!(
-        "{path}?watch=true&resourceVersion=0&timeoutSeconds={seconds}&fieldSelector={fields}"
-    );
-    let body = api.client().request_stream(Request::get(uri).body(Vec::new()).unwrap()).await;
-    Box::pin(body.unwrap().lines())
-        .map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap()["object"].take())
+/// The objects that exist, and each change to them. When the server ends the watch, as it does to
+/// a reader that lags, this starts over.
+pub fn watch(api: &Api, path: &str, fields: &str) -> impl Stream<Item = Value> + Unpin + use<> {
+    let uri = format!("{path}?watch=true&resourceVersion=0&fieldSelector={fields}");
+    let open = |(client, uri): (kube::Client, String)| async move {
+        let body = client.request_stream(Request::get(uri).body(Vec::new()).unwrap()).await;
+        body.unwrap().lines().take_while(|line| ready(line.is_ok()))
+    };
+    let lines = Box::pin(stream::repeat((api.client(), uri)).then(open).flatten());
+    lines.filter_map(|line| {
+        let event = serde_json::from_str::<Value>(&line.unwrap());
+        ready(event.ok().map(|mut event| event["object"].take()))
+    })
 }

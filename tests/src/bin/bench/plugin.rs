@@ -6,7 +6,7 @@ use std::time::Duration;
 use testjobs_tests::{CommandExt, Kind, Namespace, Output, RunReport, Shell, eventually_within};
 
 /// No way takes this long.
-pub const LIMIT: Duration = Duration::from_mins(30);
+const LIMIT: Duration = Duration::from_mins(30);
 
 /// What a process cost, as GNU time measured it.
 #[derive(Clone, Copy, Debug)]

@@ -111,7 +111,7 @@ async fn stay_ready(api: Api) {
 }
 
 async fn finish_pods(api: Api) {
-    let pods = baselines::watch(&api, "/api/v1/pods", &format!("spec.nodeName={NAME}")).await;
+    let pods = baselines::watch(&api, "/api/v1/pods", &format!("spec.nodeName={NAME}"));
     pods.for_each_concurrent(None, async |pod| {
         if pod["status"]["phase"] != "Pending" {
             return;
