@@ -13,6 +13,8 @@ const MAX_BATCH_TESTS: usize = 1000;
 
 /// Less work than this is not worth the start of a pod of its own.
 const MIN_BATCH_SECONDS: f64 = 5.0;
+/// Nor is less than this many times what the framework takes to start, with its imports.
+const MIN_BATCH_START_UPS: f64 = 4.0;
 
 /// Tests that may share a Job. All that run alone are in the default lane.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,6 +44,8 @@ pub struct Queue {
     untimed: u32,
     /// Seconds and tests, from timings and finished batches, whose ratio stands in for a timing.
     sample: (f64, f64),
+    /// The least that a finished batch spent outside its tests.
+    start_up_seconds: Option<f64>,
     /// How many tests without a timing the plan has.
     planned_untimed: u32,
 }
@@ -66,8 +70,16 @@ impl Queue {
         let planned_untimed =
             plan.tests.iter().map(|test| u32::from(test.expected_seconds.is_none())).sum();
         let lanes = BTreeMap::new();
-        let mut queue =
-            Self { plan, places, lanes, timed_seconds: 0.0, untimed: 0, sample, planned_untimed };
+        let mut queue = Self {
+            plan,
+            places,
+            lanes,
+            timed_seconds: 0.0,
+            untimed: 0,
+            sample,
+            start_up_seconds: None,
+            planned_untimed,
+        };
         ledger.jobs().for_each(|job| queue.learn(job));
         ledger.open_tests().for_each(|id| queue.push(id, ledger));
         queue
@@ -146,7 +158,15 @@ impl Queue {
             job.outcomes.iter().all(|outcome| matches!(outcome.next, Next::Done | Next::Retry));
         if let (true, Some(start), Some(end)) = (settled, job.started_at, job.finished_at) {
             // Whole seconds: a batch that shows none took some of one.
-            self.sample.0 += since(start, end).as_secs_f64().max(0.5);
+            let whole = since(start, end).as_secs_f64().max(0.5);
+            // Start-up taken for work would make batches smaller, and so their tests look slower
+            // still. Reported durations can be rounded down to nothing, so they have a floor.
+            let reported: Option<f64> = job.outcomes.iter().map(|outcome| outcome.seconds).sum();
+            let work = reported.map_or(whole, |seconds| seconds.clamp(whole / 10.0, whole));
+            let start_up = whole - work;
+            self.start_up_seconds =
+                Some(self.start_up_seconds.map_or(start_up, |least| least.min(start_up)));
+            self.sample.0 += work;
             self.sample.1 += job.outcomes.iter().map(|_| 1.0).sum::<f64>();
         }
     }
@@ -174,8 +194,10 @@ impl Queue {
             return (f64::from(self.planned_untimed) / shares).ceil();
         };
         let left = self.timed_seconds + f64::from(self.untimed) * mean;
+        let least =
+            MIN_BATCH_SECONDS.max(MIN_BATCH_START_UPS * self.start_up_seconds.unwrap_or(0.0));
         // The test timeout bounds a whole batch.
-        (left / shares).max(MIN_BATCH_SECONDS).min(settings.test_timeout.as_secs_f64() / 2.0)
+        (left / shares).max(least).min(settings.test_timeout.as_secs_f64() / 2.0)
     }
 }
 
@@ -183,12 +205,18 @@ impl Queue {
 mod tests {
     use super::*;
     use crate::plan::Test;
+    use crate::record::Outcome;
+    use crate::run::Verdict;
 
-    fn batches(tests: Vec<Test>, batch: Batch) -> Vec<Vec<usize>> {
+    fn queue(tests: Vec<Test>, batch: Batch) -> Queue {
         let mut plan = Plan::new("image", tests);
         plan.settings.batch = batch;
         plan.settings.parallelism = 2.try_into().unwrap();
-        let mut queue = Queue::new(&Ledger::new(Arc::new(plan)));
+        Queue::new(&Ledger::new(Arc::new(plan)))
+    }
+
+    fn batches(tests: Vec<Test>, batch: Batch) -> Vec<Vec<usize>> {
+        let mut queue = queue(tests, batch);
         std::iter::from_fn(|| queue.pop()).map(|ids| ids.iter().map(|id| id.0).collect()).collect()
     }
 
@@ -229,5 +257,24 @@ mod tests {
     fn automatic_batches_shrink_with_the_work_that_is_left() {
         assert_eq!(sizes(vec![timed(Some(1.0)); 60], Batch::Auto), [15, 11, 8, 6, 5, 5, 5, 5]);
         assert_eq!(sizes(vec![timed(None); 10], Batch::Auto), [3, 3, 3, 1]);
+    }
+
+    #[test]
+    fn a_slow_start_up_makes_batches_larger() {
+        let mut queue = queue(vec![timed(None); 40], Batch::Auto);
+        let passed = |test| Outcome {
+            test,
+            verdict: Verdict::Passed,
+            next: Next::Done,
+            reason: None,
+            message: None,
+            seconds: Some(0.1),
+            tail: None,
+        };
+        let outcomes = queue.pop().unwrap().into_iter().map(passed).collect();
+        let [started_at, finished_at] =
+            [0, 6].map(|second| jiff::Timestamp::from_second(second).ok());
+        queue.learn(&JobEntry { started_at, finished_at, outcomes, ..JobEntry::default() });
+        assert_eq!(queue.pop().unwrap().len(), 30);
     }
 }
