@@ -16,7 +16,8 @@ case $1 in
   pass*) note ;;
   fail*) note && exit 7 ;;
   flaky*) ! mkdir "/state/$1" ;;
-  oom*) note && exec tail /dev/zero ;;
+  # One read, all in the kernel: a process that grows slowly pages its own code in and out for long first.
+  oom*) note && exec dd if=/dev/zero of=/dev/null bs=256M count=1 ;;
   hang*) sleep 3600 & wait ;;
   *) exit 99 ;;
 esac
