@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -53,7 +53,9 @@ async fn allowed(cluster: &Cluster, right: Right) -> Result<bool, ApiError> {
 }
 
 pub async fn missing_rights(cluster: &Cluster, rights: &[Right]) -> Result<Vec<Right>, ApiError> {
-    let answers = try_join_all(rights.iter().map(|&right| allowed(cluster, right))).await?;
+    // Each question that is asked at once costs a connection of its own.
+    let questions = stream::iter(rights).map(|&right| allowed(cluster, right));
+    let answers: Vec<bool> = questions.buffered(4).try_collect().await?;
     Ok(rights
         .iter()
         .zip(answers)

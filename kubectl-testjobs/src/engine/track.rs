@@ -45,6 +45,10 @@ impl Engine<'_> {
     fn adopt(&mut self, job: &JobView, listed_at: Option<Timestamp>) {
         let phase = match self.closed.get(&job.name) {
             _ if self.attempts.contains_key(&job.name) || self.is_finishing() => return,
+            // Suspended before it could finish, it would never reach its TTL.
+            Some(Closed::Kept(_)) if job.suspended && job.end.is_none() => {
+                return self.remove_kept(job.name.clone());
+            }
             Some(Closed::Kept(_)) => return,
             Some(&Closed::Removed(at)) if job.deleting || listed_at <= Some(at) => return,
             // It waits for its pods, which the same list brings.
