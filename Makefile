@@ -4,7 +4,7 @@
 export K8S_VERSION
 
 # End-to-end tests mostly wait, so more of them run at once than there are cores.
-TEST_THREADS ?= 8
+TEST_THREADS ?= 6
 # Runs only the tests whose names hold this text.
 FILTER ?=
 # The benchmark's rows and flags, such as 'job-each --repeats=5'. See --help.

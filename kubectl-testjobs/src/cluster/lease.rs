@@ -86,10 +86,12 @@ impl Lease {
                 return Ok(self.keep_record().await?);
             }
             // Under the same holder, the change was a request to cancel, or this very write with
-            // its answer lost. Writing the whole state again is right for both.
+            // its answer lost. The heartbeat's time tells them apart.
             self.reading = self.record.read().await?;
             if self.reading.head.holder.as_ref() != Some(&self.holder) {
                 return Err(LeaseError::Deposed);
+            } else if self.reading.head == head {
+                return Ok(self.keep_record().await?);
             }
         }
     }

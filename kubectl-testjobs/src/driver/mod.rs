@@ -2,20 +2,21 @@
 
 mod effects;
 
+use std::cell::Cell;
 use std::path::Path;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
-use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 
 use self::effects::Executor;
 use crate::cluster::{Lease, LeaseError, Record};
 use crate::engine::{Effect, Engine, Input};
 use crate::exit::Exit;
 use crate::plan::Blueprint;
-use crate::record::{Entry, HEARTBEAT, Ledger};
+use crate::record::{Entry, HEARTBEAT, Ledger, SILENCE};
 use crate::report::Reporter;
 use crate::run::{Run, State};
 use crate::signals::Signals;
@@ -150,7 +151,8 @@ impl<'a> Driver<'a> {
             inputs.clone(),
         );
         let overview = watch::Sender::new(engine.ledger().overview(&identity, State::Running));
-        let mut journal = pin!(keep_journal(lease, overview.subscribe(), orders, inputs));
+        let renewed = Cell::new(Instant::now());
+        let mut journal = pin!(keep_journal(lease, &renewed, overview.subscribe(), orders, inputs));
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
 
@@ -162,6 +164,12 @@ impl<'a> Driver<'a> {
                 Some(input) = inbox.recv() => input,
                 _ = ticks.tick() => Input::Tick,
             };
+            // After a long pause, another client may have the run. Find out before acting.
+            while renewed.get().elapsed() >= SILENCE {
+                if let Ok(error) = timeout(TICK, &mut journal).await {
+                    return Err(error);
+                }
+            }
             let report = matches!(input, Input::Tick | Input::Stored);
             let cancel = (*cancelled.borrow()).then_some(Input::Cancel);
             for input in cancel.into_iter().chain([input]) {
@@ -185,6 +193,7 @@ impl<'a> Driver<'a> {
 /// Stores entries in order, and heartbeats in between. Ends only when it cannot go on.
 async fn keep_journal(
     lease: &mut Lease,
+    renewed: &Cell<Instant>,
     overview: watch::Receiver<Run>,
     mut orders: mpsc::UnboundedReceiver<Vec<Entry>>,
     inputs: mpsc::UnboundedSender<Input>,
@@ -198,6 +207,7 @@ async fn keep_journal(
         if let Err(error) = lease.append(entries.as_deref().unwrap_or_default(), overview).await {
             return error;
         }
+        renewed.set(Instant::now());
         if entries.is_some() {
             _ = inputs.send(Input::Stored);
         }

@@ -291,7 +291,8 @@ impl Attempt {
 
 impl PodTrack {
     fn is_on_lost_node(&self) -> bool {
-        self.is_active() && self.view.mark.as_ref().is_some_and(|mark| mark.cause.reason == "Lost")
+        let evicted = self.view.mark.as_ref().is_some_and(|mark| mark.cause.reason == "Lost");
+        self.is_active() && (evicted || self.view.node_silent)
     }
 }
 

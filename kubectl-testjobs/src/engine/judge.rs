@@ -18,6 +18,9 @@ const SETTLE: Duration = Duration::from_secs(20);
 /// is not timed out for this long, so that it can be judged by its real times.
 const LATE_STATUS: Duration = Duration::from_mins(1);
 
+/// Kubernetes evicts nothing while most nodes are down, so a silent node is given up after this.
+const NODE_SILENCE: Duration = Duration::from_mins(1);
+
 /// How long an interrupted test gets to end. On a lost node it never does.
 const DYING: Duration = Duration::from_secs(15);
 
@@ -231,6 +234,14 @@ impl PodTrack {
                     _ => lost("the kubelet lost track of the test's container"),
                 }))
             }
+            // No timeout here: the test may have ended long ago. Another client's Job is left to
+            // its own tolerations.
+            _ if self.view.node_silent => match limits.test_timeout {
+                Some(_) if waited(self.node_silent_since, NODE_SILENCE) => {
+                    Judgement::Suspected(ending(lost("the pod's node stopped answering")))
+                }
+                _ => Judgement::Open,
+            },
             _ if self.log_ended.is_some() && !waited(self.log_ended, LATE_STATUS) => {
                 Judgement::Open
             }

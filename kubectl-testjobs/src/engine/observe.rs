@@ -49,6 +49,8 @@ pub struct PodView {
     pub orphaned: bool,
     pub created: Timestamp,
     pub node: Option<String>,
+    /// The node controller has stopped hearing from its node.
+    pub node_silent: bool,
     pub grace: Duration,
     /// Its phase is `Succeeded` or `Failed`.
     pub over: bool,
@@ -212,6 +214,7 @@ impl PodView {
             orphaned: pod.owner_references().is_empty(),
             created: instant(pod.metadata.creation_timestamp.as_ref()).unwrap_or_default(),
             node: spec.and_then(|spec| spec.node_name.clone()),
+            node_silent: node_is_silent(status),
             grace: Duration::from_secs(grace.unwrap_or(30)),
             over,
             container: container.to_owned(),
@@ -292,6 +295,14 @@ impl Mark {
         let at = evicted.into_iter().chain(deleted_at).min().filter(|_| by == Interrupter::Api);
         Some(Self { by, at, cause: Cause::new(reason, text(disruption.message.as_ref())) })
     }
+}
+
+/// The node controller takes away `Ready` and leaves `ContainersReady`, which a kubelet does only
+/// for a readiness gate. Reading the node itself would need more than the `edit` role.
+fn node_is_silent(status: &PodStatus) -> bool {
+    let by_gate = |ready: &PodCondition| ready.reason.as_deref() == Some("ReadinessGatesNotReady");
+    condition(status, "ContainersReady", "True").is_some()
+        && condition(status, "Ready", "False").is_some_and(|ready| !by_gate(ready))
 }
 
 fn unscheduled(status: &PodStatus) -> Option<Obstacle> {

@@ -43,6 +43,7 @@ pub struct PodTrack {
     pub ended_seen: Option<Timestamp>,
     pub mark_seen: Option<Timestamp>,
     pub log_ended: Option<Timestamp>,
+    pub node_silent_since: Option<Timestamp>,
     /// The last obstacle, kept while the kubelet tries again and reports none.
     pub obstacle: Option<Obstacle>,
     order: Order,
@@ -227,6 +228,7 @@ impl PodTrack {
             ended_seen: None,
             mark_seen: None,
             log_ended: None,
+            node_silent_since: None,
             obstacle: None,
             order: Order::Unknown,
         }
@@ -263,6 +265,8 @@ impl PodTrack {
             self.view = pod;
         }
         self.view.mark = mark;
+        self.node_silent_since =
+            self.view.node_silent.then(|| self.node_silent_since.unwrap_or(now));
     }
 
     fn is_missing(&self, as_of: Timestamp, present: impl Fn(&str) -> bool) -> bool {

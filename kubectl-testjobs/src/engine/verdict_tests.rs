@@ -221,3 +221,12 @@ fn a_test_whose_log_has_ended_is_not_timed_out_while_its_status_is_late() {
     assert_eq!(how(149), None);
     assert!(matches!(how(150), Some(How::TimedOut(_))));
 }
+
+#[test]
+fn a_silent_node_is_given_up_though_nothing_evicts_its_pod() {
+    let mut silent = running();
+    silent["status"]["conditions"] = json!([{"type": "Ready", "status": "False"}, {"type": "ContainersReady", "status": "True"}]);
+    let endings = [69, 70, 500].map(|second| ending_of(job(), &[silent.clone()], second));
+    assert_eq!(endings, ["open", "interrupted: Lost", "interrupted: Lost"]);
+    assert_eq!(ending_of(job(), &[silent, running()], 70), "open");
+}

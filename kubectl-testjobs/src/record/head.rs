@@ -12,7 +12,7 @@ pub const HEARTBEAT: Duration = Duration::from_secs(3);
 
 /// How long a driver may be silent before another takes over. Only speed depends on this: a driver
 /// that was replaced too early finds out at its next write, which fails.
-const SILENCE: Duration = Duration::from_secs(10);
+pub const SILENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

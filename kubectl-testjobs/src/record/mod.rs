@@ -10,6 +10,6 @@ mod ledger;
 mod view;
 
 pub use self::entry::{Entry, JobEntry, Next, Outcome, Stop};
-pub use self::head::{HEARTBEAT, Head, Segment};
+pub use self::head::{HEARTBEAT, Head, SILENCE, Segment};
 pub use self::ledger::Ledger;
 pub use self::view::{Identity, artifacts_path, log_path, sidecar_path};

@@ -1,6 +1,8 @@
 //! A test that crashes its process, exits 0 early or hangs gets the same verdict in a batch as
 //! alone, and costs its neighbours neither their verdicts nor a retry.
 
+use std::time::Duration;
+
 use testjobs_tests::{CommandExt, Namespace, Suite};
 
 use super::testjobs;
@@ -8,11 +10,11 @@ use super::testjobs;
 fn assert_batching_changes_no_verdict(suite: Suite, source: &str) {
     let ns = Namespace::new();
     // Long enough for the tests that pass on a crowded machine.
-    let args = [source, "--test-timeout=25s"];
+    let args = [source, "--test-timeout=60s"];
     let runs = ["--batch=1", "--batch=5"]
         .map(|batch| testjobs(&ns, "run", suite, &args).arg(batch).start());
     for run in runs {
-        let report = run.wait().exits(1).report();
+        let report = run.wait_within(Duration::from_mins(10)).exits(1).report();
         let verdicts: Vec<_> = report.verdicts().into_iter().map(|(_, verdict)| verdict).collect();
         assert_eq!(verdicts, ["passed", "failed", "error", "timeout", "passed"], "{report:#?}");
         assert_eq!(report.tests[2].outcome(), ("error", "NoResult"));

@@ -17,7 +17,7 @@ fn a_test_on_a_lost_node_runs_again() {
     let first = running(&ns, "pass-held");
 
     cluster.stop(Component::Kubelet);
-    // With no kubelet to confirm it, the evicted pod stays Terminating and its Job never fails.
+    // With no kubelet to confirm it, the pod stays, evicted or not, and its Job never fails.
     run.until("a second attempt", |run| run.events("attemptStarted").len() == 2);
     cluster.start(Component::Kubelet);
     release(&ns, &running_again(&ns, &first));
