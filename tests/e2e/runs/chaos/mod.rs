@@ -56,7 +56,7 @@ mod disruptive {
         let large = setting("CHAOS_TESTS");
         let tests = known_outcomes(large.unwrap_or(40));
         let seed = setting("CHAOS_SEED").unwrap_or(1) as u64;
-        // Only the large run stops the kubelet for long enough that the node is given up.
+        // Only the large run stops the kubelet for long enough that the node turns unready.
         let [kubelet_down, server_down] =
             if large.is_some() { [60, 20] } else { [5, 3] }.map(Duration::from_secs);
         let cluster = Cluster::own(Flags {
