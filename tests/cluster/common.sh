@@ -7,8 +7,9 @@ DIR=$(readlink -m "${CLUSTER_DIR:-/var/tmp/testjobs-cluster}")
 TOOLS=${TESTJOBS_TOOLS:-/var/tmp/testjobs-tools}
 KUBERNETES=$TOOLS/kubernetes-$VERSION
 RUNTIME=$TOOLS/runtime
+CONTAINERD=$TOOLS/containerd
 NODE_IP=10.244.0.1
-PATH=$KUBERNETES/bin:$RUNTIME/usr/bin:$RUNTIME/usr/sbin:$PATH:/usr/sbin:/sbin
+PATH=$KUBERNETES/bin:$CONTAINERD/usr/bin:$RUNTIME/usr/bin:$RUNTIME/usr/sbin:$PATH:/usr/sbin:/sbin
 
 die() {
   echo "cluster: $*" >&2
