@@ -1,13 +1,13 @@
-//! Label and annotation keys. Users select by these, so they never change.
+//! Label and annotation keys, and the rules for users' own labels. Users select by these keys, so
+//! they never change.
+
+use crate::naming::MAX_NAME;
 
 /// `"true"` marks a test Job and its pods; `"false"` opts a Job out of its namespace's policy.
 pub const TEST_JOB: &str = "testjobs.dev/test-job";
 
 /// Jobs that share this label's value are one run.
 pub const RUN: &str = "testjobs.dev/run";
-
-/// On a namespace, `enabled` makes every Job in it a test Job.
-pub const POLICY: &str = "testjobs.dev/policy";
 
 /// The UID of the record that a Job, pod or ConfigMap belongs to. Other clients' Jobs lack it.
 pub const RECORD: &str = "testjobs.dev/record";
@@ -23,3 +23,53 @@ pub const TEST_INDEXES: &str = "testjobs.dev/test-indexes";
 
 /// Annotation on a record's owner Job: the SHA-256 of the plan.
 pub const PLAN_DIGEST: &str = "testjobs.dev/plan-digest";
+
+const RULE: &str =
+    "use up to 63 letters, digits, '-', '_' and '.', starting and ending with a letter or digit";
+
+/// Why a user cannot set a label.
+#[derive(Debug, thiserror::Error)]
+pub enum Invalid {
+    #[error("the label {0:?} is reserved for testjobs or the Job controller")]
+    Reserved(String),
+    #[error("{0:?} is not a label key: after an optional domain and '/', {RULE}")]
+    Key(String),
+    #[error("{0:?} is not a label value: {RULE}")]
+    Value(String),
+}
+
+pub fn check_key(key: &str) -> Result<(), Invalid> {
+    let (prefix, name) = key.split_once('/').map_or((None, key), |(a, b)| (Some(a), b));
+    let reserved = match prefix {
+        Some(prefix) => ["testjobs.dev", "batch.kubernetes.io"].contains(&prefix),
+        None => ["job-name", "controller-uid"].contains(&name),
+    };
+    if reserved {
+        Err(Invalid::Reserved(key.into()))
+    } else if is_name(name) && prefix.is_none_or(is_domain) {
+        Ok(())
+    } else {
+        Err(Invalid::Key(key.into()))
+    }
+}
+
+pub fn check_value(value: &str) -> Result<(), Invalid> {
+    if value.is_empty() || is_name(value) { Ok(()) } else { Err(Invalid::Value(value.into())) }
+}
+
+/// Whether `text` can be a label's value, or its key without a domain.
+pub fn is_name(text: &str) -> bool {
+    text.len() <= MAX_NAME && is_word(text, |c| c.is_ascii_alphanumeric(), "-_.")
+}
+
+fn is_domain(name: &str) -> bool {
+    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    name.len() <= 253 && name.split('.').all(|part| is_word(part, plain, "-"))
+}
+
+/// Whether `word` has only `plain` characters, and `inner` ones between them.
+fn is_word(word: &str, plain: fn(char) -> bool, inner: &str) -> bool {
+    word.starts_with(plain)
+        && word.ends_with(plain)
+        && word.chars().all(|c| plain(c) || inner.contains(c))
+}

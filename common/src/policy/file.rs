@@ -5,7 +5,6 @@ use std::num::NonZeroU32;
 
 use serde::{Deserialize, Deserializer};
 
-use crate::naming::MAX_NAME;
 use crate::{labels, yaml};
 
 /// What a platform team can choose. [`Policy::default`] equals a file that sets nothing.
@@ -122,54 +121,18 @@ struct LabelKey(String);
 #[serde(try_from = "String")]
 struct LabelValue(String);
 
-const LABEL_RULE: &str =
-    "use up to 63 letters, digits, '-', '_' and '.', starting and ending with a letter or digit";
-
 impl TryFrom<String> for LabelKey {
-    type Error = String;
+    type Error = labels::Invalid;
 
-    fn try_from(key: String) -> Result<Self, String> {
-        let (prefix, name) = key.split_once('/').map_or((None, &*key), |(a, b)| (Some(a), b));
-        let reserved = match prefix {
-            Some(prefix) => ["testjobs.dev", "batch.kubernetes.io"].contains(&prefix),
-            None => ["job-name", "controller-uid"].contains(&name),
-        };
-        if reserved {
-            Err(format!("the label {key:?} is reserved for testjobs or the Job controller"))
-        } else if !is_label_word(name) || !prefix.is_none_or(is_domain) {
-            Err(format!(
-                "{key:?} is not a label key: after an optional domain and '/', {LABEL_RULE}"
-            ))
-        } else {
-            Ok(Self(key))
-        }
+    fn try_from(key: String) -> Result<Self, labels::Invalid> {
+        labels::check_key(&key).map(|()| Self(key))
     }
 }
 
 impl TryFrom<String> for LabelValue {
-    type Error = String;
+    type Error = labels::Invalid;
 
-    fn try_from(value: String) -> Result<Self, String> {
-        if value.is_empty() || is_label_word(&value) {
-            Ok(Self(value))
-        } else {
-            Err(format!("{value:?} is not a label value: {LABEL_RULE}"))
-        }
+    fn try_from(value: String) -> Result<Self, labels::Invalid> {
+        labels::check_value(&value).map(|()| Self(value))
     }
-}
-
-fn is_label_word(word: &str) -> bool {
-    word.len() <= MAX_NAME && is_word(word, |c| c.is_ascii_alphanumeric(), "-_.")
-}
-
-fn is_domain(name: &str) -> bool {
-    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    name.len() <= 253 && name.split('.').all(|part| is_word(part, plain, "-"))
-}
-
-/// Whether `word` has only `plain` characters, and `inner` ones between them.
-fn is_word(word: &str, plain: fn(char) -> bool, inner: &str) -> bool {
-    word.starts_with(plain)
-        && word.ends_with(plain)
-        && word.chars().all(|c| plain(c) || inner.contains(c))
 }

@@ -10,6 +10,7 @@ use regex::Regex;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Deserializer, Serialize};
+use testjobs_common::labels;
 
 use super::yaml::{self, OneOrMany, TextOr};
 use crate::plan::Batch;
@@ -231,25 +232,9 @@ checked!(
 );
 
 checked!(LabelKey, |key| {
-    let (prefix, name) = key.split_once('/').unwrap_or(("none", key));
-    ensure!(prefix != "testjobs.dev", "labels under testjobs.dev/ are set by testjobs itself");
-    let domain = prefix.len() <= 253
-        && prefix.split('.').all(is_label_name)
-        && !prefix.contains(|c: char| c == '_' || c.is_ascii_uppercase());
-    ensure!(domain && is_label_name(name), "{key:?} is not a label's key: {LABEL_RULE}");
+    labels::check_key(key)?;
 });
 
 checked!(LabelValue, |value| {
-    let valid = value.is_empty() || is_label_name(value);
-    ensure!(valid, "{value:?} is not a label's value: {LABEL_RULE}");
+    labels::check_value(value)?;
 });
-
-const LABEL_RULE: &str =
-    "use up to 63 letters, digits, '-', '_' and '.', starting and ending with a letter or digit";
-
-fn is_label_name(text: &str) -> bool {
-    let inner = |c| matches!(c, '-' | '_' | '.');
-    (1..=testjobs_common::naming::MAX_NAME).contains(&text.len())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || inner(c))
-        && text.trim_matches(inner) == text
-}
