@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::{Event, Pod};
+use k8s_openapi::api::core::v1::{Container, Event, Pod};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 use testjobs_common::labels;
@@ -12,6 +12,7 @@ use super::{ApiError, Cluster, Resource};
 use crate::engine::{
     Complaint, JOB_NAME_LABEL, JOB_UID_LABEL, JobView, PodView, Refusal, Snapshot, job_of,
 };
+use crate::plan::DEFAULT_CONTAINER;
 
 /// Keeps a selector well within what proxies allow in a URL.
 const UIDS_PER_SELECTOR: usize = 100;
@@ -161,11 +162,11 @@ pub async fn foreign_jobs(cluster: &Cluster, run: &str) -> Result<Vec<Job>, ApiE
 }
 
 /// The test's container in another client's Job: the one that kubectl would choose.
-pub fn foreign_container(job: &Job) -> Option<&k8s_openapi::api::core::v1::Container> {
+pub fn foreign_container(job: &Job) -> Option<&Container> {
     let template = &job.spec.as_ref()?.template;
     let containers = &template.spec.as_ref()?.containers;
     let annotations = template.metadata.as_ref().and_then(|meta| meta.annotations.as_ref());
-    let chosen = annotations.and_then(|all| all.get("kubectl.kubernetes.io/default-container"));
+    let chosen = annotations.and_then(|all| all.get(DEFAULT_CONTAINER));
     containers.iter().find(|container| Some(&container.name) == chosen).or(containers.first())
 }
 

@@ -1,7 +1,5 @@
 //! `--dry-run`, for the commands that start a run.
 
-use std::sync::Arc;
-
 use anyhow::Context;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
@@ -47,10 +45,10 @@ impl PrintArgs {
         self,
         session: &Session,
         request: &Request,
-        signals: &mut Signals,
     ) -> anyhow::Result<Exit> {
+        let mut signals = Signals::listen()?;
         let Some(listing) = request.listing() else {
-            let blueprint = listing::blueprint(session, request, signals).await?;
+            let blueprint = listing::blueprint(session, request, &mut signals).await?;
             return signals.abort(self.rehearse(session, &request.run_id, &blueprint)).await;
         };
         session.console.note(
@@ -66,7 +64,7 @@ impl PrintArgs {
         id: &RunId,
         blueprint: &Blueprint,
     ) -> anyhow::Result<Exit> {
-        let ledger = Ledger::new(Arc::new(blueprint.plan.clone()));
+        let ledger = Ledger::new(blueprint.plan.clone());
         let (namer, ttl) =
             (Namer { run: id.clone(), record_uid: String::new() }, blueprint.plan.settings.ttl);
         let job = |tests: &Vec<TestId>| {

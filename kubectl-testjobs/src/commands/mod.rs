@@ -1,5 +1,6 @@
 //! The commands: their arguments, and the wiring behind each.
 
+mod attendance;
 pub mod completion;
 pub mod discover;
 pub mod doctor;
@@ -19,6 +20,8 @@ pub mod wait;
 
 use std::cell::OnceCell;
 use std::path::PathBuf;
+
+use testjobs_common::labels;
 
 use crate::cluster::{Cluster, GlobalArgs};
 use crate::console::Console;
@@ -64,12 +67,7 @@ fn run_name(text: &str) -> Result<String, &'static str> {
         .iter()
         .find_map(|kind| text.strip_prefix(kind))
         .unwrap_or(text);
-    let valid = name.len() <= testjobs_common::naming::MAX_NAME
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-        && [name.chars().next(), name.chars().next_back()]
-            .iter()
-            .all(|end| end.is_some_and(char::is_alphanumeric));
-    valid
+    labels::is_name(name)
         .then(|| name.to_owned())
         .ok_or("a run's name has up to 63 letters, digits, '-', '_' and '.'")
 }

@@ -1,18 +1,16 @@
 //! `rerun`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use testjobs_common::naming::RunId;
 
+use super::attendance::Attendance;
 use super::dry_run::PrintArgs;
-use super::start::create_record;
-use super::wait::{Attendance, attend};
-use super::{Session, results_folder, run_name};
-use crate::driver::{OnSignal, new_holder};
+use super::{Session, run_name};
+use crate::driver::OnSignal;
 use crate::exit::Exit;
-use crate::report::folder;
 use crate::run::Verdict;
-use crate::signals::Signals;
 use crate::viewer::Viewer;
 
 /// Start a new run of the tests that did not pass
@@ -48,7 +46,7 @@ impl RerunArgs {
             .plan()
             .ids()
             .map(|id| self.all || !ledger.verdict(id).is_some_and(Verdict::is_good));
-        blueprint.plan.tests.retain(|_| wanted.next() == Some(true));
+        Arc::make_mut(&mut blueprint.plan).tests.retain(|_| wanted.next() == Some(true));
         if blueprint.plan.tests.is_empty() {
             return Err(Exit::NoTests.because(format!(
                 "no tests to run: all of run {} passed, and --all is not given",
@@ -59,17 +57,8 @@ impl RerunArgs {
         if self.print.is_dry_run() {
             return self.print.rehearse(session, &id, &blueprint).await;
         }
-        let (holder, mut signals) = (new_holder(), Signals::listen()?);
-        let folder = results_folder(self.results_dir, id.as_str());
-        folder::check(&folder)?;
-        let record = signals.abort(create_record(&cluster, &id, &blueprint, Some(&holder))).await?;
-        let attendance = Attendance {
-            holder,
-            folder,
-            output: self.print.output,
-            on_signal: OnSignal::Cancel,
-            signals,
-        };
-        attend(session, record, &blueprint, attendance).await
+        let mut attendance = Attendance::new(id.as_str(), self.results_dir, self.print.output)?;
+        let record = attendance.start(session, &id, &blueprint).await?;
+        attendance.attend(session, record, &blueprint, OnSignal::Cancel).await
     }
 }

@@ -1,14 +1,12 @@
 //! `run`.
 
+use super::Session;
+use super::attendance::Attendance;
 use super::dry_run::PrintArgs;
-use super::start::{create_record, prepare, resolve, resumable};
-use super::wait::{Attendance, attend};
-use super::{Session, results_folder};
-use crate::driver::{OnSignal, new_holder};
+use super::start::{prepare, resolve, resumable};
+use crate::driver::OnSignal;
 use crate::exit::Exit;
 use crate::input::InputArgs;
-use crate::report::folder;
-use crate::signals::Signals;
 
 /// Start a run, drive it to its end, and exit with its verdict
 ///
@@ -29,34 +27,20 @@ pub struct RunArgs {
 impl RunArgs {
     pub async fn execute(self, session: &Session) -> anyhow::Result<Exit> {
         let request = resolve(session, self.input)?;
-        let mut signals = Signals::listen()?;
         if self.print.is_dry_run() {
-            return self.print.rehearse_request(session, &request, &mut signals).await;
+            return self.print.rehearse_request(session, &request).await;
         }
-        let folder = results_folder(request.results_dir.clone(), request.run_id.as_str());
-        folder::check(&folder)?;
-        let (blueprint, existing) = prepare(session, &request, &mut signals).await?;
-        let holder = new_holder();
-        let record = match resumable(&request, &blueprint, existing, &mut signals).await? {
-            Some(record) => record,
-            None => {
-                signals
-                    .abort(create_record(
-                        &session.cluster()?,
-                        &request.run_id,
-                        &blueprint,
-                        Some(&holder),
-                    ))
-                    .await?
-            }
-        };
-        let attendance = Attendance {
-            holder,
-            folder,
-            output: self.print.output,
-            on_signal: OnSignal::Cancel,
-            signals,
-        };
-        attend(session, record, &blueprint, attendance).await
+        let mut attendance = Attendance::new(
+            request.run_id.as_str(),
+            request.results_dir.clone(),
+            self.print.output,
+        )?;
+        let (blueprint, existing) = prepare(session, &request, &mut attendance.signals).await?;
+        let record =
+            match resumable(&request, &blueprint, existing, &mut attendance.signals).await? {
+                Some(record) => record,
+                None => attendance.start(session, &request.run_id, &blueprint).await?,
+            };
+        attendance.attend(session, record, &blueprint, OnSignal::Cancel).await
     }
 }

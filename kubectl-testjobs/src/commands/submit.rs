@@ -37,10 +37,10 @@ pub struct SubmitArgs {
 impl SubmitArgs {
     pub async fn execute(self, session: &Session) -> anyhow::Result<Exit> {
         let request = resolve(session, self.input)?;
-        let mut signals = Signals::listen()?;
         if self.print.is_dry_run() {
-            return self.print.rehearse_request(session, &request, &mut signals).await;
+            return self.print.rehearse_request(session, &request).await;
         }
+        let mut signals = Signals::listen()?;
         let (mut blueprint, existing) = prepare(session, &request, &mut signals).await?;
         let batches = all_at_once(&mut blueprint.plan, request.parallelism_stated)?;
         let record =
@@ -63,8 +63,8 @@ impl SubmitArgs {
 }
 
 /// Fits a plan to `submit`, which leaves no driver behind.
-fn all_at_once(plan: &mut Plan, parallelism_stated: bool) -> anyhow::Result<Vec<Vec<TestId>>> {
-    let batches = batches(&Ledger::new(Arc::new(plan.clone())));
+fn all_at_once(plan: &mut Arc<Plan>, parallelism_stated: bool) -> anyhow::Result<Vec<Vec<TestId>>> {
+    let batches = batches(&Ledger::new(plan.clone()));
     let (jobs, parallelism) = (batches.len(), plan.settings.parallelism);
     let refuse =
         |why: String| Err(Exit::BadInput.because(format!("submit cannot honour {why}: use run")));
@@ -77,7 +77,7 @@ fn all_at_once(plan: &mut Plan, parallelism_stated: bool) -> anyhow::Result<Vec<
             "--parallelism {parallelism}, since it creates all {jobs} Jobs at once"
         ));
     }
-    plan.settings.parallelism = parallelism.max(u32::try_from(jobs)?.try_into()?);
+    Arc::make_mut(plan).settings.parallelism = parallelism.max(u32::try_from(jobs)?.try_into()?);
     Ok(batches)
 }
 
@@ -86,7 +86,7 @@ async fn create_jobs(
     blueprint: &Blueprint,
     batches: &[Vec<TestId>],
 ) -> anyhow::Result<()> {
-    let (ledger, namer) = (Ledger::new(Arc::new(blueprint.plan.clone())), record.namer());
+    let (ledger, namer) = (Ledger::new(blueprint.plan.clone()), record.namer());
     // Nobody is there to save their verdicts, so they stay for as long as the record does.
     let ttl = blueprint.plan.settings.ttl.max(blueprint.plan.settings.record_ttl);
     let jobs =

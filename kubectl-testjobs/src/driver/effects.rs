@@ -15,7 +15,7 @@ use crate::cluster::watch::watch;
 use crate::cluster::{ApiError, Cluster, Record, Resource, artifacts, workloads};
 use crate::engine::{Effect, Input, JobView, PodView};
 use crate::evidence::{Collector, Follower};
-use crate::plan::{Blueprint, Plan};
+use crate::plan::Blueprint;
 
 /// With a request's deadline, this bounds how long an ending can go unnoticed.
 const LIST_PAUSE: Duration = Duration::from_secs(8);
@@ -41,10 +41,10 @@ impl<'a> Executor<'a> {
     pub fn start(
         record: &'a Record,
         blueprint: &'a Blueprint,
-        plan: &Arc<Plan>,
         folder: &Path,
         inputs: Inputs,
     ) -> Self {
+        let plan = &blueprint.plan;
         let mut executor = Self {
             record,
             blueprint,

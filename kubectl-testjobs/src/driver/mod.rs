@@ -5,7 +5,6 @@ mod effects;
 use std::cell::Cell;
 use std::path::Path;
 use std::pin::pin;
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
@@ -62,7 +61,7 @@ impl<'a> Driver<'a> {
         folder: &'a Path,
         reporter: &'a mut Reporter,
     ) -> Self {
-        let ledger = Ledger::new(Arc::new(blueprint.plan.clone()));
+        let ledger = Ledger::new(blueprint.plan.clone());
         Self {
             record: record.with_patience(OUTAGE),
             blueprint,
@@ -143,13 +142,8 @@ impl<'a> Driver<'a> {
             Engine::new(&mut self.ledger, self.record.namer(), identity.started_at, cluster.now());
         let (inputs, mut inbox) = mpsc::unbounded_channel();
         let (writes, orders) = mpsc::unbounded_channel();
-        let mut executor = Executor::start(
-            &self.record,
-            self.blueprint,
-            engine.ledger().plan(),
-            self.folder,
-            inputs.clone(),
-        );
+        let mut executor =
+            Executor::start(&self.record, self.blueprint, self.folder, inputs.clone());
         let overview = watch::Sender::new(engine.ledger().overview(&identity, State::Running));
         let renewed = Cell::new(Instant::now());
         let mut journal = pin!(keep_journal(lease, &renewed, overview.subscribe(), orders, inputs));

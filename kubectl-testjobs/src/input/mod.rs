@@ -17,6 +17,7 @@ mod yaml;
 use std::collections::HashSet;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Error, Result, ensure};
@@ -125,7 +126,7 @@ impl Request {
                 Overrides { command: Some(command), verbatim: true, ..Overrides::default() };
             Test { overrides: Some(Box::new(overrides)), ..Test::named(name) }
         };
-        let Blueprint { plan, template } = self.base.clone();
+        let (plan, template) = (Plan::clone(&self.base.plan), self.base.template.clone());
         let settings = Settings {
             test_timeout: plan.settings.test_timeout.max(MIN_LISTING_TIMEOUT),
             retries: 0,
@@ -140,7 +141,7 @@ impl Request {
         let tests: Vec<Test> = commands.into_iter().enumerate().map(test).collect();
         let plan =
             Plan { command: Vec::new(), framework: None, artifacts: None, settings, tests, ..plan };
-        (!plan.tests.is_empty()).then_some(Blueprint { plan, template })
+        (!plan.tests.is_empty()).then(|| Blueprint { plan: Arc::new(plan), template })
     }
 
     /// Whether a listing's non-zero exit code only means that there are no tests.
@@ -153,7 +154,7 @@ impl Request {
     pub fn blueprint(&self, listings: &[String]) -> Result<Blueprint> {
         let tests = self.selection.tests(&self.base.plan, listings)?;
         Ok(Blueprint {
-            plan: Plan { tests, ..self.base.plan.clone() },
+            plan: Arc::new(Plan { tests, ..Plan::clone(&self.base.plan) }),
             template: self.template.clone(),
         })
     }
@@ -211,7 +212,7 @@ fn base(options: &Options, template: Template, warnings: &mut Vec<String>) -> Re
         settings: settings(options, template.ttl),
         ..Plan::new(image, Vec::new())
     };
-    let mut blueprint = Blueprint { plan, template: template.pod };
+    let mut blueprint = Blueprint { plan: Arc::new(plan), template: template.pod };
     pod::build(&mut blueprint.template, options, &blueprint.plan, warnings);
     for warning in blueprint.admit()? {
         // The policy names itself for the sake of other clients' users.

@@ -1,5 +1,6 @@
 //! Makes the Job for an attempt.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -23,7 +24,8 @@ const POD_MARGIN: Duration = Duration::from_mins(10);
 /// however long the pod waited for a node.
 const JOB_MARGIN: Duration = Duration::from_hours(24);
 
-const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
+/// The annotation that names the container which kubectl means by default.
+pub const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 
 /// What sets one of a run's Jobs apart.
 #[derive(Clone, Copy, Debug)]
@@ -53,7 +55,7 @@ impl Blueprint {
         let warnings = Policy::default().enforce(&mut job)?;
         self.template = job["spec"]["template"].take();
         if let Some(ttl) = job["spec"]["ttlSecondsAfterFinished"].as_u64() {
-            self.plan.settings.ttl = Duration::from_secs(ttl);
+            Arc::make_mut(&mut self.plan).settings.ttl = Duration::from_secs(ttl);
         }
         Ok(warnings)
     }

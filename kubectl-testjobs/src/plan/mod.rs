@@ -1,23 +1,25 @@
 //! What a run is to do. A plan never changes, and is stored in the run's record, so its serialized
-//! form is a format: fields may be added with defaults, and never renamed or removed.
+//! form is a format: a field is never renamed or removed. A new one has a default and is left out
+//! while it holds that, since `--if-exists resume` compares digests of this form.
 
 pub mod container;
 mod job;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub use self::job::{JobRequest, PLACEHOLDER, VARIABLES};
+pub use self::job::{DEFAULT_CONTAINER, JobRequest, PLACEHOLDER, VARIABLES};
 use crate::framework;
 
 /// A plan with its pod template: all that is needed to make the run's Jobs.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Blueprint {
-    pub plan: Plan,
+    pub plan: Arc<Plan>,
     /// A Job's `spec.template`, complete but for what depends on the run's id and on the test. It
     /// is valid as it stands, since the record's owner Job holds it. Read back from there, it has
     /// the server's defaults too.
@@ -224,7 +226,7 @@ impl Plan {
     /// Whether tests start different programs, so that one which cannot be started says nothing
     /// about the others.
     pub fn program_varies(&self) -> bool {
-        self.command.first().is_some_and(|program| program.contains("{test}"))
+        self.command.first().is_some_and(|program| program.contains(PLACEHOLDER))
             || self.framework.as_ref().is_some_and(|f| f.binaries.len() > 1)
     }
 }

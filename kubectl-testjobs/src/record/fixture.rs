@@ -38,6 +38,13 @@ fn a_version_1_record_opens_whole() {
     );
 }
 
+/// Otherwise `--if-exists resume` would refuse every run that an earlier release began.
+#[test]
+fn a_version_1_plan_is_written_as_it_was_stored() {
+    let written = serde_json::to_string(&unpack(PLAN).unwrap()).unwrap();
+    assert!(PLAN.ends_with(&format!(r#""plan":{written}}}"#)), "{written}");
+}
+
 #[test]
 fn a_plan_that_was_changed_is_refused() {
     let error = unpack(&PLAN.replace("exit 3", "exit 0")).unwrap_err();

@@ -1,7 +1,6 @@
 //! A view of a run that has a record.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use super::onlooker::{self, Onlooker};
 use crate::cluster::{Record, workloads};
@@ -25,7 +24,7 @@ impl Recorded {
     pub async fn open(record: Record) -> anyhow::Result<Self> {
         let head = record.read().await?.head;
         let blueprint = record.blueprint(&head).await?;
-        let ledger = Ledger::new(Arc::new(blueprint.plan.clone()));
+        let ledger = Ledger::new(blueprint.plan.clone());
         let state = head.state(record.cluster().now());
         Ok(Self {
             record,

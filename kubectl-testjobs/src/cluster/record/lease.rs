@@ -10,8 +10,9 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::record::{CANCEL, LEAST_RETENTION, Reading, Vanished};
-use super::{Record, Resource};
+use super::parts::{CANCEL, Reading};
+use super::{LEAST_RETENTION, Record, Vanished};
+use crate::cluster::Resource;
 use crate::record::{Entry, Head, Segment, codec};
 use crate::run::Run;
 

@@ -1,13 +1,15 @@
-//! A run's record as objects in the cluster: creating, finding, reading and deleting it.
+//! A run's record as objects in the cluster. This file has its owner Job, by which a record is
+//! found, kept and deleted.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+mod create;
+mod lease;
+mod parts;
+
+use std::collections::HashMap;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
-use futures::{StreamExt, TryStreamExt, stream};
+use anyhow::ensure;
 use jiff::Timestamp;
-use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
@@ -15,52 +17,29 @@ use serde_json::{Value, json};
 use testjobs_common::labels;
 use testjobs_common::naming::RunId;
 
+pub use self::lease::{Lease, LeaseError};
+use self::parts::HEAD;
 use super::{ApiError, Cluster, Resource};
 use crate::engine::{JOB_NAME_LABEL, JOB_UID_LABEL, Namer};
-use crate::exit::Exit;
 use crate::plan::{Blueprint, JobRequest, TestId};
-use crate::record::codec::{self, PackedPlan};
-use crate::record::{Head, Identity, Ledger, Segment};
-use crate::run::{Run, State};
+use crate::record::{Head, Identity, codec};
+use crate::run::Run;
 use crate::time::since;
 
 const VERSION_ANNOTATION: &str = "testjobs.dev/record-version";
-/// Tells our own create, whose answer was lost, from another client's with the same id.
-const CREATOR_ANNOTATION: &str = "testjobs.dev/creator";
-
-/// A ConfigMap holds 1 MiB.
-pub(super) const CHUNK: usize = 900 << 10;
-/// Every part keeps its compressed bytes under this key.
-pub(super) const CONTENT: &str = "content.gz";
-pub(super) const HEAD: &str = "head.json";
-/// Present in the head's ConfigMap once anyone has asked for the run to be cancelled.
-pub(super) const CANCEL: &str = "cancel";
 
 /// However short `--record-ttl` is, a run that is being driven outlives a hiccup.
-pub(super) const LEAST_RETENTION: Duration = Duration::from_secs(30);
-
-/// How long after its owner a record's head may yet appear.
-const CREATION: Duration = Duration::from_secs(10);
+const LEAST_RETENTION: Duration = Duration::from_secs(30);
 
 /// A record that exists, known by its owner Job.
 #[derive(Clone)]
 pub struct Record {
-    pub(super) cluster: Cluster,
+    cluster: Cluster,
     pub id: RunId,
     pub uid: String,
     pub plan_digest: String,
-    pub(super) created: Timestamp,
+    created: Timestamp,
     template: Value,
-}
-
-/// The head's ConfigMap, as last read.
-#[derive(Clone, Debug)]
-pub struct Reading {
-    pub head: Head,
-    pub cancel_requested: bool,
-    /// The journal's entries after its sealed segments.
-    pub(super) tail: Vec<u8>,
-    pub(super) resource_version: String,
 }
 
 /// A run in a list, by its head alone.
@@ -78,84 +57,6 @@ fn owner_name(id: &RunId) -> String {
 }
 
 impl Record {
-    /// Stores a new run. A run with a `holder` starts out driven by it.
-    pub async fn create(
-        cluster: &Cluster,
-        id: &RunId,
-        blueprint: &Blueprint,
-        holder: Option<&str>,
-    ) -> anyhow::Result<Self> {
-        let plan = codec::pack_plan(blueprint)?;
-        let creator = format!("{:016x}", rand::random::<u64>());
-        let retention = blueprint.plan.settings.record_ttl.max(LEAST_RETENTION);
-        // Kueue would suspend the owner, which then would never complete and never expire.
-        let mut owner_labels = blueprint.plan.labels.clone();
-        owner_labels.retain(|key, _| !key.starts_with("kueue.x-k8s.io/"));
-        let ours = [
-            (labels::RUN, id.as_str()),
-            (labels::TEST_JOB, "false"),
-            (labels::RECORD_PART, "owner"),
-        ];
-        owner_labels.extend(ours.map(|(key, value)| (key.into(), value.into())));
-        let owner = json!({
-            "apiVersion": "batch/v1",
-            "kind": "Job",
-            "metadata": {
-                "name": owner_name(id),
-                "labels": owner_labels,
-                "annotations": {
-                    VERSION_ANNOTATION: codec::VERSION,
-                    CREATOR_ANNOTATION: creator,
-                    labels::PLAN_DIGEST: plan.digest,
-                },
-            },
-            "spec": {
-                "completions": 0,
-                "parallelism": 0,
-                "ttlSecondsAfterFinished": ttl_seconds(retention),
-                "template": blueprint.template,
-            },
-        });
-        let patience = blueprint.plan.settings.start_timeout;
-        let owner: DynamicObject =
-            create_within_quota(cluster, Resource::Jobs, &owner, patience).await?;
-        if owner.annotations().get(CREATOR_ANNOTATION) != Some(&creator) {
-            return Err(Exit::BadInput.because(format!("run {id} already exists")));
-        }
-        let record = Self::of(cluster, owner)?;
-        if let Err(error) = record.create_parts(blueprint, &plan, holder).await {
-            _ = record.delete().await;
-            return Err(error);
-        }
-        Ok(record)
-    }
-
-    async fn create_parts(
-        &self,
-        blueprint: &Blueprint,
-        plan: &PackedPlan,
-        holder: Option<&str>,
-    ) -> anyhow::Result<()> {
-        let chunks = plan.bytes.chunks(CHUNK);
-        let ledger = Ledger::new(Arc::new(blueprint.plan.clone()));
-        let head = Head {
-            holder: holder.map(str::to_owned),
-            heartbeat: holder.map(|_| self.cluster.now()),
-            plan_chunks: chunks.len(),
-            segments: Vec::new(),
-            overview: ledger.overview(&self.identity(), State::Submitted),
-        };
-        let chunks =
-            chunks.enumerate().map(|(index, chunk)| self.part("plan", &index.to_string(), chunk));
-        // The head comes last, so whoever finds it finds the whole plan.
-        for part in chunks.chain([self.head_object(&head, &[])?]) {
-            let patience = blueprint.plan.settings.start_timeout;
-            create_within_quota::<ConfigMap>(&self.cluster, Resource::ConfigMaps, &part, patience)
-                .await?;
-        }
-        Ok(())
-    }
-
     pub async fn open(cluster: &Cluster, id: &RunId) -> anyhow::Result<Option<Self>> {
         let owner: Option<DynamicObject> = cluster.get(Resource::Jobs, &owner_name(id)).await?;
         let is_owner = |job: &DynamicObject| {
@@ -243,83 +144,8 @@ impl Record {
         blueprint.job(&JobRequest { run: &self.id, owner, name, tests, ttl })
     }
 
-    pub async fn read(&self) -> anyhow::Result<Reading> {
-        let map = loop {
-            match self.get_part(&self.part_name("head", "")).await {
-                Err(error)
-                    if error.is::<Vanished>()
-                        && since(self.created, self.cluster.now()) < CREATION =>
-                {
-                    tokio::time::sleep(Duration::from_millis(200)).await;
-                }
-                map => break map?,
-            }
-        };
-        let data = map.data.clone().unwrap_or_default();
-        let head = serde_json::from_str(data.get(HEAD).map_or("", String::as_str))
-            .with_context(|| self.damaged("head"))?;
-        Ok(Reading {
-            head,
-            cancel_requested: data.contains_key(CANCEL),
-            resource_version: map.resource_version().unwrap_or_default(),
-            tail: codec::inflate(&content(map)).with_context(|| self.damaged("journal"))?,
-        })
-    }
-
-    /// The plan, checked against the digest on the owner, which a writer of ConfigMaps cannot change.
-    pub async fn blueprint(&self, head: &Head) -> anyhow::Result<Blueprint> {
-        let mut bytes = Vec::new();
-        for index in 0..head.plan_chunks {
-            bytes
-                .extend(content(self.get_part(&self.part_name("plan", &index.to_string())).await?));
-        }
-        let plan =
-            codec::unpack_plan(&bytes, &self.plan_digest).with_context(|| self.damaged("plan"))?;
-        Ok(Blueprint { plan, template: self.template.clone() })
-    }
-
-    /// Gives `ledger` the entries of `reading` that it lacks.
-    pub async fn catch_up(&self, reading: &Reading, ledger: &mut Ledger) -> anyhow::Result<()> {
-        let mut known = ledger.entries().len();
-        let mut segments = reading.head.segments.as_slice();
-        while let Some((first, rest)) =
-            segments.split_first().filter(|(first, _)| first.entries <= known)
-        {
-            known -= first.entries;
-            segments = rest;
-        }
-        let sealed =
-            stream::iter(segments.to_vec()).map(|segment| self.segment(segment)).buffered(8);
-        let mut parts = sealed.chain(stream::iter([Ok(reading.tail.clone())]));
-        while let Some(part) = parts.try_next().await? {
-            let entries = codec::entries(&part).with_context(|| self.damaged("journal"))?;
-            for entry in entries.into_iter().skip(std::mem::take(&mut known)) {
-                ledger.apply(entry).with_context(|| self.damaged("journal"))?;
-            }
-        }
-        Ok(())
-    }
-
-    async fn segment(&self, segment: Segment) -> anyhow::Result<Vec<u8>> {
-        let map = self.get_part(&self.part_name("journal", &segment.digest)).await?;
-        let journal = codec::inflate(&content(map)).with_context(|| self.damaged("journal"))?;
-        if codec::segment_digest(&journal) != segment.digest {
-            return Err(codec::Damage::Digest).context(self.damaged("journal"));
-        }
-        Ok(journal)
-    }
-
-    /// Whichever driver the run has, now or later, acts on it.
-    pub async fn request_cancel(&self) -> anyhow::Result<()> {
-        let patch = json!({"data": {CANCEL: "true"}});
-        let exists =
-            self.cluster.patch(Resource::ConfigMaps, &self.part_name("head", ""), &patch).await?;
-        ensure!(exists, Vanished(self.id.clone()));
-        Ok(())
-    }
-
     /// Makes the record last for `retention` from now. A TTL counts from the owner's creation.
-    pub(super) async fn retain(&self, retention: Duration) -> anyhow::Result<()> {
+    async fn retain(&self, retention: Duration) -> anyhow::Result<()> {
         let ttl = ttl_seconds(since(self.created, self.cluster.now()) + retention);
         // With the UID, the patch cannot land on a later run that has the same id.
         let patch =
@@ -341,66 +167,6 @@ impl Record {
             )
             .await
     }
-
-    async fn get_part(&self, name: &str) -> anyhow::Result<ConfigMap> {
-        match self.cluster.get(Resource::ConfigMaps, name).await? {
-            Some(map) => Ok(map),
-            None => bail!(Vanished(self.id.clone())),
-        }
-    }
-
-    /// The UID sets it apart from the parts of an earlier run with this id that are still going.
-    pub(super) fn part_name(&self, kind: &str, suffix: &str) -> String {
-        let name = format!("{}-{}-{kind}-{suffix}", self.id, self.uid.get(..8).unwrap_or_default());
-        name.trim_end_matches('-').to_owned()
-    }
-
-    pub(super) fn part(&self, kind: &str, suffix: &str, content: &[u8]) -> Value {
-        json!({
-            "apiVersion": "v1",
-            "kind": "ConfigMap",
-            "metadata": {
-                "name": self.part_name(kind, suffix),
-                "labels": {labels::RUN: self.id, labels::RECORD: self.uid, labels::RECORD_PART: kind},
-                "ownerReferences": [{"apiVersion": "batch/v1", "kind": "Job", "name": owner_name(&self.id), "uid": self.uid}],
-            },
-            "immutable": kind != "head",
-            "binaryData": {CONTENT: ByteString(content.to_vec())},
-        })
-    }
-
-    pub(super) fn head_object(&self, head: &Head, tail: &[u8]) -> anyhow::Result<Value> {
-        let mut object = self.part("head", "", &codec::compress(tail)?);
-        object["data"] = json!({HEAD: serde_json::to_string(head)?});
-        Ok(object)
-    }
-
-    fn damaged(&self, part: &str) -> String {
-        format!("the {part} of run {} is damaged", self.id)
-    }
-}
-
-async fn create_within_quota<T: serde::de::DeserializeOwned>(
-    cluster: &Cluster,
-    resource: Resource,
-    object: &Value,
-    patience: Duration,
-) -> anyhow::Result<T> {
-    let start = tokio::time::Instant::now();
-    loop {
-        match cluster.create(resource, object).await {
-            Err(error) if error.is_quota() && start.elapsed() < patience => {
-                cluster.console().warn(format!("waiting for room in the quota: {error}"));
-                tokio::time::sleep(Duration::from_secs(1)).await;
-            }
-            result => return result.context("cannot create the run's record"),
-        }
-    }
-}
-
-fn content(map: ConfigMap) -> Vec<u8> {
-    let mut all: BTreeMap<String, ByteString> = map.binary_data.unwrap_or_default();
-    all.remove(CONTENT).unwrap_or_default().0
 }
 
 fn ttl_seconds(ttl: Duration) -> i32 {

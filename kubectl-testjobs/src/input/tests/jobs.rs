@@ -46,7 +46,7 @@ proptest! {
     #[test]
     fn a_name_arrives_byte_for_byte(name in r"(\$|\(|\)|\{test\}|A|.|\n){1,12}") {
         let mut blueprint = flags("--image i --test x -- run ${test}$ {test}");
-        blueprint.plan.tests = vec![Test::named(&name)];
+        std::sync::Arc::make_mut(&mut blueprint.plan).tests = vec![Test::named(&name)];
         let container = container(&blueprint, 0);
         prop_assert_eq!(expand(&container["command"][1]), format!("${name}$"));
         prop_assert_eq!(&expand(&container["command"][2]), &name);

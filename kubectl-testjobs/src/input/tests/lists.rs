@@ -63,7 +63,7 @@ fn a_list_command_runs_as_written_in_the_tests_pod() {
     assert_eq!(container["command"], json!(["find", "{test} $$(A)"]));
     assert_eq!(variable(&container, "A"), "1");
     assert_eq!(listing.template["spec"]["containers"].as_array().unwrap().len(), 1);
-    assert_eq!((listing.plan.artifacts, listing.plan.settings.retries), (None, 0));
+    assert_eq!((&listing.plan.artifacts, listing.plan.settings.retries), (&None, 0));
     assert_eq!(listing.plan.settings.test_timeout.as_secs(), 600);
     assert_eq!(names(&request.blueprint(&["a\r\n\nb\n".into()]).unwrap()), ["a", "b"]);
 }

@@ -1,0 +1,123 @@
+//! Stores a new run: its owner Job, its plan and its head.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use serde_json::{Value, json};
+use testjobs_common::labels;
+use testjobs_common::naming::RunId;
+
+use super::{LEAST_RETENTION, Record, VERSION_ANNOTATION, owner_name, ttl_seconds};
+use crate::cluster::{Cluster, Resource};
+use crate::exit::Exit;
+use crate::plan::Blueprint;
+use crate::record::codec::{self, PackedPlan};
+use crate::record::{Head, Ledger};
+use crate::run::State;
+
+/// Tells our own create, whose answer was lost, from another client's with the same id.
+const CREATOR_ANNOTATION: &str = "testjobs.dev/creator";
+
+/// A ConfigMap holds 1 MiB.
+const CHUNK: usize = 900 << 10;
+
+impl Record {
+    /// Stores a new run. A run with a `holder` starts out driven by it.
+    pub async fn create(
+        cluster: &Cluster,
+        id: &RunId,
+        blueprint: &Blueprint,
+        holder: Option<&str>,
+    ) -> anyhow::Result<Self> {
+        let plan = codec::pack_plan(blueprint)?;
+        let creator = format!("{:016x}", rand::random::<u64>());
+        let retention = blueprint.plan.settings.record_ttl.max(LEAST_RETENTION);
+        // Kueue would suspend the owner, which then would never complete and never expire.
+        let mut owner_labels = blueprint.plan.labels.clone();
+        owner_labels.retain(|key, _| !key.starts_with("kueue.x-k8s.io/"));
+        let ours = [
+            (labels::RUN, id.as_str()),
+            (labels::TEST_JOB, "false"),
+            (labels::RECORD_PART, "owner"),
+        ];
+        owner_labels.extend(ours.map(|(key, value)| (key.into(), value.into())));
+        let owner = json!({
+            "apiVersion": "batch/v1",
+            "kind": "Job",
+            "metadata": {
+                "name": owner_name(id),
+                "labels": owner_labels,
+                "annotations": {
+                    VERSION_ANNOTATION: codec::VERSION,
+                    CREATOR_ANNOTATION: creator,
+                    labels::PLAN_DIGEST: plan.digest,
+                },
+            },
+            "spec": {
+                "completions": 0,
+                "parallelism": 0,
+                "ttlSecondsAfterFinished": ttl_seconds(retention),
+                "template": blueprint.template,
+            },
+        });
+        let patience = blueprint.plan.settings.start_timeout;
+        let owner: DynamicObject =
+            create_within_quota(cluster, Resource::Jobs, &owner, patience).await?;
+        if owner.annotations().get(CREATOR_ANNOTATION) != Some(&creator) {
+            return Err(Exit::BadInput.because(format!("run {id} already exists")));
+        }
+        let record = Self::of(cluster, owner)?;
+        if let Err(error) = record.create_parts(blueprint, &plan, holder).await {
+            _ = record.delete().await;
+            return Err(error);
+        }
+        Ok(record)
+    }
+
+    async fn create_parts(
+        &self,
+        blueprint: &Blueprint,
+        plan: &PackedPlan,
+        holder: Option<&str>,
+    ) -> anyhow::Result<()> {
+        let chunks = plan.bytes.chunks(CHUNK);
+        let ledger = Ledger::new(blueprint.plan.clone());
+        let head = Head {
+            holder: holder.map(str::to_owned),
+            heartbeat: holder.map(|_| self.cluster.now()),
+            plan_chunks: chunks.len(),
+            segments: Vec::new(),
+            overview: ledger.overview(&self.identity(), State::Submitted),
+        };
+        let chunks =
+            chunks.enumerate().map(|(index, chunk)| self.part("plan", &index.to_string(), chunk));
+        // The head comes last, so whoever finds it finds the whole plan.
+        for part in chunks.chain([self.head_object(&head, &[])?]) {
+            let patience = blueprint.plan.settings.start_timeout;
+            create_within_quota::<ConfigMap>(&self.cluster, Resource::ConfigMaps, &part, patience)
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+async fn create_within_quota<T: serde::de::DeserializeOwned>(
+    cluster: &Cluster,
+    resource: Resource,
+    object: &Value,
+    patience: Duration,
+) -> anyhow::Result<T> {
+    let start = tokio::time::Instant::now();
+    loop {
+        match cluster.create(resource, object).await {
+            Err(error) if error.is_quota() && start.elapsed() < patience => {
+                cluster.console().warn(format!("waiting for room in the quota: {error}"));
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+            result => return result.context("cannot create the run's record"),
+        }
+    }
+}
