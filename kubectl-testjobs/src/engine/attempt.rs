@@ -190,8 +190,9 @@ impl Attempt {
         let as_of = snapshot.as_of;
         let judge =
             |attempt: &Self| attempt.seen.judge(attempt.limits(cx.plan), as_of).ending().cloned();
-        self.seen.see_all(snapshot, cx.now);
+        let conclusive = self.seen.see_all(snapshot, cx.now);
         if self.phase == Phase::Live
+            && conclusive
             && let Some(ending) = judge(self)
         {
             self.end(ending, cx);

@@ -100,6 +100,10 @@ impl Sighting {
                 self.lost(&format!("the Job ended ({}) and its pod is gone", end.reason))
             }
             (None, _) if deleted => self.lost("the Job was deleted"),
+            (None, None) if !job.suspended && self.all_pods().any(|pod| pod.is_stuck(now)) => {
+                // With a pod failure policy, the Job gets no new pod until that one has ended.
+                self.lost("the pod from before the Job's suspension does not end")
+            }
             (None, _) => self.judge_wait(limits, now),
         }
     }
@@ -252,6 +256,12 @@ impl PodTrack {
                 _ => Judgement::Open,
             },
         }
+    }
+
+    /// Whether it should have stopped by now, and so is probably on a lost node.
+    fn is_stuck(&self, now: Timestamp) -> bool {
+        let overdue = |marked| since(marked, now) >= self.view.grace + DYING;
+        self.is_active() && self.mark_seen.is_some_and(overdue)
     }
 
     fn cut_short(&self, mark: &Mark) -> How {

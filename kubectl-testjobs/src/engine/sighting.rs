@@ -118,8 +118,9 @@ impl Sighting {
         self.complaint = found.cloned().or(self.complaint.take());
     }
 
-    /// Takes in a direct read of this Job and its pods, in which absence is proof.
-    pub fn see_all(&mut self, snapshot: Snapshot, now: Timestamp) {
+    /// Takes in a direct read of this Job and its pods, in which absence is proof. Says whether it
+    /// accounts for every pod: one that was heard of only since may be new, or long gone.
+    pub fn see_all(&mut self, snapshot: Snapshot, now: Timestamp) -> bool {
         let present = |uid: &str| {
             snapshot.jobs.iter().any(|job| job.uid == uid)
                 || snapshot.pods.iter().any(|pod| pod.uid == uid)
@@ -128,12 +129,14 @@ impl Sighting {
         for track in &mut self.pods {
             track.gone |= track.is_missing(snapshot.as_of, present);
         }
+        let conclusive = self.pods.iter().all(|pod| !pod.is_active() || present(&pod.view.uid));
         for job in snapshot.jobs {
             self.see_job(job, now);
         }
         for pod in snapshot.pods {
             self.see_pod(pod, now);
         }
+        conclusive
     }
 
     /// Whether a read at `as_of` lacks something that was there before it.

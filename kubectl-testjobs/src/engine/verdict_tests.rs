@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{How, JobView, Judgement, Limits, PodView, Sighting};
+use super::{How, JobView, Judgement, Limits, PodView, Sighting, Snapshot};
 
 const LIMITS: Limits =
     Limits { test_timeout: Some(Duration::from_secs(100)), start_timeout: Duration::from_mins(1) };
@@ -197,6 +197,27 @@ fn a_complete_job_is_no_pass_without_a_passing_pod_for_each_completion() {
 fn a_suspended_job_is_queued_for_however_long() {
     let suspended = JobView { suspended: true, ..job() };
     assert_eq!(ending_of(suspended, &[deleted(passed(6), 5, 30)], 10_000), "open");
+}
+
+#[test]
+fn a_resumed_job_whose_old_pod_never_ends_is_lost() {
+    let resumed = JobView { resumed_at: Some(at(8)), ..job() };
+    assert_eq!(
+        [54, 55].map(|second| ending_of(resumed.clone(), &[deleted(running(), 5, 30)], second)),
+        ["open", "interrupted: Lost"]
+    );
+}
+
+#[test]
+fn a_read_confirms_nothing_of_a_pod_that_was_first_heard_of_after_it_began() {
+    let mut seen = Sighting::new(at(0));
+    seen.see_job(job(), at(0));
+    seen.see_pod(PodView::of(&serde_json::from_value(running()).unwrap(), "test"), at(200));
+    let no_pod = |second| Snapshot { as_of: at(second), jobs: vec![job()], pods: Vec::new() };
+
+    assert!(!seen.see_all(no_pod(199), at(201)));
+    assert!(seen.see_all(no_pod(202), at(202)));
+    assert!(matches!(seen.judge(LIMITS, at(202)).ending().unwrap().how, How::Interrupted(_)));
 }
 
 #[test]

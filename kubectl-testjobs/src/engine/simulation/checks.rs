@@ -20,7 +20,10 @@ impl World {
                         .iter()
                         .filter(|pod| pod.view.job_uid == other.view.uid)
                         .peekable();
+                    // A repeated create makes a second Job if the first is gone by the time it lands.
+                    let is_first = self.first_uids[&other.view.name] == other.view.uid;
                     other.view.name != *job
+                        && is_first
                         && self.is_ordinary(other)
                         && (pods.peek().is_none() || pods.any(open))
                 };

@@ -53,6 +53,8 @@ struct World {
     loss: f64,
     /// The UIDs of Jobs made by a request that its sender had stopped waiting for.
     late: BTreeSet<String>,
+    /// By name, the UID of the first Job to have it.
+    first_uids: BTreeMap<String, String>,
     trace: bool,
 }
 
@@ -78,6 +80,7 @@ impl World {
             driver: 0,
             last_list: None,
             late: BTreeSet::new(),
+            first_uids: BTreeMap::new(),
             trace,
         }
     }
@@ -205,6 +208,9 @@ impl World {
                 self.late.extend(
                     created.iter().filter(|_| is_new && !awaited).map(|job| job.uid.clone()),
                 );
+                if let Some(created) = &created {
+                    self.first_uids.entry(job.clone()).or_insert_with(|| created.uid.clone());
+                }
                 Input::Created(job, created.ok_or(Refusal::Quota("exceeded quota".into())))
             }
             Effect::List => Input::Listed(self.list()),
