@@ -5,11 +5,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use testjobs_common::naming::RunId;
 
-use super::start::{batches, check};
+use super::start::check;
 use super::{Session, listing};
 use crate::cluster::{Resource, workloads};
 use crate::console::print;
-use crate::engine::Namer;
+use crate::engine::{Namer, Queue};
 use crate::exit::Exit;
 use crate::input::Request;
 use crate::plan::{Blueprint, JobRequest, TestId};
@@ -80,7 +80,7 @@ impl PrintArgs {
             }
             job
         };
-        let mut jobs: Vec<Value> = batches(&ledger).iter().map(job).collect();
+        let mut jobs: Vec<Value> = Queue::new(&ledger).all_at_once().iter().map(job).collect();
         let mut suffix = "created (dry run)";
         if self.dry_run == DryRun::Server {
             let cluster = session.cluster()?;

@@ -4,11 +4,10 @@ use testjobs_common::naming::RunId;
 
 use super::{Session, listing, remove};
 use crate::cluster::{Cluster, Record, preflight};
-use crate::engine::Queue;
 use crate::exit::Exit;
 use crate::input::{IfExists, InputArgs, Request};
 use crate::plan::{Blueprint, JobRequest, TestId};
-use crate::record::{Ledger, codec};
+use crate::record::codec;
 use crate::signals::Signals;
 
 pub fn resolve(session: &Session, input: InputArgs) -> anyhow::Result<Request> {
@@ -87,10 +86,4 @@ pub async fn check(cluster: &Cluster, id: &RunId, blueprint: &Blueprint) -> anyh
     let request =
         JobRequest { run: id, owner: None, name: &name, tests: &[typical], ttl: plan.settings.ttl };
     preflight::try_job(cluster, &blueprint.job(&request)).await
-}
-
-/// The tests of each Job, were they all started now.
-pub fn batches(ledger: &Ledger) -> Vec<Vec<TestId>> {
-    let mut queue = Queue::new(ledger);
-    std::iter::from_fn(|| queue.pop()).collect()
 }

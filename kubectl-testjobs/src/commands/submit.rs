@@ -8,9 +8,10 @@ use serde_json::Value;
 
 use super::Session;
 use super::dry_run::PrintArgs;
-use super::start::{batches, create_record, prepare, resolve, resumable};
+use super::start::{create_record, prepare, resolve, resumable};
 use crate::cluster::{Record, Resource};
 use crate::console::print;
+use crate::engine::Queue;
 use crate::exit::Exit;
 use crate::input::InputArgs;
 use crate::plan::{Blueprint, Plan, TestId};
@@ -64,7 +65,7 @@ impl SubmitArgs {
 
 /// Fits a plan to `submit`, which leaves no driver behind.
 fn all_at_once(plan: &mut Arc<Plan>, parallelism_stated: bool) -> anyhow::Result<Vec<Vec<TestId>>> {
-    let batches = batches(&Ledger::new(plan.clone()));
+    let batches = Queue::new(&Ledger::new(plan.clone())).all_at_once();
     let (jobs, parallelism) = (batches.len(), plan.settings.parallelism);
     let refuse =
         |why: String| Err(Exit::BadInput.because(format!("submit cannot honour {why}: use run")));

@@ -99,8 +99,8 @@ impl Engine<'_> {
         let free = window
             .saturating_sub(held)
             .min((2 * window + BACKLOG).saturating_sub(self.attempts.len()));
-        for _ in 0..free {
-            let Some(tests) = self.queue.pop() else { break };
+        for idle in (1..=free).rev() {
+            let Some(tests) = self.queue.pop(idle) else { break };
             let job = self.namer.name(self.ledger, &tests);
             self.effects.push(Effect::Create {
                 job: job.clone(),

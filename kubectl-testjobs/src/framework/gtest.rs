@@ -80,6 +80,10 @@ impl Framework for Gtest {
         join(program, &[format!("--gtest_filter={}", names.join(":"))])
     }
 
+    fn family<'a>(&self, selector: &'a str) -> &'a str {
+        suite_of(selector)
+    }
+
     fn parser(&self, selection: Selection) -> Box<dyn Parser> {
         Box::new(Log { tests: selection.states(), selection, state: State::default() })
     }

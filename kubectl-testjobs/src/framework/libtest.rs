@@ -6,7 +6,9 @@
 use std::time::Duration;
 
 use super::reader::{Output, Parser, Selection, leading_number, seconds};
-use super::{Framework, Listed, Reported, Status, counted, join, refuse_flags};
+use super::{
+    Framework, Listed, Reported, SEPARATE_ARGUMENT_BYTES, Status, counted, join, refuse_flags,
+};
 
 pub(super) struct Libtest;
 
@@ -56,6 +58,10 @@ impl Framework for Libtest {
         }
         flags.push("--");
         [program, &join(&flags, selectors)].concat()
+    }
+
+    fn batch_bytes(&self) -> usize {
+        SEPARATE_ARGUMENT_BYTES
     }
 
     fn parser(&self, selection: Selection) -> Box<dyn Parser> {

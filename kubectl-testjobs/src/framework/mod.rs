@@ -16,9 +16,13 @@ use serde::{Deserialize, Serialize};
 
 pub use self::reader::Reader;
 use self::reader::{Parser, Selection, last_bytes};
+use crate::plan::PLACEHOLDER;
 
 /// In the base command, stands for each `--binary`.
 const BINARY: &str = "{binary}";
+
+/// For selectors that each get an argument. It bounds the size of a Job, and of each event about it.
+const SEPARATE_ARGUMENT_BYTES: usize = 128 << 10;
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, schemars::JsonSchema,
@@ -121,6 +125,17 @@ trait Framework {
     fn run(&self, program: &[String], group: Option<&str>, selectors: &[&str]) -> Vec<String>;
 
     fn parser(&self, selection: Selection) -> Box<dyn Parser>;
+
+    /// How many bytes of selectors [`Self::run`] can take. By default they share one argument,
+    /// which holds 128 KiB, escapes included.
+    fn batch_bytes(&self) -> usize {
+        48 << 10
+    }
+
+    /// What the tests that share imports and set-up with this one have in common.
+    fn family<'a>(&self, selector: &'a str) -> &'a str {
+        selector
+    }
 }
 
 struct Listed {
@@ -141,7 +156,7 @@ impl Config {
         if self.kind == Kind::Pytest && !self.binaries.is_empty() {
             return Err("pytest takes no --binary: give its command after `--`".into());
         }
-        if base.iter().any(|word| word.contains("{test}")) {
+        if base.iter().any(|word| word.contains(PLACEHOLDER)) {
             return Err("the framework selects each test: take {test} out of the command".into());
         }
         if self.binaries.is_empty() && base.iter().any(|word| word.contains(BINARY)) {
@@ -214,6 +229,16 @@ impl Config {
     pub fn command(&self, base: &[String], group: Option<&str>, selectors: &[&str]) -> Vec<String> {
         let binary = group.filter(|_| !self.binaries.is_empty());
         self.framework().run(&self.program(base, binary), group, selectors)
+    }
+
+    /// How many bytes of selectors one [`Self::command`] can take.
+    pub fn batch_bytes(&self) -> usize {
+        self.framework().batch_bytes()
+    }
+
+    /// Equal for the tests of one group that are cheaper to run together, such as those of a file.
+    pub fn family<'a>(&self, selector: &'a str) -> &'a str {
+        self.framework().family(selector)
     }
 
     pub fn reader(&self, selectors: &[&str]) -> Reader {

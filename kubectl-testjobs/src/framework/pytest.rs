@@ -6,7 +6,9 @@ use std::ops::Bound;
 
 use super::junit::{self, Case};
 use super::reader::{Parser, Selection, leading_number};
-use super::{Framework, Listed, Reported, Status, counted, join, refuse_flags};
+use super::{
+    Framework, Listed, Reported, SEPARATE_ARGUMENT_BYTES, Status, counted, join, refuse_flags,
+};
 
 /// pytest's exit code when it collected nothing.
 pub(super) const NO_TESTS: i32 = 5;
@@ -47,8 +49,9 @@ impl Framework for Pytest {
     }
 
     fn list(&self, program: &[String], list_args: &[String]) -> Vec<String> {
-        // Unlike -q, this does not add to the verbosity in the project's `addopts`.
-        let flags = join(&COMMON_FLAGS, &["--collect-only", "--verbosity=-1"]);
+        // Unlike -q, --verbosity does not add to the verbosity in the project's `addopts`. Rewriting
+        // assertions would take most of a listing's time, and only helps to explain a failure.
+        let flags = join(&COMMON_FLAGS, &["--collect-only", "--verbosity=-1", "--assert=plain"]);
         [program, list_args, &flags].concat()
     }
 
@@ -74,6 +77,14 @@ impl Framework for Pytest {
             "--",
         ];
         [command, join(&flags, selectors)].concat()
+    }
+
+    fn batch_bytes(&self) -> usize {
+        SEPARATE_ARGUMENT_BYTES
+    }
+
+    fn family<'a>(&self, selector: &'a str) -> &'a str {
+        selector.split_once("::").map_or(selector, |(file, _)| file)
     }
 
     fn parser(&self, selection: Selection) -> Box<dyn Parser> {

@@ -15,7 +15,6 @@ mod values;
 mod yaml;
 
 use std::collections::HashSet;
-use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -131,7 +130,7 @@ impl Request {
             test_timeout: plan.settings.test_timeout.max(MIN_LISTING_TIMEOUT),
             retries: 0,
             max_fail: None,
-            batch: Batch::Fixed(NonZeroU32::MIN),
+            batch: Batch::NONE,
             keep: Keep::None,
             linger: Duration::ZERO,
             ttl: plan.settings.ttl.min(LISTING_TTL),
@@ -164,7 +163,7 @@ impl Request {
 fn check(options: &Options, suite: Option<&PathBuf>) -> Result<()> {
     if options.framework.is_none() {
         ensure!(
-            options.batch.is_none_or(|batch| batch == Settings::default().batch),
+            options.batch.is_none_or(|batch| batch == Batch::NONE),
             "--batch needs --framework, whose report gives each test of a batch its own verdict"
         );
         ensure!(options.binary.is_empty(), "--binary needs --framework");

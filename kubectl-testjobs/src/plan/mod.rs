@@ -91,7 +91,7 @@ impl Default for Settings {
             infra_retries: 3,
             max_fail: None,
             fail_on_flaky: false,
-            batch: Batch::Fixed(NonZeroU32::MIN),
+            batch: Batch::NONE,
             keep: Keep::Failed,
             linger: Duration::from_secs(30),
             ttl: Duration::from_hours(1),
@@ -106,6 +106,11 @@ impl Default for Settings {
 pub enum Batch {
     Fixed(NonZeroU32),
     Auto,
+}
+
+impl Batch {
+    /// A Job for each test.
+    pub const NONE: Self = Self::Fixed(NonZeroU32::MIN);
 }
 
 /// Which finished Jobs stay until their TTL.

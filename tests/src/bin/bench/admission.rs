@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use testjobs_tests::{Cluster, Flags, Kind, until};
 
 use crate::samples::Samples;
+use crate::samples::Target::AtMost;
 
 const CREATES: usize = 500;
 
@@ -57,7 +58,9 @@ pub fn run(repeats: usize) {
         medians.report(&format!("{name}: median of {CREATES} creates, ms"));
     }
     for way in [1, 2] {
-        medians[3].ratio_to(&medians[way]).report(&format!("webhook / {}", WAYS[way].0));
+        medians[3]
+            .ratio_to(&medians[way])
+            .judge(&format!("webhook / {}", WAYS[way].0), AtMost(1.2));
     }
 }
 

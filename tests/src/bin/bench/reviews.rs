@@ -7,6 +7,7 @@ use serde_json::Value;
 use testjobs_tests::{LocalWebhook, review};
 
 use crate::samples::Samples;
+use crate::samples::Target::{AtLeast, AtMost};
 
 const CONNECTIONS: usize = 16;
 const SPAN: Duration = Duration::from_secs(3);
@@ -31,9 +32,9 @@ pub fn run(repeats: usize) {
         "  {CONNECTIONS} connections; each review is {} bytes, mutated and logged",
         body.len()
     );
-    rate.report("reviews a second");
+    rate.judge("reviews a second", AtLeast(10_000.0));
     cpu.report("the webhook's CPU time for a review, µs");
-    memory.report("the webhook's peak resident memory, MiB");
+    memory.judge("the webhook's peak resident memory, MiB", AtMost(20.0));
 }
 
 /// Sends reviews on one connection until `end`, and returns their number.

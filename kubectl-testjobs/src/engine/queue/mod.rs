@@ -1,0 +1,141 @@
+//! Which tests start next, and in which batches.
+
+mod order;
+#[cfg(test)]
+mod tests;
+mod workload;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use self::order::starting_order;
+use self::workload::Workload;
+use crate::framework::Config;
+use crate::plan::{Batch, Plan, TestId};
+use crate::record::{JobEntry, Ledger, Next};
+
+const MAX_BATCH_TESTS: usize = 1000;
+
+/// Tests that may share a Job. All that run alone are in the default lane.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Lane {
+    /// The most tests in a batch, beyond the first.
+    room: usize,
+    group: usize,
+    iteration: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Place {
+    /// Lower starts sooner.
+    rank: usize,
+    group: usize,
+    /// Set while the test waits.
+    lane: Option<Lane>,
+}
+
+#[derive(Debug)]
+pub struct Queue {
+    plan: Arc<Plan>,
+    places: Vec<Place>,
+    lanes: BTreeMap<Lane, BTreeSet<(usize, TestId)>>,
+    workload: Workload,
+}
+
+impl Queue {
+    /// Holds every test that the ledger has not settled.
+    pub fn new(ledger: &Ledger) -> Self {
+        let plan = Arc::clone(ledger.plan());
+        let mut groups = HashMap::new();
+        let mut places = vec![Place { rank: 0, group: 0, lane: None }; plan.tests.len()];
+        for (rank, id) in starting_order(&plan).into_iter().enumerate() {
+            let next = groups.len();
+            let group = *groups.entry(&plan.test(id).group).or_insert(next);
+            places[id.0] = Place { rank, group, lane: None };
+        }
+        let mut queue =
+            Self { workload: Workload::new(&plan), plan, places, lanes: BTreeMap::new() };
+        ledger.jobs().for_each(|job| queue.learn(job));
+        ledger.open_tests().for_each(|id| queue.push(id, ledger));
+        queue
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.lanes.is_empty()
+    }
+
+    pub fn contains(&self, id: TestId) -> bool {
+        self.places.get(id.0).is_some_and(|place| place.lane.is_some())
+    }
+
+    pub fn push(&mut self, id: TestId, ledger: &Ledger) {
+        let test = self.plan.test(id);
+        let size =
+            match (ledger.outcomes(id).next_back().map(|last| last.next), self.plan.settings.batch)
+            {
+                (Some(Next::Split(size)), _) => size,
+                (Some(_), _) => 1,
+                (None, _) if test.overrides.is_some() => 1,
+                (None, Batch::Fixed(size)) => size.get() as usize,
+                (None, Batch::Auto) => MAX_BATCH_TESTS,
+            };
+        let place = &mut self.places[id.0];
+        let lane = match size.min(MAX_BATCH_TESTS) {
+            ..=1 => Lane::default(),
+            size => Lane { room: size - 1, group: place.group, iteration: test.iteration },
+        };
+        place.lane = Some(lane);
+        self.lanes.entry(lane).or_default().insert((place.rank, id));
+        self.workload.add(test);
+    }
+
+    pub fn remove(&mut self, id: TestId) {
+        let place = &mut self.places[id.0];
+        let Some(lane) = place.lane.take() else { return };
+        let waiting = self.lanes.entry(lane).or_default();
+        waiting.remove(&(place.rank, id));
+        if waiting.is_empty() {
+            self.lanes.remove(&lane);
+        }
+        self.workload.remove(self.plan.test(id));
+    }
+
+    /// The tests of the next Job, in the plan's order. `idle` slots, its own too, wait for one.
+    pub fn pop(&mut self, idle: usize) -> Option<Vec<TestId>> {
+        let (lane, waiting) = self.lanes.iter().min_by_key(|(_, waiting)| waiting.first())?;
+        let budget = self.workload.budget(&self.plan.settings, idle);
+        let room = self.plan.framework.as_ref().map_or(usize::MAX, Config::batch_bytes);
+        let (mut bytes, mut work) = (0, 0.0);
+        let mut batch = Vec::new();
+        for &(_, id) in waiting.iter().take(lane.room + 1) {
+            let test = self.plan.test(id);
+            bytes += test.selector().len() + 1;
+            work += self.workload.of(test);
+            if !batch.is_empty() && (bytes > room || work > budget) {
+                break;
+            }
+            batch.push(id);
+        }
+        batch.sort_unstable();
+        for &id in &batch {
+            self.remove(id);
+        }
+        Some(batch)
+    }
+
+    /// The tests of each Job, were they all started now.
+    pub fn all_at_once(mut self) -> Vec<Vec<TestId>> {
+        let slots = self.plan.settings.parallelism.get() as usize;
+        (0..).map_while(|taken| self.pop(slots.saturating_sub(taken).max(1))).collect()
+    }
+
+    /// Takes note of how long a batch took.
+    pub fn learn(&mut self, job: &JobEntry) {
+        self.workload.learn(job);
+    }
+
+    /// Whether batches are sized automatically, with no time known yet to size them by.
+    pub fn is_guessing(&self) -> bool {
+        self.plan.settings.batch == Batch::Auto && self.workload.mean_seconds().is_none()
+    }
+}

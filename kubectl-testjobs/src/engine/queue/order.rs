@@ -1,0 +1,44 @@
+//! The order in which a plan's tests start.
+
+use std::collections::HashMap;
+
+use crate::plan::{Batch, Plan, TestId};
+
+/// Longest first. A test with no timing is new, and may be the longest of all.
+///
+/// In batches, a family of tests stays together and counts as one, so that few batches pay for its
+/// imports and set-up.
+pub fn starting_order(plan: &Plan) -> Vec<TestId> {
+    let seconds = |id: TestId| plan.test(id).expected_seconds.unwrap_or(f64::INFINITY);
+    let (family_of, count) = families(plan);
+    let mut totals = vec![0.0; count];
+    plan.ids().for_each(|id| totals[family_of[id.0]] += seconds(id));
+    // Slow tests sit near one another. With its bits reversed, a position leads far from the last,
+    // so each automatic batch gets a part of them, and the first tell how long the rest will take.
+    let turn = |id: TestId| match (plan.settings.batch, family_of[id.0]) {
+        (Batch::Auto, family) => (plan.test(id).iteration, family.reverse_bits()),
+        (Batch::Fixed(_), family) => (plan.test(id).iteration, family),
+    };
+    let mut order: Vec<TestId> = plan.ids().collect();
+    order.sort_by(|&a, &b| {
+        (totals[family_of[b.0]].total_cmp(&totals[family_of[a.0]]))
+            .then_with(|| turn(a).cmp(&turn(b)))
+            .then_with(|| seconds(b).total_cmp(&seconds(a)))
+    });
+    order
+}
+
+/// Numbers each test's family, in the plan's order, and counts them.
+fn families(plan: &Plan) -> (Vec<usize>, usize) {
+    let Some(framework) = plan.framework.as_ref().filter(|_| plan.settings.batch != Batch::NONE)
+    else {
+        return ((0..plan.tests.len()).collect(), plan.tests.len());
+    };
+    let mut numbers = HashMap::new();
+    let family_of = plan.tests.iter().map(|test| {
+        let next = numbers.len();
+        let family = framework.family(test.selector());
+        *numbers.entry((&test.group, test.iteration, family)).or_insert(next)
+    });
+    (family_of.collect(), numbers.len())
+}

@@ -1,0 +1,121 @@
+use super::*;
+use crate::framework::Kind;
+use crate::plan::Test;
+use crate::record::Outcome;
+use crate::run::Verdict;
+
+fn plan(tests: Vec<Test>, batch: Batch) -> Plan {
+    let mut plan = Plan::new("image", tests);
+    plan.settings.batch = batch;
+    plan.settings.parallelism = 2.try_into().unwrap();
+    plan.framework =
+        Some(Config { kind: Kind::Pytest, binaries: Vec::new(), list_args: Vec::new() });
+    plan
+}
+
+fn queue(tests: Vec<Test>, batch: Batch) -> Queue {
+    Queue::new(&Ledger::new(Arc::new(plan(tests, batch))))
+}
+
+fn batches(tests: Vec<Test>, batch: Batch) -> Vec<Vec<usize>> {
+    queue(tests, batch)
+        .all_at_once()
+        .iter()
+        .map(|ids| ids.iter().map(|id| id.0).collect())
+        .collect()
+}
+
+fn fixed(size: u32) -> Batch {
+    Batch::Fixed(size.try_into().unwrap())
+}
+
+fn timed(seconds: Option<f64>) -> Test {
+    Test { expected_seconds: seconds, ..Test::named("t") }
+}
+
+fn sizes(tests: Vec<Test>, batch: Batch) -> Vec<usize> {
+    batches(tests, batch).iter().map(Vec::len).collect()
+}
+
+#[test]
+fn new_tests_start_first_and_then_the_longest() {
+    let tests = [Some(1.0), Some(9.0), None, Some(3.0)].map(timed).to_vec();
+    assert_eq!(batches(tests, fixed(1)), [[2], [1], [3], [0]]);
+}
+
+#[test]
+fn a_batch_has_one_group_one_iteration_and_no_overrides() {
+    let grouped = Test { group: Some("g".into()), ..Test::named("t") };
+    let repeated = Test { iteration: 2, ..Test::named("t") };
+    let special = Test { overrides: Some(Box::default()), ..Test::named("t") };
+    let tests =
+        vec![Test::named("a"), grouped.clone(), special, repeated, grouped, Test::named("b")];
+    assert_eq!(batches(tests, fixed(10)), [vec![0, 5], vec![1, 4], vec![2], vec![3]]);
+}
+
+#[test]
+fn long_names_make_smaller_batches() {
+    let mut plan = plan(vec![Test::named("x".repeat(20 << 10)); 7], fixed(10));
+    for (kind, first) in [(Kind::Pytest, 6), (Kind::Libtest, 6), (Kind::Go, 2), (Kind::Gtest, 2)] {
+        plan.framework.as_mut().unwrap().kind = kind;
+        let mut queue = Queue::new(&Ledger::new(Arc::new(plan.clone())));
+        assert_eq!(queue.pop(1).unwrap().len(), first, "{kind:?}");
+    }
+}
+
+#[test]
+fn automatic_batches_shrink_with_the_work_that_is_left() {
+    assert_eq!(sizes(vec![timed(Some(1.0)); 60], Batch::Auto), [15, 11, 8, 6, 5, 5, 5, 5]);
+    assert_eq!(sizes(vec![timed(None); 10], Batch::Auto), [3, 3, 3, 1]);
+}
+
+#[test]
+fn a_slow_start_up_makes_batches_larger() {
+    let mut queue = queue(vec![timed(None); 40], Batch::Auto);
+    let passed = |test| Outcome {
+        test,
+        verdict: Verdict::Passed,
+        next: Next::Done,
+        reason: None,
+        message: None,
+        seconds: Some(0.1),
+        tail: None,
+    };
+    let outcomes = queue.pop(1).unwrap().into_iter().map(passed).collect();
+    let [started_at, finished_at] = [0, 6].map(|second| jiff::Timestamp::from_second(second).ok());
+    queue.learn(&JobEntry { started_at, finished_at, outcomes, ..JobEntry::default() });
+    assert_eq!(queue.pop(1).unwrap().len(), 30);
+}
+
+#[test]
+fn idle_slots_share_the_work_as_far_as_the_control_plane_keeps_up() {
+    let batch_count = |seconds: f64| {
+        let mut plan = plan(vec![timed(Some(seconds / 100.0)); 100], Batch::Auto);
+        plan.settings.parallelism = 50.try_into().unwrap();
+        Queue::new(&Ledger::new(Arc::new(plan))).all_at_once().len()
+    };
+    assert_eq!([0.1, 5.0, 30.0].map(batch_count), [1, 5, 13]);
+}
+
+#[test]
+fn automatic_batches_take_whole_files_from_all_over_the_suite() {
+    let files = (0..8).flat_map(|file| ["a", "b"].map(|test| format!("{file}.py::{test}")));
+    assert_eq!(
+        batches(files.map(Test::named).collect(), Batch::Auto),
+        [[0, 1, 8, 9], [4, 5, 12, 13], [2, 3, 10, 11], [6, 7, 14, 15]]
+    );
+}
+
+#[test]
+fn with_timings_a_batch_keeps_a_file_together_and_a_lone_test_does_not() {
+    let tests = [("a.py::x", 0.4), ("a.py::y", 0.1), ("b.py::x", 0.3), ("b.py::y", 0.3)]
+        .map(|(name, seconds)| Test { expected_seconds: Some(seconds), ..Test::named(name) });
+    assert_eq!(batches(tests.to_vec(), fixed(2)), [[2, 3], [0, 1]]);
+    assert_eq!(batches(tests.to_vec(), fixed(1)), [[0], [2], [3], [1]]);
+}
+
+#[test]
+fn a_fixed_size_does_not_put_all_the_long_tests_in_one_batch() {
+    let tests = [60.0, 60.0, 60.0, 1.0, 1.0, 1.0].map(|seconds| timed(Some(seconds)));
+    assert_eq!(sizes(tests.to_vec(), fixed(3)), [1, 1, 1, 3]);
+}

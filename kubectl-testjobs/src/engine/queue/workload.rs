@@ -1,0 +1,106 @@
+//! How much work is left, and how much of it one batch should take.
+
+use crate::plan::{Batch, Plan, Settings, Test};
+use crate::record::{JobEntry, Next};
+use crate::time::since;
+
+/// While all slots are busy, less work than this is not worth the start of a pod of its own.
+const MIN_BATCH_SECONDS: f64 = 5.0;
+/// Nor is less than this many times what the framework takes to start, with its imports.
+const MIN_BATCH_START_UPS: f64 = 4.0;
+
+/// What each Job takes of a stock control plane's time.
+const JOB_SECONDS: f64 = 0.3;
+
+#[derive(Debug, Default)]
+pub struct Workload {
+    /// The work that waits: seconds of the tests with a timing, and the count of those without.
+    timed_seconds: f64,
+    untimed: u32,
+    /// Seconds and tests, from timings and finished batches, whose ratio stands in for a timing.
+    sample: (f64, f64),
+    /// The least that a finished batch spent outside its tests.
+    start_up_seconds: Option<f64>,
+    /// How many tests the plan has, if none has a timing.
+    all_untimed: Option<f64>,
+}
+
+impl Workload {
+    /// With no test waiting yet.
+    pub fn new(plan: &Plan) -> Self {
+        let timings = plan.tests.iter().filter_map(|test| test.expected_seconds);
+        let sample = timings.fold((0.0, 0.0), |(sum, count), seconds| (sum + seconds, count + 1.0));
+        let all_untimed = (sample.1 == 0.0).then(|| number(plan.tests.len()));
+        Self { sample, all_untimed, ..Self::default() }
+    }
+
+    pub fn add(&mut self, test: &Test) {
+        match test.expected_seconds {
+            Some(seconds) => self.timed_seconds += seconds,
+            None => self.untimed += 1,
+        }
+    }
+
+    pub fn remove(&mut self, test: &Test) {
+        match test.expected_seconds {
+            Some(seconds) => self.timed_seconds -= seconds,
+            None => self.untimed -= 1,
+        }
+    }
+
+    /// Takes note of how long a batch took.
+    pub fn learn(&mut self, job: &JobEntry) {
+        let settled =
+            job.outcomes.iter().all(|outcome| matches!(outcome.next, Next::Done | Next::Retry));
+        if let (true, Some(start), Some(end)) = (settled, job.started_at, job.finished_at) {
+            // Whole seconds: a batch that shows none took some of one.
+            let whole = since(start, end).as_secs_f64().max(0.5);
+            // Start-up taken for work would make batches smaller, and so their tests look slower
+            // still. Reported durations can be rounded down to nothing, so they have a floor.
+            let reported: Option<f64> = job.outcomes.iter().map(|outcome| outcome.seconds).sum();
+            let work = reported.map_or(whole, |seconds| seconds.clamp(whole / 10.0, whole));
+            let start_up = whole - work;
+            self.start_up_seconds =
+                Some(self.start_up_seconds.map_or(start_up, |least| least.min(start_up)));
+            self.sample.0 += work;
+            self.sample.1 += number(job.outcomes.len());
+        }
+    }
+
+    pub fn mean_seconds(&self) -> Option<f64> {
+        (self.sample.1 > 0.0).then(|| self.sample.0 / self.sample.1)
+    }
+
+    /// A test's work, in the unit of [`Self::budget`].
+    pub fn of(&self, test: &Test) -> f64 {
+        test.expected_seconds.or(self.mean_seconds()).unwrap_or(1.0)
+    }
+
+    /// How much work the next batch may hold, with `idle` slots to fill: seconds, or tests while
+    /// nothing is known of times.
+    ///
+    /// Each takes half of one slot's share of what is left. Batches start large, which saves pods,
+    /// and end small, so that the slots finish together.
+    pub fn budget(&self, settings: &Settings, idle: usize) -> f64 {
+        let shares = 2.0 * f64::from(settings.parallelism.get());
+        let mean = match (settings.batch, self.all_untimed, self.mean_seconds()) {
+            // With timings, a fixed size alone would put all the longest tests in the first batch.
+            (Batch::Fixed(_), Some(_), _) => return f64::INFINITY,
+            (_, tests, None) => return (tests.unwrap_or_default() / shares).ceil(),
+            (_, _, Some(mean)) => mean,
+        };
+        let left = self.timed_seconds + f64::from(self.untimed) * mean;
+        let worth_a_pod =
+            MIN_BATCH_SECONDS.max(MIN_BATCH_START_UPS * self.start_up_seconds.unwrap_or(0.0));
+        // Idle slots start up side by side, so there only the control plane's pace limits the split.
+        // Batches of this size all end together though each starts `JOB_SECONDS` after the last.
+        let spread = (left / number(idle)).max((2.0 * left * JOB_SECONDS).sqrt());
+        let least = if idle > 1 { worth_a_pod.min(spread) } else { worth_a_pod };
+        // The test timeout bounds a whole batch.
+        (left / shares).max(least).min(settings.test_timeout.as_secs_f64() / 2.0)
+    }
+}
+
+fn number(count: usize) -> f64 {
+    u32::try_from(count).unwrap_or(u32::MAX).into()
+}
