@@ -1,12 +1,15 @@
 //! Running a way as a user would, and what it cost.
 
-use std::fs;
 use std::time::Duration;
+use std::{fs, thread};
 
 use testjobs_tests::{CommandExt, Kind, Namespace, Output, RunReport, Shell, eventually_within};
 
 /// No way takes this long.
 const LIMIT: Duration = Duration::from_mins(30);
+
+/// An idle cluster takes less of a machine than this.
+const IDLE: f64 = 0.25;
 
 /// What a process cost, as GNU time measured it.
 #[derive(Clone, Copy, Debug)]
@@ -65,4 +68,20 @@ pub fn clear(ns: &Namespace) {
         }
         ns.contents().is_empty().then_some(())
     });
+    // The kubelet goes on removing containers long after their pods have left the API.
+    eventually_within(LIMIT, "an idle machine", || (busy_share() < IDLE).then_some(()));
+}
+
+/// How much of all cores' time is in use over the next second.
+fn busy_share() -> f64 {
+    let idle_and_total = || {
+        let stat = fs::read_to_string("/proc/stat").unwrap();
+        let ticks = stat.split_whitespace().skip(1).take(8).map(|it| it.parse().unwrap());
+        let ticks: Vec<f64> = ticks.collect();
+        (ticks[3], ticks.iter().sum::<f64>())
+    };
+    let before = idle_and_total();
+    thread::sleep(Duration::from_secs(1));
+    let after = idle_and_total();
+    1.0 - (after.0 - before.0) / (after.1 - before.1)
 }

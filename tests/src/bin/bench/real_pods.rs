@@ -78,6 +78,7 @@ pub fn pytest(settings: &Settings) {
 
 pub fn skewed(settings: &Settings) {
     const SLOTS: u32 = 4;
+    const IN_A_ROW: u32 = 10;
     // The long tests come last, where they hurt most.
     let full = [&[0.5; 12][..], &[2.0; 4], &[5.0, 8.0, 14.0]].concat();
     let durations = settings.size(full, vec![0.1, 0.1, 0.1, 0.1, 2.0]);
@@ -89,26 +90,34 @@ pub fn skewed(settings: &Settings) {
         ns.editor(),
         durations.iter().zip(0..).map(|(seconds, test)| format!("{test}-{seconds}")),
     );
-    let parallelism = format!("--parallelism={SLOTS}");
-    let sleep = |tests, source: &[&str]| {
+    let sleep = |tests, slots: u32, source: &[&str]| {
+        let parallelism = format!("--parallelism={slots}");
         let command =
             ["--image", busybox(), &parallelism, "--", "sh", "-c", "sleep ${TESTJOBS_TEST#*-}"];
         seconds_to_pass(&ns, tests, &[source, &command].concat())
     };
-    let unordered = Samples::from_iter([sleep(tests, &["--tests-from=tests.txt"])]);
+    let unordered = Samples::from_iter([sleep(tests, SLOTS, &["--tests-from=tests.txt"])]);
     let folder = ns.editor().dir();
     fs::copy(folder.join("results/run.json"), folder.join("timings.json")).unwrap();
-    let [ordered, start_up] = compare([
-        (settings.repeats, &|| sleep(tests, &["--tests-from=tests.txt", "--timings=timings.json"])),
-        (settings.repeats, &|| sleep(1, &["--test=instant-0"])),
+    let instants = |count| sleep(count, 1, &["--test=instant-0", &format!("--repeat={count}")]);
+    let [ordered, one, several] = compare([
+        (settings.repeats, &|| {
+            sleep(tests, SLOTS, &["--tests-from=tests.txt", "--timings=timings.json"])
+        }),
+        (settings.repeats, &|| instants(1)),
+        (settings.repeats, &|| instants(1 + IN_A_ROW)),
     ]);
+    // One at a time on an idle machine, so no test starts for less.
+    let per_test = (several.median() - one.median()) / f64::from(IN_A_ROW);
+    let per_run = one.median() - per_test;
     // No schedule beats its longest test, or the work spread evenly.
-    let costs = || durations.iter().map(|seconds| seconds + start_up.median());
-    let even = costs().sum::<f64>() / f64::from(SLOTS);
-    let best = Samples::from_iter([costs().fold(even, f64::max)]);
+    let costs = || durations.iter().map(|seconds| seconds + per_test);
+    let best = costs().fold(costs().sum::<f64>() / f64::from(SLOTS), f64::max);
     unordered.report("in the order given, s");
     ordered.report("with --timings, s");
-    start_up.report("start-up cost: a run of one instant test, s");
-    best.report("a lower bound for any schedule, with that cost per test, s");
-    ordered.ratio_to(&best).judge("time against the bound, times", AtMost(1.15));
+    println!("  start-up costs {per_test:.2}s for each test and {per_run:.2}s for the run");
+    println!("  with those, no schedule takes less than {:.2}s", best + per_run);
+    let against = |seconds| ordered.ratio_to(&Samples::from_iter([seconds]));
+    against(best + per_run).judge("time against that, times", AtMost(1.15));
+    against(best).report("time against that without the run's own cost, times");
 }
