@@ -28,6 +28,15 @@ pub async fn stream(
     read(cluster, source, &[("follow", if follow { "true" } else { "false" })], follow, sink).await
 }
 
+/// Passes the last few lines of a log to `sink`.
+pub async fn end(
+    cluster: &Cluster,
+    source: Source<'_>,
+    sink: impl FnMut(&[u8]),
+) -> Result<(), ApiError> {
+    read(cluster, source, &[("tailLines", "40")], false, sink).await
+}
+
 /// When the first line that the kubelet still has was written.
 pub async fn first_line_at(cluster: &Cluster, source: Source<'_>) -> Option<Timestamp> {
     let mut start = Vec::new();

@@ -64,6 +64,10 @@ impl Capture {
         &self.head
     }
 
+    pub fn ends_with(&self, other: &Self) -> bool {
+        self.tail.ends_with(&other.tail)
+    }
+
     /// The kubelet appends this to a followed log when its node is out of inotify instances.
     pub fn ends_in_kubelet_error(&self) -> bool {
         String::from_utf8_lossy(&self.tail).contains("failed to create fsnotify watcher")

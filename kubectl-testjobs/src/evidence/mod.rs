@@ -14,6 +14,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
 use self::capture::{Capture, Captured};
+use self::follower::Followed;
 pub use self::follower::Follower;
 use crate::cluster::logs::{self, Source};
 use crate::cluster::{Cluster, artifacts};
@@ -113,7 +114,7 @@ impl Collector {
         };
         let seen = follower.glimpse();
         if seen.size >= ROTATION_RISK / 2 && !seen.broken {
-            return follower.finish(ended).await;
+            return self.followed_log(pod, follower, ended).await;
         }
         match self.fetch(source(pod), path, tests).await {
             Some(fetched)
@@ -123,8 +124,30 @@ impl Collector {
                 Some((fetched, vouched || self.starts_on_time(pod).await))
             }
             Some(rotated) if seen.broken => Some((rotated, false)),
-            _ => follower.finish(ended).await.filter(|(capture, whole)| *whole || capture.size > 0),
+            _ => self
+                .followed_log(pod, follower, ended)
+                .await
+                .filter(|(capture, whole)| *whole || capture.size > 0),
         }
+    }
+
+    /// Once its container has ended, the kubelet stops a follower at the end of the file that it is
+    /// in. If that file was rotated, the last one is still to be read, and it says how the test went.
+    async fn followed_log(
+        &self,
+        pod: &PodView,
+        follower: Follower,
+        ended: bool,
+    ) -> Option<(Capture, bool)> {
+        let Followed { mut capture, whole, drained } = follower.finish(ended).await?;
+        let mut end = Capture::new(None, None);
+        let stopped_short = drained
+            && logs::end(&self.cluster, source(pod), |bytes| end.feed(bytes)).await.is_ok()
+            && !capture.ends_with(&end);
+        if stopped_short {
+            _ = logs::stream(&self.cluster, source(pod), false, |bytes| capture.feed(bytes)).await;
+        }
+        Some((capture, whole && !stopped_short))
     }
 
     /// Whether a log that nobody followed can be trusted to have its beginning.

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::{Command, Stdio};
 
-use testjobs_tests::{CommandExt, Namespace, Shell, eventually};
+use testjobs_tests::{CommandExt, Namespace, Relay, Shell, Signal, Verb, eventually};
 
 use super::support::*;
 
@@ -128,6 +128,28 @@ fn a_log_is_saved_byte_for_byte() {
         .results(RUN)
         .join(ns.saved().test("bytes").last_attempt().log.as_ref().unwrap());
     assert_eq!(fs::read(log).unwrap(), b"\xff\0\xfe\x1b[1m\nno newline");
+}
+
+#[test]
+fn the_end_of_a_log_is_saved_though_its_follower_was_still_in_a_rotated_part() {
+    let ns = Namespace::new();
+    let relay = Relay::start(ns.editor());
+    // More than the connections can buffer, and then time for the kubelet to rotate it.
+    let script = "echo log of $1; until [ -e /tmp/released ]; do sleep 0.2; done
+        yes $(printf %04095d 0) | head -c 100663296; sleep 15; echo the end; false";
+    let mut run = relay.shell().script("run", &["loud"], script).start();
+    let pod = running(&ns, "loud");
+    run.until("a follower", |_| relay.count(Verb::Get, "pods/log") > 0);
+
+    run.signal(Signal::Stop);
+    release(&ns, &pod);
+    nothing_runs(&ns);
+    run.signal(Signal::Cont);
+
+    run.wait().exits(1).says("| the end");
+    let log = relay.shell().saved_log("loud");
+    assert!(log.starts_with("log of loud\n") && log.ends_with("0\nthe end\n"));
+    assert_eq!(log.matches("the end").count(), 1);
 }
 
 #[test]
