@@ -28,13 +28,15 @@ pub async fn stream(
     read(cluster, source, &[("follow", if follow { "true" } else { "false" })], follow, sink).await
 }
 
-/// Passes the last few lines of a log to `sink`.
-pub async fn end(
-    cluster: &Cluster,
-    source: Source<'_>,
-    sink: impl FnMut(&[u8]),
-) -> Result<(), ApiError> {
-    read(cluster, source, &[("tailLines", "40")], false, sink).await
+/// The last bytes of the file that the kubelet has now.
+pub async fn end(cluster: &Cluster, source: Source<'_>) -> Result<Vec<u8>, ApiError> {
+    let mut end = Vec::new();
+    let keep = |bytes: &[u8]| {
+        end.extend(bytes);
+        end.drain(..end.len().saturating_sub(1024));
+    };
+    read(cluster, source, &[("tailLines", "40")], false, keep).await?;
+    Ok(end)
 }
 
 /// When the first line that the kubelet still has was written.

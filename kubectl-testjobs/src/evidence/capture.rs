@@ -64,8 +64,23 @@ impl Capture {
         &self.head
     }
 
-    pub fn ends_with(&self, other: &Self) -> bool {
-        self.tail.ends_with(&other.tail)
+    pub fn ends_with(&self, bytes: &[u8]) -> bool {
+        self.tail.ends_with(bytes)
+    }
+
+    /// Adds a reading of the log's last file to that of a follower which stopped short of its end.
+    pub fn completed_by(mut self, last: Self) -> Self {
+        if last.size >= self.size && last.head.starts_with(&self.head) {
+            return last;
+        }
+        let saved = last.file.as_ref().filter(|_| last.disk_error.is_none());
+        let copied = saved.is_some_and(|file| {
+            File::open(file.path()).and_then(|mut file| io::copy(&mut file, &mut self)).is_ok()
+        });
+        if !copied {
+            self.feed(&last.tail);
+        }
+        self
     }
 
     /// The kubelet appends this to a followed log when its node is out of inotify instances.
@@ -95,6 +110,17 @@ impl Capture {
     }
 }
 
+impl Write for Capture {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.feed(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -114,6 +140,22 @@ mod tests {
             tail.starts_with("line 4961\n") && tail.ends_with("line 4999\nnot \u{fffd} UTF-8"),
             "{tail}"
         );
+    }
+
+    #[test]
+    fn the_last_file_follows_a_rotated_one_and_replaces_a_part_of_itself() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("a.log");
+        let reading = |text: &str| {
+            let mut capture = Capture::new(Some(&path), None);
+            capture.feed(text.as_bytes());
+            capture
+        };
+        for last in ["two\n", "one\ntwo\n"] {
+            let captured = reading("one\n").completed_by(reading(last)).finish(Some(&path));
+            assert_eq!(fs::read_to_string(&path).unwrap(), "one\ntwo\n");
+            assert_eq!(captured.tail.as_deref(), Some("one\ntwo"));
+        }
     }
 
     #[test]

@@ -39,15 +39,6 @@ pub struct Glimpse {
     pub prompt: bool,
 }
 
-/// What a follower read.
-pub struct Followed {
-    pub capture: Capture,
-    /// As far as it can tell.
-    pub whole: bool,
-    /// The kubelet ended the stream, which it does only at the end of a file.
-    pub drained: bool,
-}
-
 impl Follower {
     /// Begins once `turns` has room, and calls `on_end` if the stream ends cleanly.
     pub fn start(
@@ -87,8 +78,8 @@ impl Follower {
         Glimpse { size, head, broken: state.ended == Some(false), prompt: state.prompt }
     }
 
-    /// With `to_the_end`, it waits for the rest.
-    pub async fn finish(mut self, to_the_end: bool) -> Option<Followed> {
+    /// What it read, and whether that is all there is. With `to_the_end`, it waits for the rest.
+    pub async fn finish(mut self, to_the_end: bool) -> Option<(Capture, bool)> {
         let mut size = None;
         while to_the_end && size.replace(self.glimpse().size) != size {
             if timeout(SILENCE, self.task.join_next()).await.is_ok() {
@@ -97,8 +88,7 @@ impl Follower {
         }
         let mut state = lock(&self.state);
         let whole = state.prompt && state.ended.unwrap_or(!to_the_end);
-        let drained = state.ended == Some(true);
-        state.capture.take().map(|capture| Followed { capture, whole, drained })
+        state.capture.take().map(|capture| (capture, whole))
     }
 }
 

@@ -14,7 +14,6 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
 use self::capture::{Capture, Captured};
-use self::follower::Followed;
 pub use self::follower::Follower;
 use crate::cluster::logs::{self, Source};
 use crate::cluster::{Cluster, artifacts};
@@ -107,14 +106,13 @@ impl Collector {
         pod: &PodView,
         follower: Option<Follower>,
     ) -> Option<(Capture, bool)> {
-        let ended = !matches!(pod.test, Container::Running(_));
         let Some(follower) = follower else {
             let fetched = self.fetch(source(pod), path, tests).await?;
             return Some((fetched, self.starts_on_time(pod).await));
         };
         let seen = follower.glimpse();
         if seen.size >= ROTATION_RISK / 2 && !seen.broken {
-            return self.followed_log(pod, follower, ended).await;
+            return self.followed_log(path, tests, pod, follower).await;
         }
         match self.fetch(source(pod), path, tests).await {
             Some(fetched)
@@ -124,30 +122,36 @@ impl Collector {
                 Some((fetched, vouched || self.starts_on_time(pod).await))
             }
             Some(rotated) if seen.broken => Some((rotated, false)),
-            _ => self
-                .followed_log(pod, follower, ended)
-                .await
-                .filter(|(capture, whole)| *whole || capture.size > 0),
+            Some(_) => self.followed_log(path, tests, pod, follower).await,
+            None => {
+                let followed = follower.finish(!matches!(pod.test, Container::Running(_))).await;
+                followed.filter(|(capture, whole)| *whole || capture.size > 0)
+            }
         }
     }
 
-    /// Once its container has ended, the kubelet stops a follower at the end of the file that it is
-    /// in. If that file was rotated, the last one is still to be read, and it says how the test went.
+    /// A stream can end cleanly and yet early: when the kubelet restarts, or when the container has
+    /// ended and the follower is still in a rotated file. The rest says how the test went.
     async fn followed_log(
         &self,
+        path: Option<&Path>,
+        tests: &[TestId],
         pod: &PodView,
         follower: Follower,
-        ended: bool,
     ) -> Option<(Capture, bool)> {
-        let Followed { mut capture, whole, drained } = follower.finish(ended).await?;
-        let mut end = Capture::new(None, None);
-        let stopped_short = drained
-            && logs::end(&self.cluster, source(pod), |bytes| end.feed(bytes)).await.is_ok()
-            && !capture.ends_with(&end);
-        if stopped_short {
-            _ = logs::stream(&self.cluster, source(pod), false, |bytes| capture.feed(bytes)).await;
+        if matches!(pod.test, Container::Running(_)) {
+            return follower.finish(false).await;
         }
-        Some((capture, whole && !stopped_short))
+        let (capture, whole) = follower.finish(true).await?;
+        let node = self.cluster.with_patience(NODE_PATIENCE);
+        let end = node.persist(|| logs::end(&node, source(pod))).await;
+        if end.is_ok_and(|end| !capture.ends_with(&end)) {
+            return Some(match self.fetch(source(pod), path, tests).await {
+                Some(last) => (capture.completed_by(last), false),
+                None => (capture, false),
+            });
+        }
+        Some((capture, whole))
     }
 
     /// Whether a log that nobody followed can be trusted to have its beginning.

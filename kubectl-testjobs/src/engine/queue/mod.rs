@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use self::order::starting_order;
-use self::workload::Workload;
+use self::workload::{Slots, Workload};
 use crate::framework::Config;
 use crate::plan::{Batch, Plan, TestId};
 use crate::record::{JobEntry, Ledger, Next};
@@ -102,8 +102,12 @@ impl Queue {
 
     /// The tests of the next Job, in the plan's order. `idle` slots, its own too, wait for one.
     pub fn pop(&mut self, idle: usize) -> Option<Vec<TestId>> {
+        self.take(Slots::Sliding(idle))
+    }
+
+    fn take(&mut self, slots: Slots) -> Option<Vec<TestId>> {
         let (lane, waiting) = self.lanes.iter().min_by_key(|(_, waiting)| waiting.first())?;
-        let budget = self.workload.budget(&self.plan.settings, idle);
+        let budget = self.workload.budget(&self.plan.settings, slots);
         let room = self.plan.framework.as_ref().map_or(usize::MAX, Config::batch_bytes);
         let (mut bytes, mut work) = (0, 0.0);
         let mut batch = Vec::new();
@@ -126,7 +130,9 @@ impl Queue {
     /// The tests of each Job, were they all started now.
     pub fn all_at_once(mut self) -> Vec<Vec<TestId>> {
         let slots = self.plan.settings.parallelism.get() as usize;
-        (0..).map_while(|taken| self.pop(slots.saturating_sub(taken).max(1))).collect()
+        (0..)
+            .map_while(|taken| self.take(Slots::Last(slots.saturating_sub(taken).max(1))))
+            .collect()
     }
 
     /// Takes note of how long a batch took.

@@ -18,11 +18,8 @@ fn queue(tests: Vec<Test>, batch: Batch) -> Queue {
 }
 
 fn batches(tests: Vec<Test>, batch: Batch) -> Vec<Vec<usize>> {
-    queue(tests, batch)
-        .all_at_once()
-        .iter()
-        .map(|ids| ids.iter().map(|id| id.0).collect())
-        .collect()
+    let mut queue = queue(tests, batch);
+    std::iter::from_fn(|| queue.pop(1)).map(|ids| ids.iter().map(|id| id.0).collect()).collect()
 }
 
 fn fixed(size: u32) -> Batch {
@@ -92,7 +89,8 @@ fn idle_slots_share_the_work_as_far_as_the_control_plane_keeps_up() {
     let batch_count = |seconds: f64| {
         let mut plan = plan(vec![timed(Some(seconds / 100.0)); 100], Batch::Auto);
         plan.settings.parallelism = 50.try_into().unwrap();
-        Queue::new(&Ledger::new(Arc::new(plan))).all_at_once().len()
+        let mut queue = Queue::new(&Ledger::new(Arc::new(plan)));
+        (1..=50).rev().map_while(|idle| queue.pop(idle)).count()
     };
     assert_eq!([0.1, 5.0, 30.0].map(batch_count), [1, 5, 13]);
 }
@@ -117,5 +115,23 @@ fn with_timings_a_batch_keeps_a_file_together_and_a_lone_test_does_not() {
 #[test]
 fn a_fixed_size_does_not_put_all_the_long_tests_in_one_batch() {
     let tests = [60.0, 60.0, 60.0, 1.0, 1.0, 1.0].map(|seconds| timed(Some(seconds)));
-    assert_eq!(sizes(tests.to_vec(), fixed(3)), [1, 1, 1, 3]);
+    assert_eq!(sizes(tests.to_vec(), fixed(3)), [1, 1, 3, 1]);
+    assert_eq!(sizes(vec![timed(Some(1.0)); 100], fixed(25)), [25; 4]);
+}
+
+#[test]
+fn batches_that_all_start_at_once_fit_the_parallelism() {
+    let skewed = [60.0, 60.0, 60.0, 1.0, 1.0, 1.0].map(|seconds| timed(Some(seconds))).to_vec();
+    for tests in [skewed, vec![timed(None); 5], vec![timed(Some(7.1)); 6]] {
+        for batch in [Batch::Auto, fixed(3)] {
+            assert_eq!(queue(tests.clone(), batch).all_at_once().len(), 2, "{batch:?} {tests:?}");
+        }
+    }
+}
+
+#[test]
+fn tests_that_take_no_time_share_a_batch_whatever_rounding_left_behind() {
+    let tests = [30.3, 60.6, 10.1, 0.0, 0.0, 0.0].map(|seconds| timed(Some(seconds)));
+    let mut queue = queue(tests.to_vec(), Batch::Auto);
+    assert_eq!(std::iter::from_fn(|| queue.pop(2)).last().unwrap().len(), 3);
 }

@@ -12,6 +12,15 @@ const MIN_BATCH_START_UPS: f64 = 4.0;
 /// What each Job takes of a stock control plane's time.
 const JOB_SECONDS: f64 = 0.3;
 
+/// The slots that wait for a batch, the next one's included.
+#[derive(Clone, Copy, Debug)]
+pub enum Slots {
+    /// Each gets another batch when it has finished this one.
+    Sliding(usize),
+    /// No batch comes after these.
+    Last(usize),
+}
+
 #[derive(Debug, Default)]
 pub struct Workload {
     /// The work that waits: seconds of the tests with a timing, and the count of those without.
@@ -21,8 +30,9 @@ pub struct Workload {
     sample: (f64, f64),
     /// The least that a finished batch spent outside its tests.
     start_up_seconds: Option<f64>,
-    /// How many tests the plan has, if none has a timing.
-    all_untimed: Option<f64>,
+    planned_tests: f64,
+    /// The whole plan's work, if it has timings.
+    planned_seconds: Option<f64>,
 }
 
 impl Workload {
@@ -30,8 +40,9 @@ impl Workload {
     pub fn new(plan: &Plan) -> Self {
         let timings = plan.tests.iter().filter_map(|test| test.expected_seconds);
         let sample = timings.fold((0.0, 0.0), |(sum, count), seconds| (sum + seconds, count + 1.0));
-        let all_untimed = (sample.1 == 0.0).then(|| number(plan.tests.len()));
-        Self { sample, all_untimed, ..Self::default() }
+        let planned_tests = number(plan.tests.len());
+        let planned_seconds = (sample.1 > 0.0).then(|| planned_tests * sample.0 / sample.1);
+        Self { sample, planned_tests, planned_seconds, ..Self::default() }
     }
 
     pub fn add(&mut self, test: &Test) {
@@ -76,28 +87,38 @@ impl Workload {
         test.expected_seconds.or(self.mean_seconds()).unwrap_or(1.0)
     }
 
-    /// How much work the next batch may hold, with `idle` slots to fill: seconds, or tests while
-    /// nothing is known of times.
-    ///
-    /// Each takes half of one slot's share of what is left. Batches start large, which saves pods,
-    /// and end small, so that the slots finish together.
-    pub fn budget(&self, settings: &Settings, idle: usize) -> f64 {
-        let shares = 2.0 * f64::from(settings.parallelism.get());
-        let mean = match (settings.batch, self.all_untimed, self.mean_seconds()) {
-            // With timings, a fixed size alone would put all the longest tests in the first batch.
-            (Batch::Fixed(_), Some(_), _) => return f64::INFINITY,
-            (_, tests, None) => return (tests.unwrap_or_default() / shares).ceil(),
-            (_, _, Some(mean)) => mean,
+    /// How much work the next batch may hold: seconds, or tests while nothing is known of times.
+    pub fn budget(&self, settings: &Settings, slots: Slots) -> f64 {
+        let parallelism = f64::from(settings.parallelism.get());
+        match (settings.batch, slots, self.planned_seconds) {
+            (Batch::Auto, ..) => self.automatic(settings, slots),
+            // Longest first, the size alone would put all the long tests in one batch.
+            (Batch::Fixed(_), Slots::Sliding(_), Some(seconds)) => {
+                (seconds / parallelism).max(MIN_BATCH_SECONDS)
+            }
+            (Batch::Fixed(_), ..) => f64::INFINITY,
+        }
+    }
+
+    /// In a sliding window, each batch takes half of one slot's share of what is left. Batches start
+    /// large, which saves pods, and end small, so that the slots finish together.
+    fn automatic(&self, settings: &Settings, slots: Slots) -> f64 {
+        let (idle, shares, tests) = match slots {
+            Slots::Sliding(idle) => {
+                (idle, 2.0 * f64::from(settings.parallelism.get()), self.planned_tests)
+            }
+            Slots::Last(idle) => (idle, number(idle), self.untimed.into()),
         };
-        let left = self.timed_seconds + f64::from(self.untimed) * mean;
+        let Some(mean) = self.mean_seconds() else { return (tests / shares).ceil() };
+        // Rounding can leave a little more or less than the tests that wait add up to.
+        let left = self.timed_seconds.max(0.0) + f64::from(self.untimed) * mean + 0.001;
         let worth_a_pod =
             MIN_BATCH_SECONDS.max(MIN_BATCH_START_UPS * self.start_up_seconds.unwrap_or(0.0));
         // Idle slots start up side by side, so there only the control plane's pace limits the split.
         // Batches of this size all end together though each starts `JOB_SECONDS` after the last.
         let spread = (left / number(idle)).max((2.0 * left * JOB_SECONDS).sqrt());
-        let least = if idle > 1 { worth_a_pod.min(spread) } else { worth_a_pod };
         // The test timeout bounds a whole batch.
-        (left / shares).max(least).min(settings.test_timeout.as_secs_f64() / 2.0)
+        (left / shares).max(worth_a_pod.min(spread)).min(settings.test_timeout.as_secs_f64() / 2.0)
     }
 }
 

@@ -69,7 +69,9 @@ pub fn clear(ns: &Namespace) {
         ns.contents().is_empty().then_some(())
     });
     // The kubelet goes on removing containers long after their pods have left the API.
-    eventually_within(LIMIT, "an idle machine", || (busy_share() < IDLE).then_some(()));
+    if !(0..180).any(|_| busy_share() < IDLE) {
+        println!("  The machine is not idle, which distorts these figures.");
+    }
 }
 
 /// How much of all cores' time is in use over the next second.
