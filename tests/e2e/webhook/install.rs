@@ -71,7 +71,8 @@ fn three_replicas_that_start_with_no_secret_agree_on_one_ca() {
         curl.args(["-sS", "--noproxy", "*", "--resolve", &route, "--data", "{", "--cacert"]);
         curl.arg(shell.dir().join("ca.pem")).arg(format!("https://{WEBHOOK_HOST}:10250/mutate"));
         curl.run().success().prints("the body is not an AdmissionReview");
-        stored += install.kubectl(&["logs", name_of(&pod)]).stdout.matches("stored the CA").count();
+        let log = install.kubectl(&["logs", name_of(&pod)]).success();
+        stored += log.stdout.matches("stored the CA").count();
     }
     assert_eq!(stored, 1);
     install.await_admission();

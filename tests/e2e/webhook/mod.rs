@@ -117,8 +117,14 @@ impl Install {
         let install = Self(Cluster::pooled("webhook, in turns", |cluster| cluster.load_webhook()));
         let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
         _ = install.0.api().delete(CONFIGURATION);
-        let kinds = "deployments,replicasets,pods,services,secrets";
-        install.kubectl(&["delete", kinds, "--all", "--force", "--wait=false"]).success();
+        let delete = |kinds| install.kubectl(&["delete", kinds, "--all", "--grace-period=1"]);
+        delete("deployments,replicasets,services").success();
+        // Never by force: a replica that outlived its pod would make the Secret again.
+        until("the last test's replicas to end", || {
+            delete("pods");
+            install.pods().is_empty()
+        });
+        delete("secrets").success();
         (install, turn)
     }
 
