@@ -25,9 +25,22 @@ pub struct Run {
     pub started_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,
     pub summary: Summary,
+    /// Failures that no test's verdict shows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub problems: Vec<Problem>,
     /// Absent where runs are listed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tests: Vec<TestResult>,
+}
+
+/// A process failed, and none of its tests answers for that. Unless retries outweigh it, the run
+/// exits 3 at best.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Problem {
+    pub reason: String,
+    pub message: String,
+    pub job: String,
+    pub log: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -104,6 +117,9 @@ pub struct Attempt {
     pub log_incomplete: bool,
     /// The end of the test's output, for an attempt that did not pass.
     pub log_tail: Option<String>,
+    /// In a batch, the start and end in bytes of each stretch of `log` that is this test's.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub log_ranges: Vec<[u64; 2]>,
     /// The logs of the pod's other containers are in this folder.
     pub sidecar_logs: Option<String>,
     pub artifacts: Option<String>,
@@ -120,6 +136,7 @@ impl Run {
             image: self.image.clone(),
             image_ids: self.image_ids.clone(),
             message: self.message.clone(),
+            problems: self.problems.clone(),
             tests: Vec::new(),
             ..*self
         }

@@ -2,7 +2,7 @@
 
 use super::judge::How;
 use super::observe::Cause;
-use crate::framework::{Report, Reported, Status};
+use crate::framework::{Reading, Report, Reported, Status};
 use crate::plan::TestId;
 use crate::record::{JobEntry, Ledger, Next, Outcome};
 use crate::run::Verdict;
@@ -19,8 +19,8 @@ pub struct Evidence {
     pub log: bool,
     pub log_incomplete: bool,
     pub tail: Option<String>,
-    /// One for each test, if the run has a framework and the log could be read.
-    pub reports: Vec<Reported>,
+    /// Empty unless the run has a framework and the log could be read.
+    pub reading: Reading,
     pub artifacts: bool,
 }
 
@@ -43,9 +43,12 @@ pub fn grade(
     let seconds =
         entry.started_at.zip(entry.finished_at).map(|(start, end)| since(start, end).as_secs_f64());
     let mut budget = TAIL_BUDGET;
-    for outcome in &mut outcomes {
+    for (index, outcome) in outcomes.iter_mut().enumerate() {
         if tests.len() == 1 {
             outcome.seconds = outcome.seconds.or(seconds);
+        } else if let Some(part) = evidence.reading.parts.get(index) {
+            outcome.log_ranges.clone_from(&part.ranges);
+            outcome.tail = outcome.tail.take().or_else(|| part.tail.clone());
         }
         let wanted = !outcome.verdict.is_good() && !matches!(outcome.next, Next::Split(_));
         let tail = outcome.tail.take().or_else(|| evidence.tail.clone().filter(|_| wanted));
@@ -122,7 +125,7 @@ impl Grader<'_> {
             _ => (false, "ran out of memory"),
         };
         let cause = Cause::new("Unreported", format!("its batch of {size} {what}"));
-        let suspect = |index| self.evidence.reports.get(index) == Some(&Reported::Started);
+        let suspect = |index| self.evidence.reading.reports.get(index) == Some(&Reported::Started);
         let suspects = (0..size).filter(|&index| suspect(index)).count();
         let unsettled = if trusted { reports().filter(Option::is_none).count() } else { size };
         // Always below `size`, so that splitting ends.
@@ -154,9 +157,9 @@ impl Grader<'_> {
     }
 
     fn report(&self, index: usize) -> Option<&Report> {
-        match self.evidence.reports.get(index)? {
+        match self.evidence.reading.reports.get(index)? {
             Reported::Ended(report) => Some(report),
-            Reported::Nothing | Reported::Started => None,
+            _ => None,
         }
     }
 
@@ -176,6 +179,7 @@ impl Grader<'_> {
             message: report.message.as_deref().and_then(clipped),
             seconds: report.duration.map(|duration| duration.as_secs_f64()),
             tail: report.output.clone(),
+            log_ranges: Vec::new(),
         }
     }
 
@@ -206,6 +210,7 @@ fn outcome(test: TestId, verdict: Verdict, cause: Option<&Cause>, next: Next) ->
         message: cause.and_then(|cause| clipped(&cause.message)),
         seconds: None,
         tail: None,
+        log_ranges: Vec::new(),
     }
 }
 

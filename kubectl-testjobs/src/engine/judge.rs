@@ -26,7 +26,7 @@ const DYING: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// Other clients' Jobs have none.
+    /// Other clients' Jobs have none, and then `start_timeout` does not hold either.
     pub test_timeout: Option<Duration>,
     pub start_timeout: Duration,
 }
@@ -153,8 +153,9 @@ impl Sighting {
     }
 
     fn judge_wait(&self, limits: Limits, now: Timestamp) -> Judgement {
-        let overdue =
-            self.unstarted().is_some() && since(self.waiting_since, now) >= limits.start_timeout;
+        let overdue = limits.test_timeout.is_some()
+            && self.unstarted().is_some()
+            && since(self.waiting_since, now) >= limits.start_timeout;
         let cause = match self.obstacle() {
             Some(Obstacle { kind: ObstacleKind::Queue | ObstacleKind::Quota, .. }) => {
                 return Judgement::Open;

@@ -138,10 +138,12 @@ impl Engine<'_> {
                     attempt.seen.waiting_since = cx.now;
                     attempt.announce(Cause::new("Quota", message), cx);
                 }
-                Refusal::Unavailable(message) if !overdue => {
+                Refusal::Unavailable(message) | Refusal::Blocked(message) if !overdue => {
                     attempt.announce(Cause::new("Unavailable", message), cx)
                 }
-                Refusal::Unavailable(message) | Refusal::Denied(message) => {
+                Refusal::Unavailable(message)
+                | Refusal::Blocked(message)
+                | Refusal::Denied(message) => {
                     attempt.end(attempt.seen.ending(give_up(message)), cx);
                 }
             }

@@ -36,6 +36,8 @@ pub enum Refusal {
     /// The server is in trouble, or a webhook is.
     Unavailable(String),
     Quota(String),
+    /// The quota is filled by what will not go by itself, this run's own Jobs aside.
+    Blocked(String),
     /// Trying again would not help.
     Denied(String),
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use tempfile::NamedTempFile;
 
-use crate::framework::{Reader, Reported};
+use crate::framework::{Reader, Reading};
 use crate::report::folder::temporary_file;
 
 /// How much of the end of a log goes into the record.
@@ -31,7 +31,7 @@ pub struct Captured {
     pub saved: bool,
     pub disk_error: Option<io::Error>,
     pub tail: Option<String>,
-    pub reports: Vec<Reported>,
+    pub reading: Reading,
 }
 
 impl Capture {
@@ -105,7 +105,7 @@ impl Capture {
             saved,
             disk_error: self.disk_error,
             tail: Some(lines.join("\n")).filter(|tail| !tail.is_empty()),
-            reports: self.reader.map(Reader::finish).unwrap_or_default(),
+            reading: self.reader.map(Reader::finish).unwrap_or_default(),
         }
     }
 }

@@ -87,12 +87,13 @@ impl Collector {
             return Evidence { log_incomplete: true, artifacts, ..Evidence::default() };
         };
         let whole = whole && capture.size < ROTATION_RISK;
-        let Captured { saved, disk_error, tail, reports } = self.keep(capture, path.as_deref());
+        let Captured { saved, disk_error, tail, reading } = self.keep(capture, path.as_deref());
+        reading.warnings.iter().for_each(|warning| self.cluster.console().warn(warning));
         Evidence {
             log: saved,
             log_incomplete: !whole || disk_error.is_some(),
             tail,
-            reports,
+            reading,
             artifacts,
         }
     }

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::reader::Reader;
+pub use self::reader::{LogPart, Reader, Reading};
 use self::reader::{Parser, Selection, last_bytes};
 use crate::plan::PLACEHOLDER;
 
@@ -61,6 +61,16 @@ pub struct Found {
     pub name: String,
     pub group: Option<String>,
     pub selector: String,
+    /// Tests with the same mark must share a process, as those of pytest's `xdist_group` do.
+    pub tie: Option<String>,
+}
+
+/// Which tests `--together` keeps in one process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Together {
+    File,
+    Class,
 }
 
 /// A listing that succeeded, but whose log is not known to name every test.
@@ -82,7 +92,20 @@ pub enum Reported {
     Nothing,
     /// It began, or was next, and was never finished: the likely cause of a crash or a hang.
     Started,
+    /// Its own lines say that it ended, but the process never gave the closing report that has the
+    /// last word on a pass.
+    Unconfirmed(Report),
     Ended(Report),
+    /// This process cannot give it a true verdict, and another try would be no different.
+    Unrunnable(Unrunnable, String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unrunnable {
+    /// It was skipped only because a test that it depends on is not in this process.
+    MissingPrerequisite,
+    /// Its name is another in every process.
+    UnstableId,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -136,16 +159,28 @@ trait Framework {
     fn family<'a>(&self, selector: &'a str) -> &'a str {
         selector
     }
+
+    /// What the tests of one file or class have in common within their group. Where the framework
+    /// does not tell, that is the whole group.
+    fn scope<'a>(&self, _together: Together, _selector: &'a str) -> &'a str {
+        ""
+    }
+
+    /// Whether this exit code means that nothing went wrong but the failures that were reported.
+    fn means_only_failures(&self, _exit_code: i32) -> bool {
+        false
+    }
 }
 
 struct Listed {
     package: Option<String>,
+    tie: Option<String>,
     selector: String,
 }
 
 impl Listed {
     fn new(selector: impl Into<String>) -> Self {
-        Self { package: None, selector: selector.into() }
+        Self { package: None, tie: None, selector: selector.into() }
     }
 }
 
@@ -196,7 +231,9 @@ impl Config {
             let log = logs.get(position).map_or("", String::as_str);
             let unreadable = |why: String| Unreadable::new(binary, &why, log);
             let label = binary.and_then(|binary| self.label(binary));
-            for Listed { package, selector } in self.framework().listed(log).map_err(unreadable)? {
+            for Listed { package, tie, selector } in
+                self.framework().listed(log).map_err(unreadable)?
+            {
                 let name = match package.as_deref().or(label) {
                     Some(prefix) => format!("{prefix}::{selector}"),
                     None => selector.clone(),
@@ -204,7 +241,12 @@ impl Config {
                 if !names.insert(name.clone()) {
                     return Err(unreadable(format!("it has two tests named {name}")));
                 }
-                found.push(Found { name, group: package.or(binary.map(str::to_owned)), selector });
+                found.push(Found {
+                    name,
+                    group: package.or(binary.map(str::to_owned)),
+                    selector,
+                    tie,
+                });
             }
         }
         Ok(found)
@@ -221,6 +263,7 @@ impl Config {
             name: name.clone(),
             group: group.cloned(),
             selector: name.clone(),
+            tie: None,
         };
         Some(names.iter().map(found).collect())
     }
@@ -239,6 +282,21 @@ impl Config {
     /// Equal for the tests of one group that are cheaper to run together, such as those of a file.
     pub fn family<'a>(&self, selector: &'a str) -> &'a str {
         self.framework().family(selector)
+    }
+
+    /// How many bytes of selectors one [`Self::command`] can take when its tests cannot be parted.
+    pub fn most_bytes(&self) -> usize {
+        2 * self.batch_bytes()
+    }
+
+    /// Equal for the tests of one group that `--together` keeps in one process.
+    pub fn scope<'a>(&self, together: Together, selector: &'a str) -> &'a str {
+        self.framework().scope(together, selector)
+    }
+
+    /// Whether this exit code means that nothing went wrong but the failures that were reported.
+    pub fn means_only_failures(&self, exit_code: i32) -> bool {
+        self.framework().means_only_failures(exit_code)
     }
 
     pub fn reader(&self, selectors: &[&str]) -> Reader {

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::io::BufRead;
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::{Report, Reported, Status};
 
 /// The last part of a line has at least this many of its bytes, and no part over twice as many.
@@ -19,8 +21,41 @@ pub(super) trait Parser: Send + Sync {
     /// An earlier part of a very long line.
     fn part(&mut self, _text: &str) {}
 
+    /// The position in [`Selection::names`] of the test that the last line was from or about.
+    fn owner(&self) -> Option<usize> {
+        None
+    }
+
+    /// What the user should hear once, whatever the verdicts.
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// One for each test of the selection.
     fn finish(self: Box<Self>) -> Vec<Reported>;
+}
+
+/// What a log says of the tests that its process was asked to run.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reading {
+    /// One for each test, in the order asked.
+    pub reports: Vec<Reported>,
+    /// Likewise.
+    pub parts: Vec<LogPart>,
+    pub warnings: Vec<String>,
+    /// When the log's last line was written, by its node's clock.
+    pub last_line_at: Option<Timestamp>,
+}
+
+/// One test's share of a log.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LogPart {
+    /// The start and end of each stretch, in bytes.
+    pub ranges: Vec<[u64; 2]>,
+    /// Its end, in at most 4 KiB. Only a test that did not pass needs it.
+    pub tail: Option<String>,
+    /// When its last line was written, by its node's clock.
+    pub last_line_at: Option<Timestamp>,
 }
 
 /// Finds the framework's reports in a log as it streams by, in bounded memory.
@@ -48,11 +83,12 @@ impl Reader {
     }
 
     /// One for each selector that the reader was made with, in that order.
-    pub fn finish(mut self) -> Vec<Reported> {
+    pub fn finish(mut self) -> Reading {
         if !self.line.is_empty() {
             self.end_line();
         }
-        self.parser.finish()
+        let warnings = self.parser.warnings();
+        Reading { reports: self.parser.finish(), warnings, ..Reading::default() }
     }
 
     fn end_line(&mut self) {

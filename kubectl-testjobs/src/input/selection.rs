@@ -125,8 +125,12 @@ impl Selection {
             Source::Framework => (None, logs),
         };
         let Some(framework) = &plan.framework else {
-            let alone =
-                |name: &String| Found { name: name.clone(), group: None, selector: name.clone() };
+            let alone = |name: &String| Found {
+                name: name.clone(),
+                group: None,
+                selector: name.clone(),
+                tie: None,
+            };
             return Ok(names.into_iter().flatten().map(alone).collect());
         };
         if !self.needs_listing_by(framework) {
@@ -142,7 +146,7 @@ impl Selection {
         }
     }
 
-    fn test(&self, Found { name, group, selector }: Found) -> Test {
+    fn test(&self, Found { name, group, selector, .. }: Found) -> Test {
         let rules = self.rules.iter().filter(|rule| rule.pattern.0.is_match(&name));
         let own = self.own.get(&name).or_else(|| self.own.get(&selector));
         let overrides = rules.map(Rule::overrides).chain(own.cloned()).reduce(Overrides::then);

@@ -56,6 +56,9 @@ pub struct Outcome {
     pub seconds: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tail: Option<String>,
+    /// The bytes of a batch's log that are this test's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub log_ranges: Vec<[u64; 2]>,
 }
 
 /// What becomes of a test after an attempt.

@@ -168,6 +168,7 @@ mod tests {
             message: None,
             seconds: None,
             tail: None,
+            log_ranges: Vec::new(),
         };
         Entry::Job(Box::new(JobEntry { outcomes: vec![outcome], ..JobEntry::default() }))
     }

@@ -55,6 +55,7 @@ impl Ledger {
             started_at: Some(identity.started_at),
             finished_at,
             summary: self.summary(),
+            problems: Vec::new(),
             tests: Vec::new(),
         }
     }
@@ -98,6 +99,7 @@ impl JobEntry {
             message: outcome.message.clone(),
             duration_seconds: outcome.seconds,
             log_tail: outcome.tail.clone(),
+            log_ranges: outcome.log_ranges.clone(),
             ..self.open_attempt()
         }
     }

@@ -77,6 +77,7 @@ fn a_slow_start_up_makes_batches_larger() {
         message: None,
         seconds: Some(0.1),
         tail: None,
+        log_ranges: Vec::new(),
     };
     let outcomes = queue.pop(1).unwrap().into_iter().map(passed).collect();
     let [started_at, finished_at] = [0, 6].map(|second| jiff::Timestamp::from_second(second).ok());

@@ -228,7 +228,12 @@ impl World {
                 };
                 Input::Collected(
                     job,
-                    Evidence { log: !lost, log_incomplete: lost, reports, ..Evidence::default() },
+                    Evidence {
+                        log: !lost,
+                        log_incomplete: lost,
+                        reading: crate::framework::Reading { reports, ..Default::default() },
+                        ..Evidence::default()
+                    },
                 )
             }
             Effect::Store(entries) => {

@@ -26,7 +26,7 @@ fn read<'a>(
     let selectors: Vec<_> = selectors.iter().map(AsRef::as_ref).collect();
     let mut reader = config(kind, &[]).reader(&selectors);
     chunks.into_iter().for_each(|chunk| reader.feed(chunk));
-    reader.finish()
+    reader.finish().reports
 }
 
 fn status(reported: &Reported) -> Option<Status> {
