@@ -25,7 +25,20 @@ pub async fn stream(
     follow: bool,
     sink: impl FnMut(&[u8]),
 ) -> Result<(), ApiError> {
-    read(cluster, source, &[("follow", if follow { "true" } else { "false" })], follow, sink).await
+    stream_stamped(cluster, source, follow, false, sink).await
+}
+
+/// As [`stream`], and with `stamped` each line begins with the time at which it was written.
+pub async fn stream_stamped(
+    cluster: &Cluster,
+    source: Source<'_>,
+    follow: bool,
+    stamped: bool,
+    sink: impl FnMut(&[u8]),
+) -> Result<(), ApiError> {
+    let word = |yes| if yes { "true" } else { "false" };
+    let query = [("follow", word(follow)), ("timestamps", word(stamped))];
+    read(cluster, source, &query[..=usize::from(stamped)], follow, sink).await
 }
 
 /// The last bytes of the file that the kubelet has now.

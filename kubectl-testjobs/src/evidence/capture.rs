@@ -1,11 +1,13 @@
 //! One reading of a log, in bounded memory.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 
+use jiff::Timestamp;
 use tempfile::NamedTempFile;
 
+use super::stamps::{Stamps, Times};
 use crate::framework::{Reader, Reading};
 use crate::report::folder::temporary_file;
 
@@ -22,6 +24,8 @@ pub struct Capture {
     file: Option<NamedTempFile<File>>,
     disk_error: Option<io::Error>,
     reader: Option<Reader>,
+    stamps: Stamps,
+    times: Times,
     head: Vec<u8>,
     tail: Vec<u8>,
     pub size: u64,
@@ -44,15 +48,48 @@ impl Capture {
             Ok(file) => (file, None),
             Err(error) => (None, Some(error)),
         };
-        Self { file, disk_error, reader, head: Vec::new(), tail: Vec::new(), size: 0 }
+        let (stamps, times) = Default::default();
+        Self {
+            file,
+            disk_error,
+            reader,
+            stamps,
+            times,
+            head: Vec::new(),
+            tail: Vec::new(),
+            size: 0,
+        }
     }
 
+    /// Whether [`Self::receive`] expects a time before each line. Only reports need them.
+    pub fn wants_times(&self) -> bool {
+        self.reader.is_some()
+    }
+
+    /// Takes the next bytes of the kubelet's stream.
+    pub fn receive(&mut self, bytes: &[u8]) {
+        let Some(reader) = &mut self.reader else { return self.store(bytes) };
+        let mut text = Vec::with_capacity(bytes.len());
+        self.stamps.feed(bytes, |piece, at| {
+            reader.advance_to(at);
+            reader.feed(piece);
+            text.extend(piece);
+            self.times.note(self.size + text.len() as u64, at);
+        });
+        self.store(&text);
+    }
+
+    /// Takes the next bytes of the log itself.
     pub fn feed(&mut self, bytes: &[u8]) {
-        if let (Some(file), None) = (&mut self.file, &self.disk_error) {
-            self.disk_error = file.as_file_mut().write_all(bytes).err();
-        }
         if let Some(reader) = &mut self.reader {
             reader.feed(bytes);
+        }
+        self.store(bytes);
+    }
+
+    fn store(&mut self, bytes: &[u8]) {
+        if let (Some(file), None) = (&mut self.file, &self.disk_error) {
+            self.disk_error = file.as_file_mut().write_all(bytes).err();
         }
         self.size += bytes.len() as u64;
         self.head.extend(bytes.iter().take(HEAD_BYTES - self.head.len()));
@@ -74,13 +111,26 @@ impl Capture {
             return last;
         }
         let saved = last.file.as_ref().filter(|_| last.disk_error.is_none());
-        let copied = saved.is_some_and(|file| {
-            File::open(file.path()).and_then(|mut file| io::copy(&mut file, &mut self)).is_ok()
-        });
-        if !copied {
+        if saved.is_none_or(|file| self.replay(file.as_file(), &last.times).is_err()) {
+            self.advance_to(last.times.last());
             self.feed(&last.tail);
         }
         self
+    }
+
+    fn replay(&mut self, mut file: &File, times: &Times) -> io::Result<()> {
+        file.rewind()?;
+        for (length, at) in times.stretches() {
+            self.advance_to(at);
+            io::copy(&mut file.take(length), self)?;
+        }
+        io::copy(&mut file, self).map(drop)
+    }
+
+    fn advance_to(&mut self, at: Option<Timestamp>) {
+        if let Some(reader) = &mut self.reader {
+            reader.advance_to(at);
+        }
     }
 
     /// The kubelet appends this to a followed log when its node is out of inotify instances.
@@ -124,6 +174,7 @@ impl Write for Capture {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::framework::{Config, Kind};
 
     #[test]
     fn the_file_is_whole_and_the_tail_is_its_last_lines() {
@@ -156,6 +207,29 @@ mod tests {
             assert_eq!(fs::read_to_string(&path).unwrap(), "one\ntwo\n");
             assert_eq!(captured.tail.as_deref(), Some("one\ntwo"));
         }
+    }
+
+    #[test]
+    fn ranges_and_times_hold_across_a_rotation() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("a.log");
+        let go = Config { kind: Kind::Go, binaries: Vec::new(), list_args: Vec::new() };
+        let reading = |lines: &[(u8, &str)]| {
+            let mut capture = Capture::new(Some(&path), Some(go.reader(&["TestA", "TestB"])));
+            for (second, line) in lines {
+                capture.receive(format!("1970-01-01T00:00:0{second}.0Z \x16{line}\n").as_bytes());
+            }
+            capture
+        };
+        let last = reading(&[(2, "--- FAIL: TestA (1s)"), (3, "=== RUN   TestB"), (4, "FAIL")]);
+        let both = reading(&[(1, "=== RUN   TestA")]).completed_by(last);
+        let Reading { parts, last_line_at, .. } = both.finish(Some(&path)).reading;
+
+        let log = "\x16=== RUN   TestA\n\x16--- FAIL: TestA (1s)\n\x16=== RUN   TestB\n\x16FAIL\n";
+        assert_eq!(fs::read_to_string(&path).unwrap(), log);
+        assert_eq!([&parts[0].ranges[..], &parts[1].ranges], [[[0, 39]], [[39, 56]]]);
+        let times = [parts[0].last_line_at, parts[1].last_line_at, last_line_at];
+        assert_eq!(times.map(|at| at.unwrap().as_second()), [2, 3, 4]);
     }
 
     #[test]

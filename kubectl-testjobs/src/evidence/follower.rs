@@ -48,6 +48,7 @@ impl Follower {
         turns: Arc<Semaphore>,
         on_end: impl FnOnce() + Send + 'static,
     ) -> Self {
+        let stamped = capture.wants_times();
         let state =
             Arc::new(Mutex::new(State { capture: Some(capture), prompt: false, ended: None }));
         let mut follower =
@@ -58,10 +59,10 @@ impl Follower {
             lock(&state).prompt = matches!(pod.test, Container::Running(start) if soon(start));
             let feed = |bytes: &[u8]| {
                 if let Some(capture) = &mut lock(&state).capture {
-                    capture.feed(bytes);
+                    capture.receive(bytes);
                 }
             };
-            let result = logs::stream(&cluster, source(&pod), true, feed).await;
+            let result = logs::stream_stamped(&cluster, source(&pod), true, stamped, feed).await;
             let mut state = lock(&state);
             let refused = state.capture.as_ref().is_some_and(Capture::ends_in_kubelet_error);
             if *state.ended.insert(result.is_ok() && !refused) {

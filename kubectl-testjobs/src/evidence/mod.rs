@@ -2,6 +2,7 @@
 
 mod capture;
 mod follower;
+mod stamps;
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
@@ -177,7 +178,9 @@ impl Collector {
         while spent < NODE_PATIENCE {
             let start = Instant::now();
             let mut capture = self.capture(path, tests);
-            match logs::stream(&self.cluster, source, false, |bytes| capture.feed(bytes)).await {
+            let stamped = capture.wants_times();
+            let receive = |bytes: &[u8]| capture.receive(bytes);
+            match logs::stream_stamped(&self.cluster, source, false, stamped, receive).await {
                 Ok(()) => return Some(capture),
                 Err(error) if error.is_transient() => sleep(Duration::from_millis(500)).await,
                 Err(_) => return None,

@@ -3,6 +3,7 @@
 //! Both print text with `-test.v=test2json`, which marks the framework's own lines with a control
 //! character. That is as sure as `-json`, and people can read it.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -157,6 +158,7 @@ fn names(output: &str) -> impl Iterator<Item = &str> {
 #[derive(Default)]
 struct Test {
     running: bool,
+    has_failed_subtest: bool,
     ended: Option<(Status, Option<Duration>)>,
     output: Output,
 }
@@ -166,11 +168,13 @@ struct Log {
     tests: Vec<Test>,
     /// Whose output is arriving. A panic's comes after the test's report.
     current: Option<usize>,
+    /// The last line began with one test's output, and ended in Go's words about another.
+    mixed: bool,
 }
 
 impl Log {
     fn boxed(selection: Selection) -> Box<dyn Parser> {
-        Box::new(Self { tests: selection.states(), selection, current: None })
+        Box::new(Self { tests: selection.states(), selection, current: None, mixed: false })
     }
 
     fn output(&mut self, line: &str) {
@@ -192,6 +196,7 @@ impl Log {
         if top != name {
             if action == "FAIL:" {
                 test.output.push(line);
+                test.has_failed_subtest = true;
             }
             return;
         }
@@ -213,14 +218,33 @@ impl Log {
 
 impl Parser for Log {
     fn line(&mut self, line: &str) {
+        self.mixed = false;
         match line.rsplit_once(MARK) {
             None => self.output(line),
             Some((output, marked)) => {
-                if !output.trim().is_empty() {
+                let (printer, printed) = (self.current, !output.trim().is_empty());
+                if printed {
                     self.output(output);
                 }
                 self.marked(marked);
+                self.mixed = printed && printer.is_some() && printer != self.current;
             }
+        }
+    }
+
+    fn owner(&self) -> Option<usize> {
+        self.current.filter(|_| !self.mixed)
+    }
+
+    fn news(&self, of: &mut dyn FnMut(usize)) {
+        self.current.into_iter().for_each(of);
+    }
+
+    fn readable<'a>(&self, line: &'a str) -> Option<Cow<'a, str>> {
+        match line.rsplit_once(MARK) {
+            None => Some(line.into()),
+            Some(("", marked)) => (!marked.starts_with("=== NAME")).then(|| marked.into()),
+            Some((output, _)) => Some(output.replace(MARK, "").into()),
         }
     }
 
@@ -229,6 +253,7 @@ impl Parser for Log {
             Some((status, duration)) if status == Status::Failed || !test.running => {
                 test.output.report(status, duration)
             }
+            _ if test.has_failed_subtest => test.output.unconfirmed(Status::Failed, None),
             _ if test.running => Reported::Started,
             _ => Reported::Nothing,
         }))

@@ -1,7 +1,7 @@
 //! `GoogleTest`, in prebuilt binaries.
 //!
-//! A test's own line is not the last word: only the summary says that its suite's set-up or
-//! tear-down failed. So no verdict stands without the summary.
+//! A test's own line is not the last word, since its suite's tear-down may yet fail. So without the
+//! summary every report is unconfirmed.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use quick_xml::events::Event;
 
 use super::junit::attribute;
 use super::reader::{Output, Parser, Selection, leading_number};
-use super::{Framework, Listed, Reported, Status, counted, join, refuse_flags};
+use super::{Framework, Listed, Reported, Status, Together, counted, join, refuse_flags};
 
 const RUN: &str = "[ RUN      ] ";
 const OK: &str = "[       OK ] ";
@@ -84,6 +84,10 @@ impl Framework for Gtest {
         suite_of(selector)
     }
 
+    fn scope<'a>(&self, together: Together, selector: &'a str) -> &'a str {
+        if together == Together::Class { suite_of(selector) } else { "" }
+    }
+
     fn parser(&self, selection: Selection) -> Box<dyn Parser> {
         Box::new(Log { tests: selection.states(), selection, state: State::default() })
     }
@@ -97,6 +101,8 @@ struct Test {
     output: Printed,
     /// What its suite printed outside the tests.
     suite_output: Printed,
+    /// A line has said that it, its suite or the environment failed.
+    blamed: bool,
 }
 
 #[derive(Clone, Default)]
@@ -136,10 +142,13 @@ enum Phase {
 struct State {
     phase: Phase,
     running: Option<usize>,
+    /// Whose the last line was, and the tests that it was the first to blame.
+    owner: Option<usize>,
+    blamed: Vec<usize>,
     /// What was printed outside any test since the last section line.
     outside: Printed,
-    /// The tests that ran since the last section line.
-    suite: Vec<usize>,
+    /// The suite that the last section line began.
+    suite: Option<String>,
     /// What the global environment printed, if it failed.
     environment: Option<Printed>,
     failed_suites: HashSet<String>,
@@ -156,6 +165,8 @@ struct Log {
 
 impl Parser for Log {
     fn line(&mut self, line: &str) {
+        self.state.owner = self.state.running;
+        self.state.blamed.clear();
         // A test that prints no last newline shares its line with the report.
         let tagged = line.match_indices('[').find_map(|(at, _)| {
             let tag = TAGS.into_iter().find(|tag| line[at..].starts_with(tag))?;
@@ -178,14 +189,30 @@ impl Parser for Log {
         }
     }
 
-    fn finish(self: Box<Self>) -> Vec<Reported> {
+    fn owner(&self) -> Option<usize> {
+        self.state.owner
+    }
+
+    fn news(&self, of: &mut dyn FnMut(usize)) {
+        self.state.blamed.iter().copied().chain(self.state.owner).for_each(of);
+    }
+
+    fn finish(mut self: Box<Self>) -> Vec<Reported> {
+        self.close_section();
         let Self { selection, tests, state } = *self;
         let status = |test: &Test| test.summarized.or(test.ended.map(|_| Status::Passed));
         let passes = tests.iter().filter(|test| status(test) == Some(Status::Passed)).count();
+        let is_left_out = |test: &Test| {
+            matches!((test.ended, test.summarized), (Some((Status::Failed, _)), None))
+        };
         let is_whole = state.passed.is_some_and(|passed| passed >= passes)
+            && !tests.iter().any(is_left_out)
             && state.failed_suites.len() >= state.failed_suite_count;
         if state.phase != Phase::Summary || !is_whole {
-            return selection.interrupted_at(state.running);
+            let tests = selection.names().iter().zip(tests).enumerate();
+            return selection.answers(tests.map(|(position, (name, test))| {
+                state.unconfirmed(name, test, state.running == Some(position))
+            }));
         }
         let not_run =
             || selection.names().iter().zip(&tests).filter(|(_, it)| status(it).is_none());
@@ -204,7 +231,7 @@ impl Parser for Log {
                     environment.output.clone().report(Status::Failed, duration)
                 }
                 (None, _) => Reported::Nothing,
-                (Some(_), _) if state.failed_suites.contains(suite_of(name)) => {
+                (Some(_), _) if state.suite_failed(name, &test) => {
                     test.suite_output.output.report(Status::Failed, duration)
                 }
                 (Some(status), _) => test.output.output.report(status, duration),
@@ -213,11 +240,62 @@ impl Parser for Log {
     }
 }
 
+impl State {
+    fn suite_failed(&self, name: &str, test: &Test) -> bool {
+        test.suite_output.has_failure || self.failed_suites.contains(suite_of(name))
+    }
+
+    /// What the lines so far say of a test, where there is no whole summary.
+    fn unconfirmed(&self, name: &str, test: Test, running: bool) -> Reported {
+        let (status, duration) = test.ended.unzip();
+        let failed =
+            |printed: Printed| printed.output.unconfirmed(Status::Failed, duration.flatten());
+        if [status, test.summarized].contains(&Some(Status::Failed))
+            || (running && test.output.has_failure)
+        {
+            return failed(test.output);
+        }
+        match (status, &self.environment) {
+            (None, _) if is_disabled(name) && !running => Reported::Nothing,
+            (_, Some(environment)) => failed(environment.clone()),
+            _ if self.suite_failed(name, &test) => failed(test.suite_output),
+            (Some(status), _) => test.output.output.unconfirmed(status, duration.flatten()),
+            _ if running => Reported::Started,
+            _ => Reported::Nothing,
+        }
+    }
+}
+
 impl Log {
+    /// The tests of a suite, or all.
+    fn members(&self, suite: Option<&str>) -> Vec<usize> {
+        let belongs = |name: &str| suite.is_none_or(|suite| suite_of(name) == suite);
+        (0..self.tests.len()).filter(|&test| belongs(&self.selection.names()[test])).collect()
+    }
+
+    /// The tests that answer for a failure outside any test.
+    fn answerable(&self) -> Vec<usize> {
+        match (self.state.phase, &self.state.suite) {
+            (Phase::SetUp | Phase::TearDown, _) => self.members(None),
+            (Phase::Tests, Some(suite)) => self.members(Some(suite)),
+            _ => Vec::new(),
+        }
+    }
+
+    fn blame(&mut self, tests: impl IntoIterator<Item = usize>) {
+        let is_news = |&test: &usize| !std::mem::replace(&mut self.tests[test].blamed, true);
+        self.state.blamed.extend(tests.into_iter().filter(is_news));
+    }
+
     fn print(&mut self, line: &str) {
-        match self.state.running {
-            Some(test) => self.tests[test].output.push(line),
-            None => self.state.outside.push(line),
+        if let Some(test) = self.state.running {
+            self.tests[test].output.push(line);
+        } else {
+            let had_failure = self.state.outside.has_failure;
+            self.state.outside.push(line);
+            if self.state.outside.has_failure && !had_failure {
+                self.blame(self.answerable());
+            }
         }
         if let Some(count) = line.strip_prefix("  YOU HAVE ").and_then(leading_number) {
             self.state.disabled = count;
@@ -230,20 +308,30 @@ impl Log {
         let Some(test) = self.selection.position(name) else { return };
         self.state.phase = Phase::Tests;
         self.state.running = Some(test);
-        if self.tests[test].ended.take().is_none() && self.state.suite.len() < self.tests.len() {
-            self.state.suite.push(test);
+        self.state.owner = Some(test);
+        self.state.suite = Some(suite_of(name).to_owned());
+        self.tests[test].ended = None;
+    }
+
+    fn close_section(&mut self) {
+        let outside = std::mem::take(&mut self.state.outside);
+        if !outside.has_failure {
+            return;
+        }
+        if matches!(self.state.phase, Phase::SetUp | Phase::TearDown) {
+            self.state.environment.get_or_insert(outside);
+        } else {
+            for test in self.answerable() {
+                self.tests[test].suite_output = outside.clone();
+            }
         }
     }
 
     fn section(&mut self, tag: &str, title: &str) {
-        let outside = std::mem::take(&mut self.state.outside);
-        let suite = std::mem::take(&mut self.state.suite);
-        for &test in suite.iter().filter(|_| outside.has_failure) {
-            self.tests[test].suite_output = outside.clone();
-        }
-        if matches!(self.state.phase, Phase::SetUp | Phase::TearDown) && outside.has_failure {
-            self.state.environment.get_or_insert(outside);
-        }
+        self.close_section();
+        let opens_suite = tag == SECTION && !title.ends_with(" ms total)");
+        let suite = title.split_once(" from ").and_then(|(_, it)| it.split(", where ").next());
+        self.state.suite = suite.filter(|_| opens_suite).map(str::to_owned);
         self.state.phase = match title {
             "Global test environment set-up." => Phase::SetUp,
             "Global test environment tear-down" => Phase::TearDown,
@@ -267,13 +355,21 @@ impl Log {
         let name = |text: &'_ str| self.selection.position(text.split(", where ").next()?);
         if self.state.phase == Phase::Summary && self.state.running.is_none() {
             if let Some(suite) = rest.strip_suffix(": SetUpTestSuite or TearDownTestSuite") {
-                if self.selection.names().iter().any(|name| suite_of(name) == suite) {
+                let members = self.members(Some(suite));
+                if !members.is_empty() {
                     self.state.failed_suites.insert(suite.to_owned());
                 }
+                self.blame(members);
             } else if let Some(test) = name(rest) {
                 self.tests[test].summarized = Some(status);
+                self.blame((status == Status::Failed).then_some(test));
             }
-        } else if let Some(test) = name(timed.map_or(rest, |(text, _)| text)) {
+        } else if let Some(test) = name(timed.map_or(rest, |(text, _)| text))
+            // Otherwise it is the running test that printed this.
+            && self.state.running.is_none_or(|running| running == test)
+        {
+            self.state.owner = Some(test);
+            self.blame((status == Status::Failed).then_some(test));
             let duration = timed.and_then(|(_, ms)| ms.parse().ok()).map(Duration::from_millis);
             self.tests[test].ended = Some((status, duration));
             let was_running = self.state.running.take_if(|running| *running == test).is_some();

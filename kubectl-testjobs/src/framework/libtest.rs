@@ -1,13 +1,14 @@
 //! Rust's libtest, in prebuilt binaries.
 //!
 //! A test can write between `test NAME ... ` and `ok`, so verdicts come from the lists of names at
-//! the end, checked against the counts in the last line.
+//! the end, checked against the counts in the last line. Without those, reports are unconfirmed.
 
 use std::time::Duration;
 
 use super::reader::{Output, Parser, Selection, leading_number, seconds};
 use super::{
-    Framework, Listed, Reported, SEPARATE_ARGUMENT_BYTES, Status, counted, join, refuse_flags,
+    Framework, Listed, Reported, SEPARATE_ARGUMENT_BYTES, Status, Together, counted, join,
+    refuse_flags,
 };
 
 pub(super) struct Libtest;
@@ -64,12 +65,21 @@ impl Framework for Libtest {
         SEPARATE_ARGUMENT_BYTES
     }
 
+    fn scope<'a>(&self, together: Together, selector: &'a str) -> &'a str {
+        let module = selector.rsplit_once("::").filter(|_| together == Together::Class);
+        module.map_or("", |(module, _)| module)
+    }
+
     fn parser(&self, selection: Selection) -> Box<dyn Parser> {
         Box::new(Log {
             tests: selection.states(),
             selection,
             announced: None,
+            latest: None,
+            ending: None,
             current: None,
+            owner: None,
+            news: None,
             listing: None,
             failures: Vec::new(),
             summary: None,
@@ -78,9 +88,12 @@ impl Framework for Libtest {
 }
 
 #[derive(Default)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts, not one state")]
 struct Test {
-    /// Its `test NAME ... ` line was seen, and whether that had an outcome.
-    progress: Option<bool>,
+    /// Its `test NAME ... ` line was seen.
+    began: bool,
+    /// What that line, or one that continued it, said.
+    outcome: Option<Status>,
     ignored: bool,
     succeeded: bool,
     output: Output,
@@ -130,8 +143,15 @@ struct Log {
     tests: Vec<Test>,
     /// From the first `running N tests`. Later ones come from processes that tests started.
     announced: Option<usize>,
+    /// The last test to begin, until the lists do.
+    latest: Option<usize>,
+    /// The outcome that its last line ends in, as when it printed no last newline.
+    ending: Option<Status>,
     /// Whose captured output is arriving.
     current: Option<usize>,
+    /// Whose the last line was, and whom it brought news of.
+    owner: Option<usize>,
+    news: Option<usize>,
     listing: Option<List>,
     /// The last list of failures.
     failures: Vec<usize>,
@@ -140,19 +160,24 @@ struct Log {
 
 impl Parser for Log {
     fn line(&mut self, line: &str) {
+        (self.owner, self.news) = (None, None);
         if !self.is_own(line) {
-            // Stderr is not in step with stdout, so all of it goes to a test that runs alone.
-            let alone = (self.tests.len() == 1).then_some(0);
-            if let Some(test) = alone.or(self.current) {
-                self.tests[test].print(line);
-            }
+            self.print(line);
         }
     }
 
+    fn owner(&self) -> Option<usize> {
+        self.owner
+    }
+
+    fn news(&self, of: &mut dyn FnMut(usize)) {
+        self.news.into_iter().for_each(of);
+    }
+
     fn finish(mut self: Box<Self>) -> Vec<Reported> {
-        let total = |it: &Summary| it.passed.checked_add(it.failed)?.checked_add(it.ignored);
-        let Some(summary) = self.summary.take().filter(|it| total(it) == self.announced) else {
-            return self.selection.interrupted_at(self.suspect());
+        let closed = self.is_closed();
+        let Some(summary) = self.summary.take().filter(|_| closed) else {
+            return self.cut_short();
         };
         let mut statuses: Vec<_> = (self.tests.iter())
             .map(|test| match (test.ignored, test.succeeded) {
@@ -168,7 +193,15 @@ impl Parser for Log {
         if [Status::Passed, Status::Failed, Status::Skipped].map(count)
             != [summary.passed, summary.failed, summary.ignored]
         {
-            return self.selection.interrupted_at(None);
+            // The passes have had their last word, and it did not bear them out.
+            let tests = self.tests.into_iter().zip(statuses);
+            return self.selection.answers(tests.map(|(test, status)| {
+                if status.or(test.outcome) == Some(Status::Failed) {
+                    test.output.unconfirmed(Status::Failed, None)
+                } else {
+                    Reported::Nothing
+                }
+            }));
         }
         let duration = summary.duration.filter(|_| self.tests.len() == 1);
         self.selection.answers(self.tests.into_iter().zip(statuses).map(|(test, status)| {
@@ -178,6 +211,63 @@ impl Parser for Log {
 }
 
 impl Log {
+    /// Whether the last summary accounts for every test that was announced.
+    fn is_closed(&self) -> bool {
+        let total = |it: &Summary| it.passed.checked_add(it.failed)?.checked_add(it.ignored);
+        self.summary.as_ref().is_some_and(|summary| total(summary) == self.announced)
+    }
+
+    fn cut_short(mut self) -> Vec<Reported> {
+        for &test in &self.failures {
+            self.tests[test].outcome.get_or_insert(Status::Failed);
+        }
+        let suspect = self.suspect();
+        let report = |(position, test): (usize, Test)| match test.outcome {
+            Some(status) => test.output.unconfirmed(status, None),
+            None if suspect == Some(position) => Reported::Started,
+            None => Reported::Nothing,
+        };
+        self.selection.answers(self.tests.into_iter().enumerate().map(report))
+    }
+
+    /// A line that a test printed, or the outcome that follows such lines.
+    fn print(&mut self, line: &str) {
+        // Stderr is not in step with stdout, so all of it goes to a test that runs alone.
+        let alone = (self.tests.len() == 1).then_some(0);
+        let running = self.latest.filter(|&test| self.tests[test].outcome.is_none());
+        let printer = alone.or(running).or(self.current);
+        if let Some(test) = printer {
+            self.tests[test].print(line);
+        }
+        let between_lists = self.is_closed() || (self.listing.is_some() && line.is_empty());
+        self.owner = printer.filter(|_| !between_lists);
+        self.news = running;
+        self.note_outcome(line);
+    }
+
+    fn note_outcome(&mut self, text: &str) {
+        let Some(test) = self.latest.filter(|_| !text.is_empty()) else { return };
+        let outcomes = [("ok", Status::Passed), ("FAILED", Status::Failed)];
+        let ending = outcomes.into_iter().find(|(word, _)| text.ends_with(word));
+        self.ending = ending.map(|(_, status)| status);
+        if ending.is_some_and(|(word, _)| word == text) {
+            self.tests[test].outcome = self.ending;
+            (self.owner, self.news) = (Some(test), Some(test));
+        } else if self.ending == Some(Status::Failed) {
+            self.news = Some(test);
+        }
+    }
+
+    /// libtest has gone on, so the last line of the latest test did end in its outcome.
+    fn leave_latest(&mut self) {
+        if let Some((test, ending)) = self.latest.take().zip(self.ending.take()) {
+            let outcome = &mut self.tests[test].outcome;
+            if outcome.is_none() || ending == Status::Failed {
+                *outcome = Some(ending);
+            }
+        }
+    }
+
     /// Takes in a line, and says whether it looks like one of libtest's own.
     fn is_own(&mut self, line: &str) -> bool {
         let position = |name: Option<&str>| self.selection.position(name?);
@@ -186,12 +276,14 @@ impl Log {
                 List::Successes => self.tests[test].succeeded = true,
                 List::Failures => self.failures.push(test),
             }
+            self.news = Some(test).filter(|&test| self.tests[test].outcome != Some(Status::Failed));
         } else if let Some(test) =
             position(line.strip_prefix("---- ").and_then(|it| it.strip_suffix(" stdout ----")))
         {
-            self.current = Some(test);
+            (self.current, self.owner) = (Some(test), Some(test));
             self.listing = None;
         } else if line == "successes:" {
+            self.leave_latest();
             self.listing = Some(List::Successes);
         } else if line == "failures:" {
             self.listing = Some(List::Failures);
@@ -215,17 +307,24 @@ impl Log {
             return false;
         };
         let name = name.strip_suffix(" - should panic").unwrap_or(name);
-        let Some(test) = self.selection.position(name).map(|test| &mut self.tests[test]) else {
-            return false;
-        };
+        let Some(position) = self.selection.position(name) else { return false };
         let ignored = rest == "ignored" || rest.starts_with("ignored, ");
-        let has_outcome = ignored || rest == "ok" || rest == "FAILED";
-        test.progress = Some(has_outcome);
-        test.ignored |= ignored;
-        if ignored {
-            test.output.set_message(rest.strip_prefix("ignored, ").unwrap_or_default());
-        } else if !has_outcome {
-            test.print(rest);
+        self.tests[position].ignored |= ignored;
+        // A test runs once, so a second line comes from a test that printed it.
+        if !std::mem::replace(&mut self.tests[position].began, true) {
+            self.leave_latest();
+            (self.latest, self.owner, self.news) = (Some(position), Some(position), Some(position));
+            self.note_outcome(rest);
+            let test = &mut self.tests[position];
+            if ignored {
+                test.outcome = Some(Status::Skipped);
+                test.output.set_message(rest.strip_prefix("ignored, ").unwrap_or_default());
+            } else if test.outcome.is_none() {
+                test.print(rest);
+            }
+        } else if self.latest == Some(position) {
+            (self.owner, self.news) = (self.latest, self.latest);
+            self.note_outcome(rest);
         }
         self.summary = None;
         self.listing = None;
@@ -238,9 +337,8 @@ impl Log {
         self.announced?;
         let mut order: Vec<_> = (0..self.tests.len()).collect();
         order.sort_by_key(|&test| &self.selection.names()[test]);
-        let last = order.iter().rposition(|&test| self.tests[test].progress.is_some());
-        let next =
-            last.map_or(0, |at| at + usize::from(self.tests[order[at]].progress == Some(true)));
+        let last = order.iter().rposition(|&test| self.tests[test].began);
+        let next = last.map_or(0, |at| at + usize::from(self.tests[order[at]].outcome.is_some()));
         order.get(next).copied()
     }
 }

@@ -4,6 +4,7 @@ mod go;
 mod gtest;
 mod junit;
 mod libtest;
+mod parts;
 mod pytest;
 mod reader;
 #[cfg(test)]
@@ -14,8 +15,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::reader::{LogPart, Reader, Reading};
+pub use self::parts::LogPart;
 use self::reader::{Parser, Selection, last_bytes};
+pub use self::reader::{Reader, Reading};
 use crate::plan::PLACEHOLDER;
 
 /// In the base command, stands for each `--binary`.
@@ -300,7 +302,7 @@ impl Config {
     }
 
     pub fn reader(&self, selectors: &[&str]) -> Reader {
-        Reader::new(self.framework().parser(Selection::new(selectors)))
+        Reader::new(Selection::new(selectors), |selection| self.framework().parser(selection))
     }
 
     fn framework(&self) -> &'static dyn Framework {

@@ -1,11 +1,13 @@
 //! Reading a log of any size for a framework's reports.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::BufRead;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::parts::{LogPart, Parts};
 use super::{Report, Reported, Status};
 
 /// The last part of a line has at least this many of its bytes, and no part over twice as many.
@@ -24,6 +26,16 @@ pub(super) trait Parser: Send + Sync {
     /// The position in [`Selection::names`] of the test that the last line was from or about.
     fn owner(&self) -> Option<usize> {
         None
+    }
+
+    /// Names each test of which the last line brought news, such as that it failed.
+    fn news(&self, of: &mut dyn FnMut(usize)) {
+        self.owner().into_iter().for_each(of);
+    }
+
+    /// The last line, which has an owner, as people should see it, if they should.
+    fn readable<'a>(&self, line: &'a str) -> Option<Cow<'a, str>> {
+        Some(line.into())
     }
 
     /// What the user should hear once, whatever the verdicts.
@@ -47,26 +59,32 @@ pub struct Reading {
     pub last_line_at: Option<Timestamp>,
 }
 
-/// One test's share of a log.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct LogPart {
-    /// The start and end of each stretch, in bytes.
-    pub ranges: Vec<[u64; 2]>,
-    /// Its end, in at most 4 KiB. Only a test that did not pass needs it.
-    pub tail: Option<String>,
-    /// When its last line was written, by its node's clock.
-    pub last_line_at: Option<Timestamp>,
-}
-
 /// Finds the framework's reports in a log as it streams by, in bounded memory.
 pub struct Reader {
     parser: Box<dyn Parser>,
+    asked: Vec<usize>,
+    parts: Parts,
     line: Vec<u8>,
+    /// Where the line began, and how many of its bytes have been passed on.
+    start: u64,
+    passed_on: usize,
+    now: Option<Timestamp>,
 }
 
 impl Reader {
-    pub(super) fn new(parser: Box<dyn Parser>) -> Self {
-        Self { parser, line: Vec::new() }
+    pub(super) fn new(
+        selection: Selection,
+        parser: impl FnOnce(Selection) -> Box<dyn Parser>,
+    ) -> Self {
+        let (asked, parts) = (selection.asked.clone(), Parts::new(selection.names.len()));
+        let parser = parser(selection);
+        Self { parser, asked, parts, line: Vec::new(), start: 0, passed_on: 0, now: None }
+    }
+
+    /// Says when the next bytes were written. Stdout and stderr are not quite in step, and the
+    /// later time is the safe one.
+    pub fn advance_to(&mut self, at: Option<Timestamp>) {
+        self.now = self.now.max(at);
     }
 
     /// Takes the next bytes, cut anywhere.
@@ -88,11 +106,21 @@ impl Reader {
             self.end_line();
         }
         let warnings = self.parser.warnings();
-        Reading { reports: self.parser.finish(), warnings, ..Reading::default() }
+        let reports = self.parser.finish();
+        let parts = self.parts.finish(&self.asked, &reports);
+        Reading { reports, parts, warnings, last_line_at: self.now }
     }
 
     fn end_line(&mut self) {
-        self.parser.line(String::from_utf8_lossy(&self.line).trim_end_matches(['\n', '\r']));
+        let text = String::from_utf8_lossy(&self.line);
+        let line = text.trim_end_matches(['\n', '\r']);
+        let end = self.start + (self.passed_on + self.line.len()) as u64;
+        self.parser.line(line);
+        if let Some(test) = self.parser.owner() {
+            self.parts.add(test, [self.start, end], self.parser.readable(line).as_deref());
+        }
+        self.parser.news(&mut |test| self.parts.date(test, self.now));
+        (self.start, self.passed_on) = (end, 0);
         self.line.clear();
     }
 
@@ -102,6 +130,7 @@ impl Reader {
         let cut = (most - 3..=most).rfind(starts_character).unwrap_or(most);
         self.parser.part(&String::from_utf8_lossy(&self.line[..cut]));
         self.line.drain(..cut);
+        self.passed_on += cut;
     }
 }
 
@@ -182,14 +211,26 @@ impl Output {
         }
     }
 
-    pub fn report(self, status: Status, duration: Option<Duration>) -> Reported {
+    pub fn tail(&self) -> Option<String> {
         let tail = last_bytes(&self.tail, OUTPUT_BYTES).trim_matches('\n');
-        Reported::Ended(Report {
+        (!tail.is_empty()).then(|| tail.to_owned())
+    }
+
+    pub fn report(self, status: Status, duration: Option<Duration>) -> Reported {
+        Reported::Ended(self.into_report(status, duration))
+    }
+
+    pub fn unconfirmed(self, status: Status, duration: Option<Duration>) -> Reported {
+        Reported::Unconfirmed(self.into_report(status, duration))
+    }
+
+    fn into_report(self, status: Status, duration: Option<Duration>) -> Report {
+        Report {
             status,
             duration,
+            output: self.tail().filter(|_| status == Status::Failed),
             message: self.message.filter(|_| status != Status::Passed),
-            output: (status == Status::Failed && !tail.is_empty()).then(|| tail.to_owned()),
-        })
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod commands;
 mod listings;
+mod parts;
 mod reports;
 
 use super::{Config, Kind};

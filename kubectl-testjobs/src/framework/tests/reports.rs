@@ -39,7 +39,11 @@ fn status(reported: &Reported) -> Option<Status> {
 /// A word for each of the selectors, which are separated by spaces.
 fn outcomes(kind: Kind, selectors: &str, log: &str) -> String {
     let selectors: Vec<_> = selectors.split_whitespace().collect();
-    let word = |it: &Reported| status(it).map_or(format!("{it:?}"), |status| format!("{status:?}"));
+    let word = |it: &Reported| match it {
+        Reported::Ended(report) => format!("{:?}", report.status),
+        Reported::Unconfirmed(report) => format!("{:?}?", report.status),
+        _ => format!("{it:?}"),
+    };
     read(kind, &selectors, [log.as_bytes()]).iter().map(word).collect::<Vec<_>>().join(" ")
 }
 
@@ -77,9 +81,9 @@ fn a_crash_has_one_suspect() {
     assert_eq!(go, "Nothing Failed Nothing");
     let libtest =
         outcomes(Kind::Libtest, "e_passes a_passes b_crashes", recorded!("libtest-crash"));
-    assert_eq!(libtest, "Nothing Nothing Started");
+    assert_eq!(libtest, "Nothing Passed? Started");
     let tests = "Unruly.APasses Unruly.BCrashes Unruly.EPasses";
-    assert_eq!(outcomes(Kind::Gtest, tests, recorded!("gtest-crash")), "Nothing Started Nothing");
+    assert_eq!(outcomes(Kind::Gtest, tests, recorded!("gtest-crash")), "Passed? Started Nothing");
 }
 
 #[test]
@@ -90,7 +94,7 @@ fn a_test_that_hangs_is_suspected_before_its_line_is_finished() {
     let libtest = until(recorded!("libtest-crash"), "test b_crashes");
     assert_eq!(
         outcomes(Kind::Libtest, "a_passes b_crashes e_passes", libtest),
-        "Nothing Started Nothing"
+        "Passed? Started Nothing"
     );
 }
 
@@ -103,7 +107,10 @@ fn a_test_that_claims_a_pass_and_exits_has_none() {
         (Kind::Gtest, "Unruly.CExitsEarly", recorded!("gtest-exit")),
     ] {
         let outcome = outcomes(kind, test, log);
-        assert!(matches!(outcome.as_str(), "Nothing" | "Started"), "{kind:?}: {outcome}");
+        assert!(
+            matches!(outcome.as_str(), "Nothing" | "Started" | "Passed?"),
+            "{kind:?}: {outcome}"
+        );
     }
 }
 
