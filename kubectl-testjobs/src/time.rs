@@ -24,9 +24,23 @@ pub fn brief(span: Duration) -> String {
     }
 }
 
+/// A test's duration, no finer than it is known: Kubernetes gives times in whole seconds.
+pub fn measured(seconds: f64, decimals: usize) -> String {
+    match (seconds, seconds.fract()) {
+        (0.0, _) => "<1s".into(),
+        (_, 0.0) => format!("{seconds}s"),
+        _ => format!("{seconds:.decimals$}s"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn whole_seconds_claim_no_decimals() {
+        assert_eq!([0.0, 4.0, 0.25].map(|it| measured(it, 3)), ["<1s", "4s", "0.250s"]);
+    }
 
     #[test]
     fn spans_show_their_two_largest_units() {

@@ -3,12 +3,13 @@
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use testjobs_common::naming::RunId;
 
 use super::Session;
 use super::start::create_record;
 use crate::driver::{Driver, OnSignal, new_holder};
+use crate::evidence::ROTATION_RISK;
 use crate::exit::Exit;
 use crate::framework::Unreadable;
 use crate::input::Request;
@@ -17,23 +18,110 @@ use crate::report::Reporter;
 use crate::run::{State, TestResult, Verdict};
 use crate::signals::Signals;
 
+/// The most that one listing may print.
+const MAX_LOG_MIB: u64 = 256;
+
+/// How often the tests are listed in search of a list that is known to be whole.
+const MAX_ROUNDS: usize = 5;
+
+/// What the node's log file holds for each line besides its text, which counts towards rotation.
+const LINE_OVERHEAD: usize = 45;
+
+/// A list command that ends at once and prints less than this is believed. To leave so little, a
+/// rotation would have to fall in the last millisecond of its output.
+const BRIEF_BYTES: usize = 16 << 10;
+const BRIEF_SECONDS: f64 = 1.0;
+
+/// What the listing commands printed in one round.
+#[derive(Default)]
+struct Round {
+    logs: Vec<String>,
+    /// A log may lack its beginning or its end.
+    broken: bool,
+    /// A log may have been rotated while it was read.
+    large: bool,
+    /// A log may be what a rotation left before anyone was reading.
+    doubtful: bool,
+}
+
 /// The run that `request` asks for. It has at least one test.
 pub async fn blueprint(
     session: &Session,
     request: &Request,
     signals: &mut Signals,
 ) -> anyhow::Result<Blueprint> {
-    let listings = match request.listing() {
-        Some(listing) => list(session, request, &listing, signals).await?,
-        None => Vec::new(),
+    let blueprint = match request.listing() {
+        Some(listing) => list_all(session, request, &listing, signals).await?,
+        None => plan(request, &[])?,
     };
-    let blueprint = request.blueprint(&listings).map_err(|error| {
-        if error.is::<Unreadable>() { error } else { Exit::BadInput.because(error) }
-    })?;
     if blueprint.plan.tests.is_empty() {
         return Err(Exit::NoTests.because("no tests to run"));
     }
     Ok(blueprint)
+}
+
+fn plan(request: &Request, logs: &[String]) -> anyhow::Result<Blueprint> {
+    request.blueprint(logs).map_err(|error| {
+        if error.is::<Unreadable>() { error } else { Exit::BadInput.because(error) }
+    })
+}
+
+/// The kubelet does not say that it has rotated a log. So a list with no count of its own stands
+/// only if it is too small for that, or if another round agrees: no two lose the same number.
+async fn list_all(
+    session: &Session,
+    request: &Request,
+    listing: &Blueprint,
+    signals: &mut Signals,
+) -> anyhow::Result<Blueprint> {
+    let mut witnesses = Witnesses::default();
+    let mut trouble = String::new();
+    for number in 1..=MAX_ROUNDS {
+        session.console.note(match number {
+            1 => format!("Listing the tests in {}", listing.plan.image),
+            _ => "Listing them again, to be sure that the node's log lost none".into(),
+        });
+        let round = list(session, request, listing, signals).await?;
+        let blueprint = match plan(request, &round.logs) {
+            Err(error) if error.is::<Unreadable>() && (round.large || round.broken) => {
+                trouble = format!("\n{error}");
+                continue;
+            }
+            result => result?,
+        };
+        if request.lists_are_counted() || witnesses.confirm(&round, blueprint.plan.tests.len()) {
+            return Ok(blueprint);
+        }
+    }
+    bail!(
+        "cannot list the tests: none of {MAX_ROUNDS} lists is known to be whole. Either the list \
+         changes each time, or the node loses part of its log, which it rotates at 10 MiB. List \
+         fewer tests, or give their names with --tests-from{trouble}"
+    )
+}
+
+/// The rounds so far.
+#[derive(Default)]
+struct Witnesses {
+    counts: Vec<usize>,
+    any_large: bool,
+}
+
+impl Witnesses {
+    /// Whether this round, which found `count` tests, is known to have found them all.
+    fn confirm(&mut self, round: &Round, count: usize) -> bool {
+        self.any_large |= round.large;
+        if round.broken {
+            return false;
+        }
+        let confirmed = if self.any_large {
+            round.large && self.counts.contains(&count) && self.counts.iter().all(|&it| it <= count)
+        } else {
+            !round.doubtful || !self.counts.is_empty()
+        };
+        self.counts.push(count);
+        confirmed
+    }
 }
 
 pub fn id(request: &Request) -> RunId {
@@ -45,12 +133,11 @@ async fn list(
     request: &Request,
     listing: &Blueprint,
     signals: &mut Signals,
-) -> anyhow::Result<Vec<String>> {
+) -> anyhow::Result<Round> {
     let (holder, folder) = (new_holder(), tempfile::tempdir()?);
     let record = signals
         .abort(create_record(&session.cluster()?, &id(request), listing, Some(&holder)))
         .await?;
-    session.console.note(format!("Listing the tests in {}", listing.plan.image));
     let mut reporter = Reporter::quiet(session.console.clone());
     let mut driver = Driver::new(record.clone(), listing, &holder, folder.path(), &mut reporter);
     let (signal, result) = driver.attend(signals, OnSignal::Detach).await;
@@ -65,7 +152,10 @@ async fn list(
     let mut by_blame: Vec<&TestResult> = run.tests.iter().collect();
     by_blame.sort_by_key(|command| command.verdict == Some(Verdict::Cancelled));
     by_blame.into_iter().try_for_each(|command| check(request, command))?;
-    run.tests.iter().map(|command| read(command, folder.path())).collect()
+    let mut round = Round::default();
+    run.tests.iter().try_for_each(|command| round.read(command, folder.path()))?;
+    round.doubtful &= request.has_list_command();
+    Ok(round)
 }
 
 /// A listing that broke off would pass for a shorter one.
@@ -82,20 +172,53 @@ fn check(request: &Request, command: &TestResult) -> anyhow::Result<()> {
             .unwrap_or_default();
         bail!("cannot list the tests: {}: {}{tail}", command.name, cause.join(": "));
     }
-    if attempt.log_incomplete {
-        bail!(
-            "cannot list the tests: the log of {} is incomplete, or over the limit of 8 MiB",
-            command.name
-        );
-    }
     Ok(())
 }
 
-fn read(command: &TestResult, folder: &Path) -> anyhow::Result<String> {
-    let log = command
-        .attempts
-        .last()
-        .and_then(|attempt| attempt.log.as_ref())
-        .context("a listing has no log")?;
-    Ok(String::from_utf8_lossy(&fs::read(folder.join(log))?).into_owned())
+impl Round {
+    fn read(&mut self, command: &TestResult, folder: &Path) -> anyhow::Result<()> {
+        let name = &command.name;
+        let attempt = command.attempts.last().cloned().unwrap_or_default();
+        let no_log = || format!("cannot list the tests: the log of {name} could not be saved");
+        let path = folder.join(attempt.log.with_context(no_log)?);
+        ensure!(
+            fs::metadata(&path)?.len() <= MAX_LOG_MIB << 20,
+            "cannot list the tests: the output of {name} is over the limit of {MAX_LOG_MIB} MiB"
+        );
+        let log = String::from_utf8(fs::read(path)?)
+            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+        let on_node = log.len() + log.lines().count() * LINE_OVERHEAD;
+        let quick = attempt.duration_seconds.is_some_and(|seconds| seconds <= BRIEF_SECONDS);
+        self.broken |= attempt.log_incomplete;
+        self.large |= on_node as u64 >= ROTATION_RISK;
+        self.doubtful |= log.len() >= BRIEF_BYTES || !quick;
+        self.logs.push(log);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The number of the round that is believed. Each is a kind of log and the tests that it names.
+    fn believed(rounds: &[(&str, usize)]) -> Option<usize> {
+        let mut witnesses = Witnesses::default();
+        let confirm = |&(kind, count): &(&str, usize)| {
+            let (broken, large, doubtful) = (kind == "broken", kind == "large", kind != "brief");
+            witnesses.confirm(&Round { logs: Vec::new(), broken, large, doubtful }, count)
+        };
+        rounds.iter().position(confirm).map(|index| index + 1)
+    }
+
+    #[test]
+    fn a_list_that_may_have_lost_a_part_needs_another_that_agrees() {
+        assert_eq!(believed(&[("brief", 3)]), Some(1));
+        assert_eq!(believed(&[("slow", 3), ("slow", 3)]), Some(2));
+        assert_eq!(believed(&[("broken", 3), ("broken", 3)]), None);
+        assert_eq!(believed(&[("slow", 3), ("large", 900), ("large", 900)]), Some(3));
+        assert_eq!(believed(&[("large", 900), ("brief", 3), ("slow", 3)]), None);
+        assert_eq!(believed(&[("large", 900), ("large", 700), ("large", 700)]), None);
+        assert_eq!(believed(&[("large", 700), ("large", 900), ("large", 900)]), Some(3));
+    }
 }

@@ -5,11 +5,10 @@ use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 
 use jiff::Timestamp;
-use tempfile::NamedTempFile;
 
 use super::stamps::{Stamps, Times};
+use super::unnamed;
 use crate::framework::{Reader, Reading};
-use crate::report::folder::temporary_file;
 
 /// How much of the end of a log goes into the record.
 const TAIL_BYTES: usize = 4 << 10;
@@ -20,8 +19,8 @@ const HEAD_BYTES: usize = 256;
 
 /// The verdict never depends on the disk: the tail and the framework's reports come from the stream.
 pub struct Capture {
-    /// The log's file, under a temporary name until this reading is chosen.
-    file: Option<NamedTempFile<File>>,
+    /// The log's file, which has no name until this reading is chosen.
+    file: Option<File>,
     disk_error: Option<io::Error>,
     reader: Option<Reader>,
     stamps: Stamps,
@@ -42,7 +41,7 @@ impl Capture {
     pub fn new(destination: Option<&Path>, reader: Option<Reader>) -> Self {
         let create = |folder: &Path| {
             fs::create_dir_all(folder)?;
-            temporary_file(folder)
+            tempfile::tempfile_in(folder)
         };
         let (file, disk_error) = match destination.and_then(Path::parent).map(create).transpose() {
             Ok(file) => (file, None),
@@ -89,7 +88,7 @@ impl Capture {
 
     fn store(&mut self, bytes: &[u8]) {
         if let (Some(file), None) = (&mut self.file, &self.disk_error) {
-            self.disk_error = file.as_file_mut().write_all(bytes).err();
+            self.disk_error = file.write_all(bytes).err();
         }
         self.size += bytes.len() as u64;
         self.head.extend(bytes.iter().take(HEAD_BYTES - self.head.len()));
@@ -111,7 +110,7 @@ impl Capture {
             return last;
         }
         let saved = last.file.as_ref().filter(|_| last.disk_error.is_none());
-        if saved.is_none_or(|file| self.replay(file.as_file(), &last.times).is_err()) {
+        if saved.is_none_or(|file| self.replay(file, &last.times).is_err()) {
             self.advance_to(last.times.last());
             self.feed(&last.tail);
         }
@@ -142,9 +141,9 @@ impl Capture {
     pub fn finish(mut self, destination: Option<&Path>) -> Captured {
         let mut saved = false;
         if let Some((file, destination)) = self.file.zip(destination) {
-            match file.persist(destination) {
-                Ok(_) => saved = true,
-                Err(error) => self.disk_error = Some(error.error),
+            match unnamed::persist(file, destination) {
+                Ok(()) => saved = true,
+                Err(error) => self.disk_error = Some(error),
             }
         }
         let text = String::from_utf8_lossy(&self.tail);
@@ -233,8 +232,21 @@ mod tests {
     }
 
     #[test]
+    fn a_log_has_no_name_until_it_is_chosen_and_then_is_like_any_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("a.log");
+        let mut capture = Capture::new(Some(&path), None);
+        capture.feed(b"so far\n");
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+
+        capture.finish(Some(&path));
+        let plain = File::create(folder.path().join("plain")).unwrap().metadata().unwrap();
+        assert_eq!(fs::metadata(&path).unwrap().permissions(), plain.permissions());
+    }
+
+    #[test]
     fn a_log_that_cannot_be_written_still_has_its_tail() {
-        let file = NamedTempFile::new().unwrap();
+        let file = tempfile::NamedTempFile::new().unwrap();
         let path = file.path().join("a.log");
         let mut capture = Capture::new(Some(&path), None);
         capture.feed(b"the end\n");

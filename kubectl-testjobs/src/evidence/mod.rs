@@ -3,9 +3,11 @@
 mod capture;
 mod follower;
 mod stamps;
+mod unnamed;
 
 use std::collections::{HashMap, HashSet};
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -29,7 +31,7 @@ use crate::time::since;
 const ROTATION_CHECK: Duration = Duration::from_secs(10);
 
 /// A log of this size may have lost a part to rotation, however it was read.
-const ROTATION_RISK: u64 = 8 << 20;
+pub const ROTATION_RISK: u64 = 8 << 20;
 
 /// How long a node gets to deliver a log. Time in which the API server is down does not count.
 const NODE_PATIENCE: Duration = Duration::from_secs(15);
@@ -87,7 +89,7 @@ impl Collector {
         let Some((capture, whole)) = log else {
             return Evidence { log_incomplete: true, artifacts, ..Evidence::default() };
         };
-        let whole = whole && capture.size < ROTATION_RISK;
+        let whole = whole && (capture.size < ROTATION_RISK || self.is_listing());
         let Captured { saved, disk_error, tail, reading } = self.keep(capture, path.as_deref());
         reading.warnings.iter().for_each(|warning| self.cluster.console().warn(warning));
         Evidence {
@@ -149,11 +151,21 @@ impl Collector {
         let end = node.persist(|| logs::end(&node, source(pod))).await;
         if end.is_ok_and(|end| !capture.ends_with(&end)) {
             return Some(match self.fetch(source(pod), path, tests).await {
-                Some(last) => (capture.completed_by(last), false),
+                Some(last) => (capture.completed_by(last), whole && self.is_listing()),
                 None => (capture, false),
             });
         }
         Some((capture, whole))
+    }
+
+    /// A listing's log only needs its beginning and its end to count as whole here. Whoever asked
+    /// for the list checks its middle, by a count or by listing again.
+    fn is_listing(&self) -> bool {
+        self.plan
+            .tests
+            .first()
+            .and_then(|test| test.overrides.as_ref())
+            .is_some_and(|it| it.verbatim)
     }
 
     /// Whether a log that nobody followed can be trusted to have its beginning.
@@ -236,13 +248,15 @@ impl Collector {
             let Some(path) = attempt.log.as_ref().filter(|path| !self.has(path)) else { continue };
             let kept = self.plan.settings.keep == Keep::All
                 || !attempt.verdict.is_some_and(Verdict::is_good);
+            // The node may now have another part of the log than the ranges were measured in.
+            let kept = kept && (attempt.log_ranges.is_empty() || !attempt.log_incomplete);
             if let Some(pod) = attempt.pod.as_deref().filter(|_| kept && tried.insert(path.clone()))
             {
                 self.save(Source { pod, container: &self.plan.container }, path).await;
             }
-            if let (false, Some(tail), Some(file)) =
-                (self.has(path), &attempt.log_tail, self.path(path))
-            {
+            // One test's tail must not pass for the log of its whole batch.
+            let tail = attempt.log_tail.as_ref().filter(|_| attempt.log_ranges.is_empty());
+            if let (false, Some(tail), Some(file)) = (self.has(path), tail, self.path(path)) {
                 let mut capture = Capture::new(Some(&file), None);
                 capture.feed(format!("{tail}\n").as_bytes());
                 self.keep(capture, Some(&file));
@@ -264,13 +278,17 @@ impl Collector {
         self.path(relative).is_some_and(|path| path.exists())
     }
 
-    /// Never replaces a log with a shorter one, which is what rotation leaves.
+    /// Never replaces a log with a shorter one, or one that starts elsewhere, as rotation leaves.
     async fn save(&self, source: Source<'_>, path: &str) {
         let Some(path) = self.path(path) else { return };
         let size = fs::metadata(&path).map_or(0, |file| file.len());
-        if let Some(capture) =
-            self.fetch(source, Some(&path), &[]).await.filter(|capture| capture.size >= size)
-        {
+        let continues = |capture: &Capture| {
+            let head = capture.head();
+            let mut old = Vec::new();
+            _ = File::open(&path).and_then(|it| it.take(head.len() as u64).read_to_end(&mut old));
+            capture.size >= size && head.starts_with(&old)
+        };
+        if let Some(capture) = self.fetch(source, Some(&path), &[]).await.filter(continues) {
             self.keep(capture, Some(&path));
         }
     }

@@ -143,6 +143,17 @@ impl Request {
         (!plan.tests.is_empty()).then(|| Blueprint { plan: Arc::new(plan), template })
     }
 
+    pub fn has_list_command(&self) -> bool {
+        self.selection.has_list_command()
+    }
+
+    /// Whether the listings say how many tests they have in all, so that none can be lost unseen.
+    pub fn lists_are_counted(&self) -> bool {
+        let kind = self.base.plan.framework.as_ref().map(|framework| framework.kind);
+        !self.has_list_command()
+            && matches!(kind, Some(framework::Kind::Pytest | framework::Kind::Libtest))
+    }
+
     /// Whether a listing's non-zero exit code only means that there are no tests.
     pub fn means_no_tests(&self, exit_code: i32) -> bool {
         let framework = self.base.plan.framework.as_ref();

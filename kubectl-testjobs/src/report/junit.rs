@@ -18,13 +18,14 @@ type Xml<'a> = Writer<&'a mut dyn io::Write>;
 
 pub fn write(run: &Run, out: &mut dyn io::Write) -> io::Result<()> {
     let report = Report::new(run);
+    let problems = report.problems();
+    let all: Vec<&TestResult> = run.tests.iter().chain(&problems).collect();
     let mut groups: BTreeMap<&str, Vec<&TestResult>> = BTreeMap::new();
-    for test in &run.tests {
+    for &test in &all {
         groups.entry(test.group.as_deref().unwrap_or(NO_GROUP)).or_default().push(test);
     }
     let mut xml = Writer::new_with_indent(out, b' ', 2);
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
-    let all: Vec<&TestResult> = run.tests.iter().collect();
     let root = report.counted(xml.create_element("testsuites"), &run.id, &all);
     root.write_inner_content(|xml| {
         groups.iter().try_for_each(|(name, tests)| report.suite(xml, name, tests))
@@ -65,6 +66,28 @@ impl<'a> Report<'a> {
                 Status::Error
             },
         }
+    }
+
+    /// What made the run fail besides its tests, as tests, since CI systems read nothing else.
+    fn problems(&self) -> Vec<TestResult> {
+        let run = self.run;
+        if run.exit_code == Some(0) {
+            return Vec::new();
+        }
+        let mut cases: Vec<_> = (run.problems.iter())
+            .map(|it| {
+                error_case(format!("Job {}", it.job), &it.reason, &it.message, it.log.clone())
+            })
+            .collect();
+        let shows = |test| matches!(self.status(test), Status::Failure | Status::Error);
+        if let Some(code) = run.exit_code
+            && cases.is_empty()
+            && !run.tests.iter().any(shows)
+        {
+            let message = run.message.clone().unwrap_or(format!("the run exited with code {code}"));
+            cases.push(error_case("The run".into(), "RunFailed", &message, None));
+        }
+        cases
     }
 
     fn status(&self, test: &TestResult) -> Status {
@@ -117,6 +140,22 @@ impl<'a> Report<'a> {
             case.write_inner_content(|xml| outcome(xml, test, status))?;
         }
         Ok(())
+    }
+}
+
+fn error_case(name: String, reason: &str, message: &str, log: Option<String>) -> TestResult {
+    let (verdict, reason, message) =
+        (Some(Verdict::Error), Some(reason.into()), Some(message.into()));
+    let attempts = vec![Attempt { verdict, message: message.clone(), log, ..Attempt::default() }];
+    TestResult {
+        name,
+        group: None,
+        iteration: 1,
+        verdict,
+        reason,
+        message,
+        duration_seconds: None,
+        attempts,
     }
 }
 
@@ -203,7 +242,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::report::markup::sample_run;
+    use crate::report::markup::{run_with_a_problem, sample_run};
     use crate::run::Summary;
 
     fn xml(run: &Run) -> String {
@@ -231,6 +270,15 @@ mod tests {
         assert!(xml(&only(Verdict::Cancelled, 130)).contains(r#"failures="0" errors="1""#));
         assert!(xml(&only(Verdict::Flaky, 1)).contains(r#"<failure type="flaky""#));
         assert!(xml(&only(Verdict::Flaky, 0)).contains(r#"failures="0" errors="0""#));
+    }
+
+    #[test]
+    fn a_problem_is_an_error_unless_the_run_succeeded() {
+        let failed = xml(&run_with_a_problem(3));
+        assert!(failed.contains(r#"tests="2" failures="0" errors="1""#), "{failed}");
+        assert!(failed.contains(r#"<error type="Crashed""#) && failed.contains("Log: logs/b.log"));
+        assert!(xml(&run_with_a_problem(0)).contains(r#"tests="1" failures="0" errors="0""#));
+        assert!(xml(&only(Verdict::Passed, 3)).contains(r#"<error type="RunFailed""#));
     }
 
     #[test]

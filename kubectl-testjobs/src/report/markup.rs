@@ -36,3 +36,20 @@ impl Titles {
 pub fn sample_run() -> Run {
     serde_json::from_str(include_str!("../../fixtures/run-v1.json")).expect("it always opens")
 }
+
+/// A run whose tests all passed, though a process failed.
+#[cfg(test)]
+pub fn run_with_a_problem(exit_code: u8) -> Run {
+    use crate::run::{Problem, Summary, Verdict};
+
+    let mut run = sample_run();
+    run.tests.retain(|test| test.verdict == Some(Verdict::Passed));
+    run.summary = Summary { total: 1, passed: 1, ..Summary::default() };
+    run.problems = vec![Problem {
+        reason: "Crashed".into(),
+        message: "exit <139>".into(),
+        job: "b".into(),
+        log: Some("logs/b.log".into()),
+    }];
+    Run { exit_code: Some(exit_code), ..run }
+}

@@ -1,5 +1,6 @@
 //! A run, written out for people and for programs.
 
+mod failures;
 mod html;
 mod junit;
 mod markup;

@@ -10,7 +10,7 @@ use tabwriter::TabWriter;
 use super::terminal::counts;
 use crate::console::Printable;
 use crate::run::{Attempt, Run, TestResult};
-use crate::time::{brief, since};
+use crate::time::{brief, measured, since};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Style {
@@ -105,7 +105,7 @@ fn attempt_status(attempt: &Attempt) -> String {
 }
 
 fn seconds(seconds: f64) -> String {
-    format!("{seconds:.2}s")
+    measured(seconds, 2)
 }
 
 pub fn headline(run: &Run) -> String {

@@ -1,26 +1,23 @@
 //! The lines that people read during and after a run.
 
-use std::fmt::{Display, Write};
+use std::fmt::Display;
 use std::path::Path;
 
 use anstyle::Style;
 
+use super::failures::{batch_hint, failures};
 use crate::console::{BAD, BOLD, DOUBTFUL, GOOD, Printable};
 use crate::engine::Cause;
 use crate::plan::Plan;
 use crate::record::{Entry, Identity, Ledger, Next, Outcome};
-use crate::run::{Run, Summary, TestResult, Verdict};
-use crate::time::since;
+use crate::run::{Run, Summary, Verdict};
+use crate::time::{measured, since};
 
-/// The summary shows the logs of this many tests, and only names the rest.
-const MAX_LOGS: usize = 50;
-const TAIL_LINES: usize = 20;
-
-fn line(style: Style, word: &str, text: impl Display) -> String {
+pub(super) fn line(style: Style, word: &str, text: impl Display) -> String {
     format!("{style}{word:>12}{style:#} {text}\n")
 }
 
-fn look(verdict: Verdict) -> (Style, &'static str) {
+pub(super) fn look(verdict: Verdict) -> (Style, &'static str) {
     match verdict {
         Verdict::Passed => (GOOD, "PASS"),
         Verdict::Flaky => (DOUBTFUL, "FLAKY"),
@@ -32,16 +29,16 @@ fn look(verdict: Verdict) -> (Style, &'static str) {
     }
 }
 
-fn clock(seconds: Option<f64>) -> String {
-    seconds.map_or_else(|| format!("[{:10}]", ""), |seconds| format!("[{seconds:>9.3}s]"))
+pub(super) fn clock(seconds: Option<f64>) -> String {
+    format!("[{:>10}]", seconds.map(|seconds| measured(seconds, 3)).unwrap_or_default())
 }
 
-fn plural(count: usize) -> String {
+pub(super) fn plural(count: usize) -> String {
     format!("{count} test{}", if count == 1 { "" } else { "s" })
 }
 
 /// ` (reason: message)`, without the reasons that only repeat the verdict.
-fn why(reason: Option<&str>, message: Option<&str>) -> String {
+pub(super) fn why(reason: Option<&str>, message: Option<&str>) -> String {
     let reason = reason.filter(|reason| !["ExitCode", "TestFailed", "Timeout"].contains(reason));
     let parts: Vec<&str> = reason.into_iter().chain(message).collect();
     if parts.is_empty() { String::new() } else { format!(" ({})", Printable(&parts.join(": "))) }
@@ -150,35 +147,27 @@ fn attempt(ledger: &Ledger, outcome: &Outcome, judged: &mut usize) -> Option<Str
 }
 
 pub fn summary(run: &Run, folder: &Path) -> String {
-    let mut text = String::new();
-    let troubled = |test: &&TestResult| {
-        test.verdict
-            .is_some_and(|v| !matches!(v, Verdict::Passed | Verdict::Skipped | Verdict::Cancelled))
-    };
-    let troubled: Vec<&TestResult> = run.tests.iter().filter(troubled).collect();
-    for (index, test) in troubled.iter().enumerate() {
-        let (style, word) = look(test.verdict.unwrap_or(Verdict::Error));
-        let cause = why(test.reason.as_deref(), test.message.as_deref());
-        text += if index <= MAX_LOGS { "\n" } else { "" };
-        text += &line(
-            style,
-            word,
-            format!("{} {}{cause}", clock(test.duration_seconds), Printable(&test.title())),
-        );
-        if index < MAX_LOGS {
-            log_end(&mut text, test, folder);
-        }
-    }
+    let mut text = failures(run, folder);
     let elapsed =
         run.started_at.zip(run.finished_at).map(|(start, end)| since(start, end).as_secs_f64());
     let open = run.summary.total - run.summary.judged();
     let open = if open > 0 { format!(", {open} without a verdict") } else { String::new() };
+    let problems = match run.problems.len() {
+        0 => String::new(),
+        1 => "; 1 problem".into(),
+        count => format!("; {count} problems"),
+    };
     let style = if run.exit_code == Some(0) { GOOD } else { BAD };
     text += "\n";
     text += &line(
         style,
         "Summary",
-        format!("{} {}: {}{open}", clock(elapsed), plural(run.summary.total), counts(run.summary)),
+        format!(
+            "{} {}: {}{open}{problems}",
+            clock(elapsed),
+            plural(run.summary.total),
+            counts(run.summary)
+        ),
     );
     if run.image_ids.len() > 1 {
         let images = Printable(&run.image_ids.join(", ")).to_string();
@@ -188,36 +177,12 @@ pub fn summary(run: &Run, folder: &Path) -> String {
             format!("the tests ran in {} different images: {images}", run.image_ids.len()),
         );
     }
+    text.extend(batch_hint(run));
     if is_bound_by_start_up(run) {
         let advice = "starting pods took far longer than the tests; with --framework, --batch auto puts several in one Job";
         text += &line(BOLD, "Hint", advice);
     }
     text + &line(BOLD, "Results", Printable(&folder.display().to_string()))
-}
-
-/// The end of the log of the last attempt that went wrong, and where the whole of it is.
-fn log_end(text: &mut String, test: &TestResult, folder: &Path) {
-    let mut wrong = test
-        .attempts
-        .iter()
-        .filter(|attempt| attempt.verdict.is_some_and(|verdict| !verdict.is_good()));
-    let failure = wrong.clone().rfind(|attempt| attempt.verdict.is_some_and(Verdict::is_failure));
-    let Some(attempt) = failure.or_else(|| wrong.next_back()) else { return };
-    let tail =
-        anstream::adapter::strip_str(attempt.log_tail.as_deref().unwrap_or_default()).to_string();
-    let lines: Vec<&str> = tail.lines().collect();
-    for line in &lines[lines.len().saturating_sub(TAIL_LINES)..] {
-        // The bar keeps a log from passing for our own lines.
-        _ = writeln!(text, "{:11}| {}", "", Printable(&line.replace('\t', "    ")));
-    }
-    if let Some(log) = &attempt.log {
-        let note = if attempt.log_incomplete { " (may be incomplete)" } else { "" };
-        *text += &line(
-            Style::new(),
-            "log:",
-            format!("{}{note}", Printable(&folder.join(log).display().to_string())),
-        );
-    }
 }
 
 /// Whether many tests, each in its own Job, ran for a small part of their Jobs' lives.

@@ -56,3 +56,24 @@ fn a_name_that_aborts_a_pytest_batch_harms_no_neighbour() {
         [("cart/test_cart.py::test_total", "passed"), ("cart/test_cart.py::test_typo", "failed")]
     );
 }
+
+#[test]
+fn logs_tell_the_tests_of_a_batch_apart() {
+    let ns = Namespace::new();
+    let args = ["--binary=/tests/cart", "--batch=20", "--run-id=shares", "--keep=all"];
+    testjobs(&ns, "run", Suite::Gtest, &args).run().exits(1).says("failed only in a batch");
+    let own = "[ RUN      ] Cart.Skipped\n";
+    // From the results folder, then from the cluster.
+    for folder in ["--results-dir=testjobs-results/shares", "--results-dir=elsewhere"] {
+        let logs = |args: &[&str]| {
+            ns.testjobs(&["logs", "shares", folder]).args(args).run().success().stdout.clone()
+        };
+        let part = logs(&["Cart.Skipped"]);
+        assert!(part.starts_with(own) && part.lines().count() == 4, "{part}");
+        let whole = logs(&["Cart.Skipped", "--whole"]);
+        assert!(whole.contains(&part) && whole.contains("\n[ RUN      ] Cart.Total\n"), "{whole}");
+        let failed = logs(&["--failed"]);
+        assert!(failed.contains("[All/Sizes.Fit/1] Expected equality"), "{failed}");
+        assert!(failed.starts_with("[shares-") && !failed.contains(own), "{failed}");
+    }
+}

@@ -1,6 +1,6 @@
 //! Finding tests without running them.
 
-use testjobs_tests::{CommandExt, Namespace, Suite, until};
+use testjobs_tests::{CommandExt, Namespace, Suite, busybox, until};
 
 use super::testjobs;
 
@@ -39,4 +39,12 @@ fn a_suite_with_no_tests_exits_4() {
     for run in runs {
         run.wait().exits(4).says("no tests");
     }
+}
+
+#[test]
+fn a_list_that_outgrows_the_nodes_log_file_is_whole() {
+    let ns = Namespace::new();
+    let list = r#"awk 'BEGIN { for (i = 0; i < 120000; i++) printf "%090d\n", i }'"#;
+    let args = ["discover", "--image", busybox(), "--list-command", list];
+    assert_eq!(ns.testjobs(&args).run().success().stdout.lines().count(), 120_000);
 }

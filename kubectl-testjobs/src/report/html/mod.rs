@@ -83,8 +83,8 @@ impl Page<'_> {
             "{}{others}: {} (starting {}, running {})",
             self.title(&self.run.tests[bar.test]),
             word(bar.verdict),
-            duration(bar.phases.started - bar.phases.created),
-            duration(bar.phases.finished - bar.phases.started),
+            took(bar.phases.started - bar.phases.created),
+            took(bar.phases.finished - bar.phases.started),
         )
     }
 
@@ -129,6 +129,11 @@ fn urgency(verdict: Option<Verdict>) -> u8 {
 /// A verdict as the page says it, which is also its class in the style sheet.
 fn word(verdict: Option<Verdict>) -> String {
     verdict.map_or_else(|| "pending".into(), |verdict| verdict.to_string())
+}
+
+/// Kubernetes gives times in whole seconds, so what it measures as none took less than one.
+fn took(seconds: f64) -> String {
+    if seconds > 0.0 { duration(seconds) } else { "<1s".into() }
 }
 
 /// Two units at most, as in `340ms`, `4.2s` and `3m 5s`.

@@ -120,6 +120,17 @@ fn a_run_in_which_nothing_started_has_a_report() {
 }
 
 #[test]
+fn a_problem_is_shown_with_its_log() {
+    let mut page = Vec::new();
+    write(&crate::report::markup::run_with_a_problem(3), &mut page).unwrap();
+    let page = String::from_utf8(page).unwrap();
+    assert!(
+        page.contains("Crashed: exit &#60;139&#62;") && page.contains("./logs/b.log"),
+        "{page}"
+    );
+}
+
+#[test]
 fn durations_are_short() {
     let said = [0.0, 0.34, 4.25, 59.7, 185.0, 3600.0, 7384.0].map(duration);
     assert_eq!(said, ["0s", "340ms", "4.3s", "1m", "3m 5s", "1h", "2h 3m"]);

@@ -1,0 +1,189 @@
+//! The part of the terminal's summary that says what went wrong.
+
+use std::collections::HashMap;
+use std::fmt::Write;
+use std::path::Path;
+
+use anstyle::Style;
+
+use super::terminal::{clock, line, look, plural, why};
+use crate::console::{BAD, BOLD, Printable};
+use crate::run::{Attempt, Run, TestResult, Verdict};
+
+/// The summary shows the logs of this many failures, and only names the rest.
+const MAX_LOGS: usize = 50;
+
+/// Of a log that may end in anything. A traceback or a stack is shown as far as it was kept.
+const TAIL_LINES: usize = 20;
+
+/// Each kind of failure once, then the processes that failed on their own.
+pub fn failures(run: &Run, folder: &Path) -> String {
+    let mut text = String::new();
+    for (index, (test, others)) in alike(run).into_iter().enumerate() {
+        let (style, word) = look(test.verdict.unwrap_or(Verdict::Error));
+        let cause = why(test.reason.as_deref(), test.message.as_deref());
+        text += if index <= MAX_LOGS { "\n" } else { "" };
+        text += &line(
+            style,
+            word,
+            format!("{} {}{cause}", clock(test.duration_seconds), Printable(&test.title())),
+        );
+        if let Some(attempt) = telling_attempt(test).filter(|_| index < MAX_LOGS) {
+            log_end(&mut text, attempt, folder);
+        }
+        if !others.is_empty() {
+            let count = plural(others.len() + 1);
+            text += &line(style, "Same", format!("message in {count}: this one and"));
+            text.extend(others.iter().map(|it| line(Style::new(), "", Printable(&it.title()))));
+        }
+    }
+    for problem in &run.problems {
+        let cause = why(Some(&problem.reason), Some(&problem.message));
+        text += "\n";
+        text += &line(BAD, "PROBLEM", format!("Job {}{cause}", Printable(&problem.job)));
+        text.extend(problem.log.iter().map(|log| log_line(folder, log, "")));
+    }
+    text
+}
+
+/// The first test of each kind of failure, with the others of its kind.
+fn alike(run: &Run) -> Vec<(&TestResult, Vec<&TestResult>)> {
+    let troubled = |test: &&TestResult| {
+        test.verdict
+            .is_some_and(|v| !matches!(v, Verdict::Passed | Verdict::Skipped | Verdict::Cancelled))
+    };
+    let (mut kinds, mut positions) = (Vec::<(_, Vec<_>)>::new(), HashMap::new());
+    for test in run.tests.iter().filter(troubled) {
+        let attempt = telling_attempt(test);
+        // Only a framework's message tells failures apart: `exited with code 1` does not.
+        let told = attempt.is_some_and(|it| is_reported(it) && it.message.is_some());
+        let evidence = attempt.map(|it| (&it.message, it.log_tail.as_ref().filter(|_| !told)));
+        let key = (test.verdict.map(|it| it as u8), &test.reason, &test.message, evidence);
+        let position = *positions.entry(key).or_insert(kinds.len());
+        match kinds.get_mut(position) {
+            Some((_, others)) => others.push(test),
+            None => kinds.push((test, Vec::new())),
+        }
+    }
+    kinds
+}
+
+fn is_reported(attempt: &Attempt) -> bool {
+    attempt.reason.as_deref() == Some("TestFailed")
+}
+
+fn is_failure(attempt: &Attempt) -> bool {
+    attempt.verdict.is_some_and(Verdict::is_failure)
+}
+
+/// The last attempt that failed, or else the last that went wrong.
+fn telling_attempt(test: &TestResult) -> Option<&Attempt> {
+    let went_wrong = |attempt: &&Attempt| attempt.verdict.is_some_and(|verdict| !verdict.is_good());
+    test.attempts.iter().rfind(|it| is_failure(it)).or(test.attempts.iter().rfind(went_wrong))
+}
+
+/// The end of an attempt's output, and where the whole of it is.
+fn log_end(text: &mut String, attempt: &Attempt, folder: &Path) {
+    let tail =
+        anstream::adapter::strip_str(attempt.log_tail.as_deref().unwrap_or_default()).to_string();
+    let lines: Vec<&str> = tail.lines().collect();
+    let in_full = is_reported(attempt) || attempt.verdict == Some(Verdict::Timeout);
+    let first = if in_full { 0 } else { lines.len().saturating_sub(TAIL_LINES) };
+    for line in &lines[first..] {
+        // The bar keeps a log from passing for our own lines.
+        _ = writeln!(text, "{:11}| {}", "", Printable(&line.replace('\t', "    ")));
+    }
+    let note = if attempt.log_incomplete { " (may be incomplete)" } else { "" };
+    text.extend(attempt.log.iter().map(|log| log_line(folder, log, note)));
+}
+
+fn log_line(folder: &Path, log: &str, note: &str) -> String {
+    let path = folder.join(log).display().to_string();
+    line(Style::new(), "log:", format!("{}{note}", Printable(&path)))
+}
+
+/// A hint, if there are tests that failed in batches and never alone.
+pub fn batch_hint(run: &Run) -> Option<String> {
+    let mut sizes = HashMap::<_, usize>::new();
+    for job in run.tests.iter().flat_map(|test| &test.attempts).filter_map(|it| it.job.as_ref()) {
+        *sizes.entry(job).or_default() += 1;
+    }
+    let mut batches = run.tests.iter().filter_map(|test| {
+        let mut jobs = test.attempts.iter().filter(|it| is_failure(it)).flat_map(|it| &it.job);
+        jobs.clone().next().filter(|_| jobs.all(|job| sizes[job] > 1))
+    });
+    let job = Printable(batches.next()?);
+    let advice = format!(
+        "{} failed only in a batch, and may depend on order or on other tests: try --together \
+         file. To repeat a batch: kubectl testjobs rerun {} --job {job}",
+        plural(1 + batches.count()),
+        run.id,
+    );
+    Some(line(BOLD, "Hint", advice))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::markup::{run_with_a_problem, sample_run};
+
+    /// A run of three failed tests with one message, each changed by `vary`.
+    fn three_failures(vary: impl Fn(usize, &mut Attempt)) -> Run {
+        let test = |index| {
+            let mut attempt = Attempt {
+                verdict: Some(Verdict::Failed),
+                reason: Some("TestFailed".into()),
+                message: Some("no database".into()),
+                job: Some("batch".into()),
+                log_tail: Some(format!("traceback {index}{}", "\nframe".repeat(30))),
+                ..Attempt::default()
+            };
+            vary(index, &mut attempt);
+            TestResult {
+                name: format!("test-{index}"),
+                group: None,
+                iteration: 1,
+                verdict: attempt.verdict,
+                reason: attempt.reason.clone(),
+                message: attempt.message.clone(),
+                duration_seconds: None,
+                attempts: vec![attempt],
+            }
+        };
+        Run { tests: (0..3).map(test).collect(), ..sample_run() }
+    }
+
+    fn shown(run: &Run) -> String {
+        anstream::adapter::strip_str(&failures(run, Path::new("results"))).to_string()
+    }
+
+    #[test]
+    fn one_message_has_one_traceback_a_count_and_every_name() {
+        let text = shown(&three_failures(|_, _| {}));
+        assert_eq!(text.matches("traceback").count(), 1, "{text}");
+        assert!(["in 3 tests", "test-0", "test-1", "test-2"].iter().all(|it| text.contains(it)));
+    }
+
+    #[test]
+    fn timeouts_with_different_stacks_each_show_theirs_in_full() {
+        let text = shown(&three_failures(|_, attempt| {
+            (attempt.verdict, attempt.reason) = (Some(Verdict::Timeout), Some("Timeout".into()));
+        }));
+        assert_eq!(text.matches("traceback").count(), 3, "{text}");
+    }
+
+    #[test]
+    fn only_failures_in_batches_get_the_hint() {
+        let hint = batch_hint(&three_failures(|_, _| {})).unwrap();
+        assert!(hint.contains("3 tests failed only") && hint.contains("--job batch"), "{hint}");
+        let alone = three_failures(|index, attempt| attempt.job = Some(index.to_string()));
+        assert_eq!(batch_hint(&alone), None);
+    }
+
+    #[test]
+    fn a_problem_is_shown_with_its_log() {
+        let text = shown(&run_with_a_problem(3));
+        assert!(text.contains("PROBLEM Job b (Crashed: exit <139>)"), "{text}");
+        assert!(text.contains("results/logs/b.log"), "{text}");
+    }
+}
