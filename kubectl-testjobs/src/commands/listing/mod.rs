@@ -1,11 +1,14 @@
 //! Finds a run's tests, by running the listing commands as a small run of their own.
 
+mod packed;
+
 use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 use testjobs_common::naming::RunId;
 
+use self::packed::{Flaw, Unpacked};
 use super::Session;
 use super::start::create_record;
 use crate::driver::{Driver, OnSignal, new_holder};
@@ -67,21 +70,30 @@ fn plan(request: &Request, logs: &[String]) -> anyhow::Result<Blueprint> {
 }
 
 /// The kubelet does not say that it has rotated a log. So a list with no count of its own stands
-/// only if it is too small for that, or if another round agrees: no two lose the same number.
+/// only if it is too small for that, if it has a checksum, or, where the image cannot give it one,
+/// if another round agrees: no two lose the same number.
 async fn list_all(
     session: &Session,
     request: &Request,
     listing: &Blueprint,
     signals: &mut Signals,
 ) -> anyhow::Result<Blueprint> {
-    let mut witnesses = Witnesses::default();
-    let mut trouble = String::new();
+    let (mut witnesses, mut trouble) = (Witnesses::default(), String::new());
+    let mut packed = Some(packed::wrap(listing));
     for number in 1..=MAX_ROUNDS {
         session.console.note(match number {
             1 => format!("Listing the tests in {}", listing.plan.image),
             _ => "Listing them again, to be sure that the node's log lost none".into(),
         });
-        let round = list(session, request, listing, signals).await?;
+        if let Some(listing) = packed.as_ref().filter(|_| number > 1) {
+            let round = list(session, request, listing, signals).await?;
+            match round.map_err(|_| Flaw::Unusable).and_then(Round::unpack) {
+                Ok(logs) => return plan(request, &logs),
+                Err(Flaw::Damaged) => continue,
+                Err(Flaw::Unusable) => packed = None,
+            }
+        }
+        let round = list(session, request, listing, signals).await??;
         let blueprint = match plan(request, &round.logs) {
             Err(error) if error.is::<Unreadable>() && (round.large || round.broken) => {
                 trouble = format!("\n{error}");
@@ -128,12 +140,13 @@ pub fn id(request: &Request) -> RunId {
     RunId::generate(&format!("{}-list", request.run_id), rand::random())
 }
 
+/// The inner error is that of a listing command.
 async fn list(
     session: &Session,
     request: &Request,
     listing: &Blueprint,
     signals: &mut Signals,
-) -> anyhow::Result<Round> {
+) -> anyhow::Result<anyhow::Result<Round>> {
     let (holder, folder) = (new_holder(), tempfile::tempdir()?);
     let record = signals
         .abort(create_record(&session.cluster()?, &id(request), listing, Some(&holder)))
@@ -151,11 +164,11 @@ async fn list(
     // A listing that was cancelled only points to the one that failed.
     let mut by_blame: Vec<&TestResult> = run.tests.iter().collect();
     by_blame.sort_by_key(|command| command.verdict == Some(Verdict::Cancelled));
-    by_blame.into_iter().try_for_each(|command| check(request, command))?;
     let mut round = Round::default();
-    run.tests.iter().try_for_each(|command| round.read(command, folder.path()))?;
+    let read = (by_blame.into_iter().try_for_each(|command| check(request, command)))
+        .and_then(|()| run.tests.iter().try_for_each(|command| round.read(command, folder.path())));
     round.doubtful &= request.has_list_command();
-    Ok(round)
+    Ok(read.map(|()| round))
 }
 
 /// A listing that broke off would pass for a shorter one.
@@ -175,7 +188,27 @@ fn check(request: &Request, command: &TestResult) -> anyhow::Result<()> {
     Ok(())
 }
 
+fn is_large(log: &str) -> bool {
+    (log.len() + log.lines().count() * LINE_OVERHEAD) as u64 >= ROTATION_RISK
+}
+
 impl Round {
+    /// The lists in a round of packed listings.
+    fn unpack(self) -> Result<Vec<String>, Flaw> {
+        let unpack = |log: &String| {
+            let Unpacked { mut stdout, stderr } = packed::unpack(log, MAX_LOG_MIB << 20)?;
+            // The checksum does not cover it, and it may hold names too.
+            if is_large(&stderr) {
+                return Err(Flaw::Unusable);
+            }
+            if !stdout.is_empty() && !stdout.ends_with('\n') {
+                stdout.push('\n');
+            }
+            Ok(stdout + &stderr)
+        };
+        self.logs.iter().map(unpack).collect()
+    }
+
     fn read(&mut self, command: &TestResult, folder: &Path) -> anyhow::Result<()> {
         let name = &command.name;
         let attempt = command.attempts.last().cloned().unwrap_or_default();
@@ -187,10 +220,9 @@ impl Round {
         );
         let log = String::from_utf8(fs::read(path)?)
             .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
-        let on_node = log.len() + log.lines().count() * LINE_OVERHEAD;
         let quick = attempt.duration_seconds.is_some_and(|seconds| seconds <= BRIEF_SECONDS);
         self.broken |= attempt.log_incomplete;
-        self.large |= on_node as u64 >= ROTATION_RISK;
+        self.large |= is_large(&log);
         self.doubtful |= log.len() >= BRIEF_BYTES || !quick;
         self.logs.push(log);
         Ok(())
