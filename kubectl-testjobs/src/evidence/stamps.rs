@@ -66,7 +66,9 @@ impl Times {
         }
         if self.marks.len() > MAX_MARKS {
             self.coarseness += 1;
-            std::mem::take(&mut self.marks).into_iter().for_each(|(end, at)| self.note(end, at));
+            for (end, at) in std::mem::take(&mut self.marks) {
+                self.note(end, at);
+            }
         }
     }
 
