@@ -37,6 +37,7 @@ test: build
 	cargo test --locked --workspace --test e2e -- --test-threads=$(TEST_THREADS) --skip disruptive:: $(or $(FILTER),runs::)
 else
 test: tools build
+	$(if $(FILTER),,tests/pytest-plugin/run)
 	$(WITH_CLUSTER) cargo test --locked --workspace --no-fail-fast -- --test-threads=$(TEST_THREADS) $(FILTER)
 endif
 

@@ -54,7 +54,7 @@ pub async fn resumable(
         signals.abort(remove::delete_recorded(&record, true)).await?;
         return Ok(None);
     }
-    if codec::pack_plan(blueprint)?.digest != record.plan_digest {
+    if !has_digest(blueprint, &record.plan_digest)? {
         let problem = format!(
             "run {} exists with a different plan: resuming needs the same tests and options",
             record.id
@@ -65,6 +65,18 @@ pub async fn resumable(
         .abort(preflight::require_rights(record.cluster(), blueprint.plan.artifacts.is_some()))
         .await?;
     Ok(Some(record))
+}
+
+/// A stored plan may be from before plans said whether pytest's tests were named.
+fn has_digest(blueprint: &Blueprint, digest: &str) -> anyhow::Result<bool> {
+    if codec::pack_plan(blueprint)?.digest == digest {
+        return Ok(true);
+    }
+    let mut earlier = blueprint.clone();
+    if let Some(framework) = &mut std::sync::Arc::make_mut(&mut earlier.plan).framework {
+        framework.named = false;
+    }
+    Ok(codec::pack_plan(&earlier)?.digest == digest)
 }
 
 pub async fn create_record(

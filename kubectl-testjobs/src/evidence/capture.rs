@@ -212,7 +212,8 @@ mod tests {
     fn ranges_and_times_hold_across_a_rotation() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("a.log");
-        let go = Config { kind: Kind::Go, binaries: Vec::new(), list_args: Vec::new() };
+        let go =
+            Config { kind: Kind::Go, binaries: Vec::new(), list_args: Vec::new(), named: false };
         let reading = |lines: &[(u8, &str)]| {
             let mut capture = Capture::new(Some(&path), Some(go.reader(&["TestA", "TestB"])));
             for (second, line) in lines {

@@ -16,6 +16,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use self::parts::LogPart;
+pub use self::pytest::without_launch;
 use self::reader::{Parser, Selection, last_bytes};
 pub use self::reader::{Reader, Reading};
 use crate::plan::PLACEHOLDER;
@@ -44,8 +45,20 @@ pub struct Config {
     pub kind: Kind,
     /// `--binary`: prebuilt test programs, each a group.
     pub binaries: Vec<String>,
-    /// `--list-arg`: for listing only.
+    /// `--list-arg`: chooses what is listed.
     pub list_args: Vec<String>,
+    /// Whether the user named pytest's tests, so that no listing vouches for their names.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub named: bool,
+}
+
+/// Files of ours that a framework's process needs in its container.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Bundle {
+    /// Of the volume, and of its folder at the root.
+    pub name: &'static str,
+    /// The name and the text of each.
+    pub files: Vec<(&'static str, String)>,
 }
 
 /// A command that prints tests' names.
@@ -142,6 +155,11 @@ trait Framework {
         &[]
     }
 
+    /// What a process that may run for this long needs of ours.
+    fn bundle(&self, _timeout: Duration) -> Option<Bundle> {
+        None
+    }
+
     fn list(&self, program: &[String], list_args: &[String]) -> Vec<String>;
 
     /// Every test in the log of [`Self::list`], or why that cannot be known.
@@ -155,6 +173,11 @@ trait Framework {
     /// which holds 128 KiB, escapes included.
     fn batch_bytes(&self) -> usize {
         48 << 10
+    }
+
+    /// Likewise, when the tests cannot be parted.
+    fn most_bytes(&self) -> usize {
+        2 * self.batch_bytes()
     }
 
     /// What the tests that share imports and set-up with this one have in common.
@@ -209,6 +232,11 @@ impl Config {
     /// Variables for listing and running alike, unless the user sets them.
     pub fn env(&self) -> &'static [(&'static str, &'static str)] {
         self.framework().env()
+    }
+
+    /// What a process that may run for this long needs of ours, to list or to run.
+    pub fn bundle(&self, timeout: Duration) -> Option<Bundle> {
+        self.framework().bundle(timeout)
     }
 
     pub fn listings(&self, base: &[String]) -> Vec<Listing> {
@@ -288,7 +316,7 @@ impl Config {
 
     /// How many bytes of selectors one [`Self::command`] can take when its tests cannot be parted.
     pub fn most_bytes(&self) -> usize {
-        2 * self.batch_bytes()
+        self.framework().most_bytes()
     }
 
     /// Equal for the tests of one group that `--together` keeps in one process.
@@ -305,13 +333,13 @@ impl Config {
         Reader::new(Selection::new(selectors), |selection| self.framework().parser(selection))
     }
 
-    fn framework(&self) -> &'static dyn Framework {
+    fn framework(&self) -> Box<dyn Framework + '_> {
         match self.kind {
-            Kind::Pytest => &pytest::Pytest,
-            Kind::Go if self.binaries.is_empty() => &go::Source,
-            Kind::Go => &go::Prebuilt,
-            Kind::Libtest => &libtest::Libtest,
-            Kind::Gtest => &gtest::Gtest,
+            Kind::Pytest => Box::new(pytest::Pytest(self)),
+            Kind::Go if self.binaries.is_empty() => Box::new(go::Source),
+            Kind::Go => Box::new(go::Prebuilt),
+            Kind::Libtest => Box::new(libtest::Libtest),
+            Kind::Gtest => Box::new(gtest::Gtest),
         }
     }
 

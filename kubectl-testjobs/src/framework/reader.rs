@@ -135,6 +135,7 @@ impl Reader {
 }
 
 /// The tests that a process was asked to run.
+#[derive(Clone)]
 pub(super) struct Selection {
     /// Each test once, in the order asked.
     names: Vec<String>,

@@ -29,7 +29,7 @@ use self::template::{Template, TemplateSource};
 use self::timings::Timings;
 use self::values::Pair;
 use crate::framework;
-use crate::plan::{Batch, Blueprint, Keep, Overrides, Plan, Settings, Test};
+use crate::plan::{Batch, Blueprint, Keep, Overrides, Plan, Settings, Test, container};
 
 /// A listing may have to compile the tests, however quick each of them is.
 const MIN_LISTING_TIMEOUT: Duration = Duration::from_mins(10);
@@ -119,13 +119,13 @@ impl Request {
         let commands = self.selection.listings(&self.base.plan);
         let several = commands.len() > 1;
         let test = |(index, command): (usize, Vec<String>)| {
-            let title = selection::title(&command);
+            let title = selection::title(framework::without_launch(&command));
             let name = if several { format!("{}: {title}", index + 1) } else { title };
             let overrides =
                 Overrides { command: Some(command), verbatim: true, ..Overrides::default() };
             Test { overrides: Some(Box::new(overrides)), ..Test::named(name) }
         };
-        let (plan, template) = (Plan::clone(&self.base.plan), self.base.template.clone());
+        let (plan, mut template) = (Plan::clone(&self.base.plan), self.base.template.clone());
         let settings = Settings {
             test_timeout: plan.settings.test_timeout.max(MIN_LISTING_TIMEOUT),
             retries: 0,
@@ -137,6 +137,10 @@ impl Request {
             record_ttl: plan.settings.record_ttl.min(LISTING_TTL),
             ..plan.settings
         };
+        if let Some(bundle) = plan.framework.as_ref().and_then(|f| f.bundle(settings.test_timeout))
+        {
+            container::mount(&mut template, &plan.container, bundle);
+        }
         let tests: Vec<Test> = commands.into_iter().enumerate().map(test).collect();
         let plan =
             Plan { command: Vec::new(), framework: None, artifacts: None, settings, tests, ..plan };
@@ -203,10 +207,15 @@ fn check(options: &Options, suite: Option<&PathBuf>) -> Result<()> {
 }
 
 fn base(options: &Options, template: Template, warnings: &mut Vec<String>) -> Result<Blueprint> {
+    let names_given = options.tests.is_some()
+        || options.tests_from.is_some()
+        || options.list_command.is_some()
+        || !options.test.is_empty();
     let framework = options.framework.map(|kind| framework::Config {
         kind,
         binaries: options.binary.clone(),
         list_args: options.list_arg.clone(),
+        named: kind == framework::Kind::Pytest && names_given,
     });
     if let Some(framework) = &framework {
         framework.check(&options.command).map_err(Error::msg)?;

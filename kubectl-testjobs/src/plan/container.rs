@@ -7,6 +7,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use crate::framework::Bundle;
+
 /// Kubernetes expands `$(NAME)` in commands and variables, and reads `$$` as `$`.
 pub fn literal(text: &str) -> String {
     text.replace('$', "$$")
@@ -53,6 +55,21 @@ pub fn set_env(container: &mut Value, variables: &BTreeMap<String, String>) {
             entry.clone_from(&variable);
         }
     }
+}
+
+/// Gives a pod's container these files. They travel as annotations, so no other object is needed.
+pub fn mount(pod: &mut Value, container: &str, Bundle { name, files }: Bundle) {
+    let mut items = Vec::new();
+    for (file, text) in files {
+        let key = format!("testjobs.dev/file.{file}");
+        let field = format!("metadata.annotations['{key}']");
+        items.push(json!({"path": file, "fieldRef": {"fieldPath": field}}));
+        pod["metadata"]["annotations"][key] = text.into();
+    }
+    let spec = &mut pod["spec"];
+    *named(&mut spec["volumes"], name) = json!({"name": name, "downwardAPI": {"items": items}});
+    *named(&mut named(&mut spec["containers"], container)["volumeMounts"], name) =
+        json!({"name": name, "mountPath": format!("/{name}"), "readOnly": true});
 }
 
 pub fn set_resources(

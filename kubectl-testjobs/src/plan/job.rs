@@ -73,6 +73,10 @@ impl Blueprint {
         pod["metadata"]["annotations"][labels::TEST_NAME] = json!(first);
         pod["metadata"]["annotations"][DEFAULT_CONTAINER] = json!(plan.container);
         pod["spec"]["activeDeadlineSeconds"] = seconds(deadline);
+        let timeout = request.tests.first().map_or(running, |&id| plan.timeout(id));
+        if let Some(bundle) = plan.framework.as_ref().and_then(|it| it.bundle(timeout)) {
+            container::mount(&mut pod, &plan.container, bundle);
+        }
         let container = container::named(&mut pod["spec"]["containers"], &plan.container);
         self.set_command(container, &tests);
         set_variables(container, request.run, &tests);

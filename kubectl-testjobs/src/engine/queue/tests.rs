@@ -8,8 +8,12 @@ fn plan(tests: Vec<Test>, batch: Batch) -> Plan {
     let mut plan = Plan::new("image", tests);
     plan.settings.batch = batch;
     plan.settings.parallelism = 2.try_into().unwrap();
-    plan.framework =
-        Some(Config { kind: Kind::Pytest, binaries: Vec::new(), list_args: Vec::new() });
+    plan.framework = Some(Config {
+        kind: Kind::Pytest,
+        binaries: Vec::new(),
+        list_args: Vec::new(),
+        named: false,
+    });
     plan
 }
 

@@ -43,8 +43,12 @@ impl Scenario {
         if batched {
             settings.batch =
                 *[Batch::Auto, Batch::Fixed(4.try_into().unwrap())].choose(rng).unwrap();
-            plan.framework =
-                Some(Config { kind: Kind::Go, binaries: Vec::new(), list_args: Vec::new() });
+            plan.framework = Some(Config {
+                kind: Kind::Go,
+                binaries: Vec::new(),
+                list_args: Vec::new(),
+                named: false,
+            });
             kinds.extend([Pass, Pass, Pass, Skip, ExitEarly]);
         }
         let behaviours =

@@ -52,14 +52,6 @@ fn a_list_that_lost_a_line_is_an_error() {
 }
 
 #[test]
-fn pytest_warnings_name_no_further_tests() {
-    let log = "a.py::test_a\n\n=== warnings summary ===\na.py::test_a\n  a.py:3: UserWarning\n\n\
-               1/2 tests collected (1 deselected) in 0.01s\n";
-    assert_eq!(names(Kind::Pytest, &[], log).unwrap(), ["a.py::test_a"]);
-    assert_eq!(names(Kind::Pytest, &[], "\nno tests collected in 0.01s\n"), Ok(Vec::new()));
-}
-
-#[test]
 fn go_set_up_without_a_newline_hides_no_test() {
     let found = names(Kind::Go, &["/t"], "in TestMain\nloading...TestA\nTestB\n");
     assert_eq!(found.unwrap(), ["TestA", "TestB"]);

@@ -4,6 +4,7 @@
 mod commands;
 mod listings;
 mod parts;
+mod pytest;
 mod reports;
 
 use super::{Config, Kind};
@@ -17,7 +18,7 @@ use recorded;
 
 fn config(kind: Kind, binaries: &[&str]) -> Config {
     let binaries = binaries.iter().map(|&binary| binary.into()).collect();
-    Config { kind, binaries, list_args: Vec::new() }
+    Config { kind, binaries, list_args: Vec::new(), named: false }
 }
 
 fn words(command: &str) -> Vec<String> {

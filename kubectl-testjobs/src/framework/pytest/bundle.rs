@@ -1,0 +1,45 @@
+//! The plugin as files. It is packed, since every Job and every pod holds a copy.
+
+use std::io::Read;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use flate2::Compression;
+use flate2::read::ZlibEncoder;
+use k8s_openapi::ByteString;
+use serde_json::json;
+
+use crate::framework::Bundle;
+
+macro_rules! modules {
+    ($($name:literal),*) => {
+        [$(($name, include_str!(concat!("plugin/", $name, ".py")))),*]
+    };
+}
+
+static PACKED: LazyLock<String> = LazyLock::new(|| {
+    // Each comes after those that it imports.
+    let modules = modules![
+        "testjobs_log",
+        "testjobs_watch",
+        "testjobs_session",
+        "testjobs_select",
+        "testjobs_depends",
+        "testjobs_run",
+        "testjobs_main"
+    ];
+    let mut packed = Vec::new();
+    ZlibEncoder::new(json!(modules).to_string().as_bytes(), Compression::best())
+        .read_to_end(&mut packed)
+        .expect("memory can be read");
+    json!(ByteString(packed)).as_str().expect("bytes are written as base64").to_owned()
+});
+
+pub fn new(timeout: Duration) -> Bundle {
+    let files = vec![
+        ("conftest.py", include_str!("plugin/conftest.py").to_owned()),
+        ("plugin.b64", PACKED.clone()),
+        ("timeout", timeout.as_secs_f64().to_string()),
+    ];
+    Bundle { name: "testjobs-pytest", files }
+}

@@ -1,0 +1,60 @@
+"""Starts the user's pytest session from inside the one that only served to find this plugin.
+
+The command is `PROGRAM [ARGUMENT...] LAUNCH... REQUEST [TEST...]`, where LAUNCH is the lines of launch.args. They keep
+the first session from reading any of the user's configuration. The second never has a test's name among its arguments,
+so it finds the same root, ini file and conftests in every process.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from testjobs_log import Log
+from testjobs_run import Run
+from testjobs_select import Selection
+from testjobs_session import Listing, Settings
+from testjobs_watch import Watch
+
+
+def main(manager: pytest.PytestPluginManager, folder: str) -> int:
+    outer: Any = manager.get_plugin("pytestconfig")
+    words = list(outer.invocation_params.args)
+    launch = next(at for at, word in enumerate(words) if word.startswith(f"--override-ini=addopts={folder} "))
+    encoded, *names = words[words.index("--", launch) + 1 :]
+    request = json.loads(encoded)
+    arguments = words[:launch] + request["arguments"]
+    plugins = list(outer.invocation_params.plugins or ())
+    sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not outer.pluginmanager.rewrite_hook]
+    sys.argv[1:] = arguments
+
+    # The runtime keeps lines in order only within one stream.
+    os.dup2(1, 2)
+    ensure_temporary_folder()
+    log = Log()
+    log.mark("PYTEST", pytest.__version__)
+    if not names:
+        # Rewriting assertions would take most of a listing's time, and only helps to explain a failure.
+        plugins += [Settings(log, collectonly=True, verbose=-2), Listing(log)]
+        return int(pytest.main([*arguments, "--assert=plain"], plugins))
+
+    watch = Watch(log, float(Path(folder, "timeout").read_text()))
+    watch.fork()
+    selection = Selection(names, listed=request["listed"], narrowed=request["narrowed"])
+    run = Run(log, watch, selection)
+    plugins += [Settings(log, collectonly=False, continue_on_collection_errors=True), selection, run]
+    return run.exit_code(int(pytest.main(arguments, plugins)))
+
+
+def ensure_temporary_folder() -> None:
+    """pytest needs one to capture output, and a read-only root may have none."""
+    try:
+        tempfile.gettempdir()
+    except FileNotFoundError:
+        os.environ["TMPDIR"] = "/dev/shm"

@@ -1,0 +1,221 @@
+"""Reports each test as it ends, and sums the process up in its exit code."""
+
+from __future__ import annotations
+
+import logging
+import os
+from contextlib import suppress
+from typing import Any
+
+import pytest
+
+from testjobs_depends import Prerequisites
+from testjobs_log import Log
+from testjobs_select import Selection
+from testjobs_session import Wrapper, muted, name_of
+from testjobs_watch import CAPTURE, ENDED, STARTED, Watch
+
+# Nothing went wrong but the failures that were reported.
+ONLY_FAILURES = 86
+
+# The kubelet keeps 10 MiB of a log by default, and the reports must not be pushed out.
+OUTPUT_BUDGET = 4 << 20
+SECTION_CHARACTERS = 1 << 20
+
+# Their pytest_sessionfinish never fails a run.
+HARMLESS = ("_pytest", "xdist", "pytest_cov", "testjobs_run")
+
+
+class Result:
+    """What the reports of one test add up to."""
+
+    def __init__(self) -> None:
+        self.word = "UNKNOWN"
+        self.message = ""
+        self.seconds = 0.0
+        self.sections: set[tuple[str, str]] = set()
+        self.prerequisite: str | None = None
+
+    def add(self, report: pytest.TestReport | pytest.CollectReport) -> None:
+        subtest = type(report).__name__.lower() == "subtestreport"
+        self.seconds += 0 if subtest else max(getattr(report, "duration", 0), 0)
+        if report.failed and self.word != "FAILED":
+            stage = f"failed on {report.when}: " if report.when in ("setup", "teardown", "collect") else ""
+            self.word, self.message = "FAILED", stage + why_failed(report)
+        elif subtest or self.word in ("FAILED", "SKIPPED"):
+            pass
+        elif report.skipped:
+            self.word, self.message = "SKIPPED", why_skipped(report)
+        elif report.passed and report.when == "call":
+            self.word = "PASSED"
+
+
+def why_failed(report: pytest.TestReport | pytest.CollectReport) -> str:
+    crash = getattr(getattr(report.longrepr, "reprcrash", None), "message", "").strip()
+    lines = report.longreprtext.strip().splitlines()
+    errors = [line[1:].strip() for line in lines if line.startswith("E  ")]
+    return next(iter(crash.splitlines() or errors or lines[-1:]), "")
+
+
+def why_skipped(report: pytest.TestReport | pytest.CollectReport) -> str:
+    if hasattr(report, "wasxfail"):
+        return report.wasxfail or "expected failure"
+    reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longreprtext
+    return reason[len("Skipped: ") :] if reason.startswith("Skipped: ") else reason
+
+
+class Untouched(int):
+    """An exit status that shows whether a hook has set it again."""
+
+
+class Run:
+    def __init__(self, log: Log, watch: Watch, selection: Selection) -> None:
+        self.log, self.watch, self.selection = log, watch, selection
+        self.numbers = {name: number for number, name in enumerate(selection.names, 1)}
+        self.prerequisites = Prerequisites(selection)
+        self.session: pytest.Session | None = None
+        self.result = Result()
+        self.budget = OUTPUT_BUDGET
+        self.shared_capture = False
+        self.any_failed = False
+        # How many of the failures that pytest counts have been reported.
+        self.accounted = 0
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self.session, self.config = session, session.config
+        self.watch.catch_crashes()
+        handler = getattr(self.config.pluginmanager.get_plugin("logging-plugin"), "report_handler", None)
+        if handler:
+            format_record = handler.format
+
+            def format_and_share(record: logging.LogRecord) -> str:
+                text: str = format_record(record)
+                with suppress(OSError):
+                    self.watch.records.write(text.encode(errors="replace") + b"\n")
+                return text
+
+            handler.format = format_and_share
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtestloop(self) -> Wrapper:
+        for name in self.numbers:
+            if name not in self.selection.items:
+                self.report_absent(name)
+        yield
+
+    def report_absent(self, name: str) -> None:
+        self.begin(name)
+        obstacle = self.selection.obstacle(name)
+        if obstacle:
+            self.take(obstacle)
+            self.accounted = self.selection.errors
+        elif self.selection.listed:
+            self.result.word = "GONE"
+        else:
+            self.result.word, self.result.message = "FAILED", f"not found: {name}"
+        self.end(name)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
+        name = name_of(item)
+        # Items that share an id are one test.
+        namesakes = self.selection.items[name] if name in self.numbers else []
+        if item in namesakes[:1]:
+            self.begin(name)
+        failures = item.session.testsfailed
+        outcome = yield
+        if outcome.excinfo is not None or not namesakes:
+            return
+        if self.result.word == "FAILED":
+            self.accounted += item.session.testsfailed - failures
+        if self.result.prerequisite:
+            self.result.word, self.result.message = "NEEDS", self.result.prerequisite
+        else:
+            self.prerequisites.judged.add(item)
+        if item is namesakes[-1]:
+            self.end(name)
+
+    def begin(self, name: str) -> None:
+        self.result = Result()
+        self.log.mark("START", f"{self.numbers[name]} {name}")
+        self.watch.tell(STARTED)
+
+    def end(self, name: str) -> None:
+        result = self.result
+        self.any_failed |= result.word == "FAILED"
+        self.watch.tell(ENDED)
+        message = next(iter(result.message.strip().splitlines()), "")
+        self.log.mark(result.word, f"{self.numbers[name]} {result.seconds:.4f}s {message}")
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self) -> None:
+        # While a test runs, these are the files that pytest captures its output in.
+        with suppress(OSError):
+            if not self.shared_capture and not os.path.sameopenfile(1, self.log.file.fileno()):
+                self.watch.tell(CAPTURE, 1, 2)
+        self.shared_capture = True
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Wrapper:
+        if call.excinfo and call.excinfo.errisinstance((pytest.skip.Exception, pytest.fail.Exception)):
+            self.result.prerequisite = self.prerequisites.missing(item, call.excinfo.tb)
+        yield
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> Wrapper:
+        with muted(self.config):
+            yield
+        self.take(report)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_logstart(self) -> Wrapper:
+        with muted(self.config):
+            yield
+
+    pytest_runtest_logfinish = pytest_runtest_logstart
+
+    def take(self, report: pytest.TestReport | pytest.CollectReport) -> None:
+        self.result.add(report)
+        # Each report repeats the sections of those before it.
+        sections = [it for it in report.sections if it not in self.result.sections]
+        self.result.sections.update(sections)
+        if not report.passed and not report.skipped:
+            sections.append(("Traceback" if report.failed else "Traceback of an earlier try", report.longreprtext))
+        for title, text in sections:
+            most = max(min(self.budget, SECTION_CHARACTERS), 200 if report.passed else 4096)
+            self.log.section(title, text, most)
+            self.budget -= min(len(text), most)
+        with suppress(OSError):
+            self.watch.records.truncate(0)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Wrapper:
+        # The log has each traceback already.
+        session.config.option.tbstyle = "no"
+        if session.exitstatus == pytest.ExitCode.TESTS_FAILED and session.testsfailed == self.accounted > 0:
+            session.exitstatus = Untouched(session.exitstatus)
+        yield
+
+    def exit_code(self, code: int) -> int:
+        if self.session is None:
+            return code
+        explained = code == pytest.ExitCode.TESTS_FAILED and isinstance(self.session.exitstatus, Untouched)
+        nothing_to_run = code == pytest.ExitCode.NO_TESTS_COLLECTED and not self.session.items
+        if code and not explained and not nothing_to_run:
+            return code
+        if not self.any_failed:
+            return 0
+        return ONLY_FAILURES if len(self.numbers) > 1 and not (explained and self.may_hide_more()) else 1
+
+    def may_hide_more(self) -> bool:
+        """Some checks of a whole session only speak up when no test has failed."""
+        hooks: Any = self.config.hook.pytest_sessionfinish.get_hookimpls()
+        if any(str(hook.function.__module__).partition(".")[0] not in HARMLESS for hook in hooks):
+            return True
+        with suppress(ValueError):
+            return self.config.getoption("max_warnings") is not None or self.config.getini("max_warnings") not in (
+                None,
+                "",
+            )
+        return False

@@ -1,0 +1,122 @@
+//! What pytest's plugin writes. The other `pytest-` logs are those of Jobs that had no plugin.
+
+use std::time::Duration;
+
+use super::{config, recorded, words};
+use crate::framework::{Config, Kind, Reading, Report, Reported, Status, Together, Unrunnable};
+
+const MARK: &str = "[testjobs 0123abcd]";
+
+fn read(selectors: &[&str], log: &str) -> Reading {
+    let mut reader = config(Kind::Pytest, &[]).reader(selectors);
+    reader.feed(log.as_bytes());
+    reader.finish()
+}
+
+fn ended(reported: &Reported) -> &Report {
+    let Reported::Ended(report) = reported else { panic!("{reported:?}") };
+    report
+}
+
+fn statuses(log: &str) -> Vec<Status> {
+    let found = config(Kind::Pytest, &[]).found(&[recorded!("pytest-list").into()]).unwrap();
+    let selectors: Vec<&str> = found.iter().map(|test| test.selector.as_str()).collect();
+    read(&selectors, log).reports.iter().map(|it| ended(it).status).collect()
+}
+
+#[test]
+fn the_plugin_and_the_junit_report_agree() {
+    let statuses_now = statuses(recorded!("pytest-plugin-run"));
+    assert_eq!(statuses_now.len(), 16);
+    assert_eq!(statuses_now, statuses(recorded!("pytest-run")));
+}
+
+#[test]
+fn a_crash_keeps_the_reports_before_it_and_owns_its_stack() {
+    let log = recorded!("pytest-plugin-crash");
+    let Reading { reports, parts, .. } = read(&["a", "b", "e"], log);
+    assert_eq!(ended(&reports[0]).status, Status::Passed);
+    assert_eq!(reports[1..], [Reported::Started, Reported::Nothing]);
+    let [[start, end]] = parts[1].ranges[..] else { panic!("{parts:?}") };
+    let own = &log[usize::try_from(start).unwrap()..usize::try_from(end).unwrap()];
+    assert!(own.lines().next().unwrap().contains("START 2"), "{own}");
+    assert!(own.ends_with("in test_b_crashes\n"), "{own}");
+}
+
+#[test]
+fn tests_that_cannot_run_say_what_to_do_and_the_floor_is_a_warning() {
+    let reading = read(&["then", "key[7f3a]"], recorded!("pytest-plugin-unrunnable"));
+    let [
+        Reported::Unrunnable(Unrunnable::MissingPrerequisite, needs),
+        Reported::Unrunnable(Unrunnable::UnstableId, gone),
+    ] = &reading.reports[..]
+    else {
+        panic!("{reading:?}")
+    };
+    assert!(needs.contains("test_first") && needs.contains("--together"), "{needs}");
+    assert!(gone.contains("changes between processes") && gone.contains("ids="), "{gone}");
+    assert!(reading.warnings[0].contains("floor of 100% was not checked"), "{reading:?}");
+}
+
+#[test]
+fn only_the_first_token_counts() {
+    let log =
+        format!("{MARK} START 1 a\n[testjobs ffffffff] PASSED 1 0s\n{}", recorded!("pytest-run"));
+    assert_eq!(read(&["cart/test_cart.py::test_total"], &log).reports, [Reported::Started]);
+}
+
+#[test]
+fn a_second_go_does_not_undo_a_failure() {
+    let log = format!("{MARK} FAILED 1 0s no\n{MARK} START 1 a\n{MARK} PASSED 1 0s\n");
+    assert_eq!(ended(&read(&["a"], &log).reports[0]).status, Status::Failed);
+}
+
+#[test]
+fn no_part_of_a_failure_crowds_out_another() {
+    for lines in [[9999, 9999, 9999], [1, 9999, 1], [9999, 1, 1]] {
+        let titles = ["Captured stdout call", "Traceback", "Captured log teardown"];
+        let section = |(title, lines): (&str, usize)| {
+            format!("{MARK} ---- {title}\n{}end of {title}\n", "é line\n".repeat(lines))
+        };
+        let sections: String = titles.into_iter().zip(lines).map(section).collect();
+        let log = format!("{MARK} START 1 a\n{sections}{MARK} FAILED 1 1.5s why\n");
+        let reading = read(&["a"], &log);
+        let report = ended(&reading.reports[0]);
+        let output = report.output.as_deref().unwrap();
+        assert!((4000..=4096).contains(&output.len()), "{output}");
+        assert!(titles.iter().all(|it| output.contains(&format!("end of {it}"))), "{output}");
+        assert_eq!(report.message.as_deref(), Some("why"));
+        assert_eq!(report.duration, Some(Duration::from_millis(1500)));
+    }
+}
+
+#[test]
+fn a_listing_has_ties_and_may_be_empty() {
+    let found = |log: String| config(Kind::Pytest, &[]).found(&[log]).unwrap();
+    let tied = found(format!("{MARK} TESTS [\"a.py\",\"db\",[\"::t\"]]\n{MARK} LISTED 1\n"));
+    assert_eq!((tied[0].name.as_str(), tied[0].tie.as_deref()), ("a.py::t", Some("db")));
+    assert_eq!(found(format!("{MARK} LISTED 0\n")), []);
+}
+
+#[test]
+fn a_class_is_not_looked_for_in_parameters() {
+    let pytest = config(Kind::Pytest, &[]);
+    for (id, file, class) in [
+        ("a[1]/b.py::C::D::t[x::y]", "a[1]/b.py", "a[1]/b.py::C"),
+        ("b.py::t[x::y]", "b.py", "b.py"),
+        ("b.rst", "b.rst", "b.rst"),
+    ] {
+        assert_eq!(pytest.scope(Together::File, id), file);
+        assert_eq!(pytest.scope(Together::Class, id), class);
+    }
+}
+
+#[test]
+fn a_job_has_the_listings_command_and_then_its_tests() {
+    let pytest = Config { list_args: words("lib"), ..config(Kind::Pytest, &[]) };
+    let base = words("uv run -p 3.13 pytest -p mine -x --noconftest");
+    let listing = pytest.listings(&base).remove(0).command;
+    assert_eq!(crate::framework::without_launch(&listing), words("uv run -p 3.13 pytest -x"));
+    assert!(listing.last().unwrap().contains(r#"["-p","mine","--noconftest","lib"]"#));
+    assert_eq!(pytest.command(&base, None, &["t"]), [listing, words("t")].concat());
+}
