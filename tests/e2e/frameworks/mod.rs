@@ -3,6 +3,7 @@
 mod batches;
 mod direct;
 mod discovery;
+mod pytest;
 mod verdicts;
 
 use std::process::Command;
