@@ -73,11 +73,11 @@ impl Attendance {
 
         let plan = Arc::clone(ledger.plan());
         let mut run = ledger.run(&identity, State::Abandoned);
-        drop(ledger);
-        let verdict = match Exit::of(run.summary, plan.settings.fail_on_flaky) {
+        let verdict = match ledger.exit() {
             Exit::Success if !run.state.is_over() => Exit::Incomplete,
             exit => exit,
         };
+        drop(ledger);
         let exit = signal.unwrap_or(verdict);
         run.exit_code = Some(exit as u8);
         if let Err(error) = &result {

@@ -10,7 +10,8 @@ use super::dry_run::PrintArgs;
 use super::{Session, run_name};
 use crate::driver::OnSignal;
 use crate::exit::Exit;
-use crate::run::Verdict;
+use crate::plan::Test;
+use crate::record::Outcome;
 use crate::viewer::Viewer;
 
 /// Start a new run of the tests that did not pass
@@ -23,6 +24,9 @@ pub struct RerunArgs {
     /// Run every test again
     #[arg(long)]
     all: bool,
+    /// Run the tests of this Job again, in one batch as they ran there
+    #[arg(long, value_name = "JOB", conflicts_with = "all")]
+    job: Option<String>,
     /// The new run's id [default: generated]
     #[arg(long, value_name = "ID")]
     run_id: Option<RunId>,
@@ -42,11 +46,16 @@ impl RerunArgs {
             return Err(Exit::BadInput
                 .because(format!("run {} is not over: wait for it, or cancel it", self.run)));
         }
-        let mut wanted = ledger
-            .plan()
-            .ids()
-            .map(|id| self.all || !ledger.verdict(id).is_some_and(Verdict::is_good));
-        Arc::make_mut(&mut blueprint.plan).tests.retain(|_| wanted.next() == Some(true));
+        let plan = Arc::make_mut(&mut blueprint.plan);
+        if let Some(name) = &self.job {
+            let job = ledger.jobs().find(|job| job.job == *name).ok_or_else(|| {
+                Exit::BadInput.because(format!("run {} had no Job {name:?}", self.run))
+            })?;
+            let tied = |it: &Outcome| Test { tie: Some(0), ..ledger.plan().test(it.test).clone() };
+            plan.tests = job.outcomes.iter().map(tied).collect();
+        } else if !self.all {
+            plan.tests = ledger.unsuccessful().map(|id| ledger.plan().test(id).clone()).collect();
+        }
         if blueprint.plan.tests.is_empty() {
             return Err(Exit::NoTests.because(format!(
                 "no tests to run: all of run {} passed, and --all is not given",

@@ -134,8 +134,8 @@ impl Attempt {
             Judgement::Suspected(_) => self.inspect(cx),
             Judgement::Open => {}
         }
-        if let Some(obstacle) = self.seen.obstacle() {
-            self.announce(obstacle.cause, cx);
+        if let Some(cause) = self.seen.why_waiting(cx.now) {
+            self.announce(cause, cx);
         }
         let due = |pod: &&PodTrack| {
             let long = pod.running_since.is_some_and(|start| since(start, cx.now) >= FOLLOW_AFTER);

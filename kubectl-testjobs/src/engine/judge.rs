@@ -21,6 +21,9 @@ const LATE_STATUS: Duration = Duration::from_mins(1);
 /// Kubernetes evicts nothing while most nodes are down, so a silent node is given up after this.
 const NODE_SILENCE: Duration = Duration::from_mins(1);
 
+/// A start that takes this long is mentioned even if nothing says why.
+const SLOW_START: Duration = Duration::from_secs(25);
+
 /// How long an interrupted test gets to end. On a lost node it never does.
 const DYING: Duration = Duration::from_secs(15);
 
@@ -44,6 +47,16 @@ pub enum Judgement {
 pub struct Ending {
     pub how: How,
     pub pod: Option<PodView>,
+    pub disturbance: Disturbance,
+}
+
+/// When something set out to stop a test's process, after which its reports say nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Disturbance {
+    None,
+    From(Timestamp),
+    /// At most this long before the process ended.
+    Untimed(Duration),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,6 +64,8 @@ pub enum How {
     /// By itself, with this exit code.
     Exited(i32),
     OutOfMemory,
+    /// Its pod is gone, and only its Job says that it failed.
+    JobFailed(Cause),
     TimedOut(Cause),
     /// The cluster cut it short or lost it. Another attempt may well succeed.
     Interrupted(Cause),
@@ -76,6 +91,24 @@ impl Sighting {
             return failure.clone();
         }
         let deleted = self.job_gone || job.deleting;
+        let unseen = |pod: &PodTrack| pod.gone && pod.view.mark.is_none() && !pod.has_ended();
+        if self.all_pods().all(unseen) {
+            let failed = |cause| Ending {
+                disturbance: Disturbance::None,
+                ..self.ending(How::JobFailed(cause))
+            };
+            let ending = job.failure.clone().map(failed);
+            // The Job is read before its pods, so it may have yet to say how that one went.
+            let recent = |pod: &PodTrack| pod.vanished_at.is_some_and(|at| since(at, now) < SETTLE);
+            match ending {
+                Some(ending) if self.failure_confirmed => return Judgement::Certain(ending),
+                Some(ending) => return Judgement::Suspected(ending),
+                None if job.end.is_none() && !deleted && self.pods().any(recent) => {
+                    return Judgement::Open;
+                }
+                None => {}
+            }
+        }
         if fates.contains(&Judgement::Open) {
             let abandoned =
                 deleted && self.pods().any(|pod| pod.test_is_open() && pod.view.mark.is_none());
@@ -140,6 +173,21 @@ impl Sighting {
         pod.and_then(|pod| pod.obstacle.clone()).or_else(|| Some(complaint?.obstacle.clone()))
     }
 
+    /// What to tell the user of a test that is neither running nor over.
+    pub fn why_waiting(&self, now: Timestamp) -> Option<Cause> {
+        if self.pods().any(|pod| pod.is_active() && pod.view.node_silent) {
+            return Some(Cause::new("NodeSilent", "the pod's node has stopped answering"));
+        }
+        let slow = || match self.unstarted().filter(|_| since(self.job_seen, now) >= SLOW_START)? {
+            None => Some(Cause::new("NoPod", "the Job controller has not made the Job's pod yet")),
+            Some(_) => Some(Cause::new(
+                "Starting",
+                "the pod is still starting: its image is being pulled, or its init containers run",
+            )),
+        };
+        self.obstacle().map(|obstacle| obstacle.cause).or_else(slow)
+    }
+
     /// Keeps time in a queue, or behind the run's own pods, off the start timeout.
     pub fn excuse_wait(&mut self, run_holds_room: bool, now: Timestamp) {
         let excused = match (self.obstacle().map(|obstacle| obstacle.kind), self.unstarted()) {
@@ -180,7 +228,10 @@ impl Sighting {
     }
 
     pub fn ending(&self, how: How) -> Ending {
-        Ending { how, pod: self.pods().next_back().map(|pod| pod.view.clone()) }
+        match self.pods().next_back() {
+            Some(pod) => pod.ending(how),
+            None => Ending { how, pod: None, disturbance: Disturbance::None },
+        }
     }
 }
 
@@ -194,8 +245,16 @@ impl Judgement {
 }
 
 impl PodTrack {
+    fn ending(&self, how: How) -> Ending {
+        Ending { how, pod: Some(self.view.clone()), disturbance: self.disturbance() }
+    }
+
+    fn has_ended(&self) -> bool {
+        matches!(self.view.test, Container::Ended(_))
+    }
+
     fn judge(&self, limits: Limits, now: Timestamp) -> Judgement {
-        let ending = |how| Ending { how, pod: Some(self.view.clone()) };
+        let ending = |how| self.ending(how);
         let waited =
             |start: Option<Timestamp>, limit| start.is_some_and(|start| since(start, now) >= limit);
         let timed_out = |limit| {
@@ -224,9 +283,9 @@ impl PodTrack {
                 };
                 if self.is_settled() {
                     Judgement::Certain(ending(how))
-                } else if self.gone {
+                } else if self.gone && !end.is_own_failure() {
                     Judgement::Suspected(ending(lost("the pod vanished as its test ended")))
-                } else if waited(self.ended_seen, SETTLE) {
+                } else if self.gone || waited(self.ended_seen, SETTLE) {
                     Judgement::Suspected(ending(how))
                 } else {
                     Judgement::Open

@@ -1,6 +1,7 @@
 //! Starts Jobs as the window and the cluster allow.
 
 use std::fmt::Write;
+use std::mem;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -12,7 +13,7 @@ use super::judge::How;
 use super::observe::{Cause, JobView, ObstacleKind};
 use super::protocol::{Effect, Refusal};
 use crate::plan::TestId;
-use crate::record::Ledger;
+use crate::record::{Ledger, Stop};
 use crate::time::since;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -31,6 +32,14 @@ const DIAGNOSE_AFTER: Duration = Duration::from_secs(2);
 /// ...and no more often than this, since the server scans them all.
 const DIAGNOSE_PAUSE: Duration = Duration::from_secs(5);
 
+/// With no list for this long, the API server is taken to be down.
+const OUTAGE: Duration = Duration::from_secs(25);
+
+/// How long creates go unanswered, while lists are answered, before the user is told.
+const UNANSWERED: Duration = Duration::from_secs(5);
+const NO_ANSWER: &str = "the API server answers other requests, but none that creates a Job. An \
+    admission webhook is probably not answering: `kubectl testjobs doctor` names it";
+
 const NUDGE_PAUSE: Duration = Duration::from_secs(1);
 
 /// Gives every driver of a run the same name for the same attempt, so none is made twice.
@@ -48,7 +57,14 @@ impl Namer {
         for &test in tests {
             let _ = write!(identity, " {}.{}", test.0, ledger.outcomes(test).count());
         }
-        job_name(&self.run, &ledger.plan().test(tests[0]).name, &identity)
+        // A batch, and so its log, is not named after one of its tests.
+        let title = if let &[test] = tests { &ledger.plan().test(test).name } else { "batch" };
+        job_name(&self.run, title, &identity)
+    }
+
+    /// Whether `job` is that Job. Only the hash counts: record 1 named a batch after its first test.
+    pub fn is_name(&self, job: &str, ledger: &Ledger, tests: &[TestId]) -> bool {
+        job.rsplit('-').next() == self.name(ledger, tests).rsplit('-').next()
     }
 }
 
@@ -61,6 +77,11 @@ pub struct Throttle {
     nudged_at: Timestamp,
     /// Pods that ended since the last nudge, each of which may have made room for another.
     freed: usize,
+    /// Since when every create has failed for a cause that is no queue and no outage.
+    obstructed_since: Option<Timestamp>,
+    /// The server's last word on that.
+    obstruction: Option<Cause>,
+    refused_at: Timestamp,
 }
 
 impl Throttle {
@@ -116,38 +137,65 @@ impl Engine<'_> {
         let refusal = match result {
             Ok(view) => {
                 self.throttle.pause = Duration::ZERO;
+                (self.throttle.obstructed_since, self.throttle.obstruction) = (None, None);
                 return self.see_job(view);
             }
             Err(refusal) => refusal,
         };
-        if matches!(refusal, Refusal::Quota(_)) {
+        if matches!(refusal, Refusal::Quota(_) | Refusal::Blocked(_)) {
             self.give_way();
         }
+        // A watch may have shown the Job already.
+        if self.attempts.get(job).is_none_or(|attempt| attempt.phase != Phase::Creating) {
+            return;
+        }
+        let is_denied = matches!(refusal, Refusal::Denied(_));
+        let cause = self.note_refusal(refusal);
+        let limit = self.plan.settings.start_timeout;
+        let overdue = self.throttle.obstructed_since.is_some_and(|at| since(at, self.now) >= limit);
+        let last = cause.clone().filter(|_| is_denied || overdue);
+        let last = last.map(|cause| Cause::new("FailedCreate", cause.message));
         self.update(job, |attempt, cx| {
-            // A watch may have shown the Job already.
-            if attempt.phase != Phase::Creating {
-                return;
-            }
             attempt.phase = Phase::Deferred;
-            let overdue =
-                since(attempt.seen.waiting_since, cx.now) >= cx.plan.settings.start_timeout;
-            let give_up = |message| How::CannotStart(Cause::new("FailedCreate", message));
-            match refusal {
-                Refusal::NoAnswer => attempt.seen.waiting_since = cx.now,
-                Refusal::Quota(message) => {
-                    attempt.seen.waiting_since = cx.now;
-                    attempt.announce(Cause::new("Quota", message), cx);
-                }
-                Refusal::Unavailable(message) | Refusal::Blocked(message) if !overdue => {
-                    attempt.announce(Cause::new("Unavailable", message), cx)
-                }
-                Refusal::Unavailable(message)
-                | Refusal::Blocked(message)
-                | Refusal::Denied(message) => {
-                    attempt.end(attempt.seen.ending(give_up(message)), cx);
-                }
+            match (last.clone(), cause) {
+                (Some(last), _) => attempt.end(attempt.seen.ending(How::CannotStart(last)), cx),
+                (None, Some(cause)) => attempt.announce(cause, cx),
+                (None, None) => {}
             }
         });
+        // No Job at all could be made for a whole start timeout.
+        if let Some(Cause { reason, message }) = last.filter(|_| overdue) {
+            self.stop(Stop::SharedFault { reason, message });
+        }
+    }
+
+    /// Keeps the time for which creates have been obstructed, and returns what to tell the user.
+    fn note_refusal(&mut self, refusal: Refusal) -> Option<Cause> {
+        let throttle = &mut self.throttle;
+        let will_make_room = |it: &Attempt| it.phase == Phase::Removing || it.seen.job.is_some();
+        let lists_work = self.listed_at > Some(mem::replace(&mut throttle.refused_at, self.now));
+        let (cause, counts) = match refusal {
+            Refusal::Denied(message) => (Cause::new("FailedCreate", message), false),
+            Refusal::Quota(message) => (Cause::new("Quota", message), false),
+            Refusal::Blocked(message) => {
+                (Cause::new("Quota", message), !self.attempts.values().any(will_make_room))
+            }
+            Refusal::Unavailable(message) => (Cause::new("Unavailable", message), true),
+            // One lost answer is nothing to speak of, and an outage has a patience of its own.
+            Refusal::NoAnswer => {
+                if self.listed_at.is_none_or(|at| since(at, self.now) > OUTAGE) {
+                    throttle.obstructed_since = None;
+                    return None;
+                }
+                let start = *throttle.obstructed_since.get_or_insert(self.now);
+                let lasts = lists_work && since(start, self.now) >= UNANSWERED;
+                let general = || Cause::new("Unanswered", NO_ANSWER);
+                return lasts.then(|| throttle.obstruction.clone().unwrap_or_else(general));
+            }
+        };
+        throttle.obstructed_since = counts.then(|| throttle.obstructed_since.unwrap_or(self.now));
+        throttle.obstruction = counts.then(|| cause.clone());
+        Some(cause)
     }
 
     /// Looks after the Jobs whose tests have yet to start.
@@ -182,7 +230,7 @@ impl Engine<'_> {
                 self.give_way();
             }
             over_quota.sort();
-            let count = 1 + std::mem::take(&mut self.throttle.freed);
+            let count = 1 + mem::take(&mut self.throttle.freed);
             self.effects.extend(
                 over_quota.into_iter().take(count).map(|(_, job, _)| Effect::Nudge { job }),
             );

@@ -3,6 +3,7 @@
 
 mod attempt;
 mod grade;
+mod held;
 mod judge;
 mod launch;
 mod observe;
@@ -75,6 +76,10 @@ pub struct Engine<'a> {
     /// Since when there has been nothing to do but wait for a last list.
     idle_since: Option<Timestamp>,
 
+    /// The journal's entries with results that are held, and not yet on their way to a release.
+    held: Vec<usize>,
+    ledger_changed: bool,
+
     next_write: Write,
     writing: Option<Write>,
     written_at: Timestamp,
@@ -116,6 +121,8 @@ impl<'a> Engine<'a> {
             kept: VecDeque::new(),
             listed_at: None,
             idle_since: None,
+            held: held::entries(ledger, 0),
+            ledger_changed: true,
             next_write: Write::default(),
             writing: None,
             written_at: Timestamp::UNIX_EPOCH,
@@ -159,6 +166,7 @@ impl<'a> Engine<'a> {
             Input::CollectedRest(job) => self.update(&job, Attempt::close),
             Input::Removed(job) => self.removed(job),
         }
+        self.release_held();
         self.launch();
         self.finish();
         self.flush();
@@ -207,18 +215,19 @@ impl<'a> Engine<'a> {
         let Phase::Collecting(ending) = mem::replace(&mut attempt.phase, Phase::Storing) else {
             return;
         };
-        let Ending { mut how, pod } = *ending;
-        if self.stopping && matches!(how, How::CannotStart(_)) {
-            how = How::Cancelled;
+        let mut ending = *ending;
+        if self.stopping && matches!(ending.how, How::CannotStart(_)) {
+            ending.how = How::Cancelled;
         }
-        let mut entry = attempt.seen.entry(job, pod.as_ref());
+        let mut entry = attempt.seen.entry(job, ending.pod.as_ref());
         entry.finished_at = entry.finished_at.or(entry.started_at.map(|start| start.max(self.now)));
-        let entry = grade(self.ledger, &attempt.tests, &how, evidence, entry);
+        let entry =
+            grade(self.ledger, self.namer.run.as_str(), &attempt.tests, &ending, evidence, entry);
         let special =
             self.plan.test(attempt.tests[0]).overrides.is_some() && self.plan.tests.len() > 1;
         self.next_write.entries.push(Entry::Job(Box::new(entry)));
         self.next_write.jobs.push(job.to_owned());
-        if let How::CannotStart(cause) = how {
+        if let How::CannotStart(cause) = ending.how {
             self.count_start_failure(cause, special);
         }
     }
@@ -254,7 +263,7 @@ impl<'a> Engine<'a> {
 
     fn stored(&mut self) {
         let Some(Write { entries, jobs }) = self.writing.take() else { return };
-        let was_stopped = self.ledger.stop().is_some();
+        let (was_stopped, known) = (self.ledger.stop().is_some(), self.ledger.entries().len());
         for entry in &entries {
             let applied = self.ledger.apply(entry.clone());
             assert_eq!(
@@ -262,7 +271,12 @@ impl<'a> Engine<'a> {
                 Ok(()),
                 "a test has one attempt at a time, and none after its verdict"
             );
+            if let Entry::Released { tests, next: Next::Split(_) } = entry {
+                tests.iter().for_each(|&test| self.queue.push(test, self.ledger));
+            }
         }
+        self.held.extend(held::entries(self.ledger, known));
+        self.ledger_changed = true;
         let summary = self.ledger.summary();
         let failures = summary.failed + summary.timeout;
         if self.plan.settings.max_fail.is_some_and(|limit| failures >= limit.get() as usize) {
@@ -280,7 +294,7 @@ impl<'a> Engine<'a> {
             entry.inspect(|entry| self.queue.learn(entry));
             self.update(job, |attempt, cx| {
                 let again =
-                    entry.iter().flat_map(|entry| &entry.outcomes).filter(|o| o.next != Next::Done);
+                    entry.iter().flat_map(|entry| &entry.outcomes).filter(|o| o.next.runs_again());
                 attempt.again = again.map(|outcome| outcome.test).collect();
                 attempt.stored(entry, cx);
             });
@@ -304,7 +318,8 @@ impl<'a> Engine<'a> {
                 self.effects.push(Effect::List);
             }
             Some(idle) if self.listed_at >= Some(idle) => {
-                self.next_write.entries.push(Entry::Finished(self.now))
+                self.release_last_held();
+                self.next_write.entries.push(Entry::Finished(self.now));
             }
             Some(_) => {}
         }

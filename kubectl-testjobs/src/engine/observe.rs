@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::batch::v1::{Job, JobCondition};
 use k8s_openapi::api::core::v1::{ContainerStatus, Event, Pod, PodCondition, PodStatus};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
@@ -13,6 +13,10 @@ use crate::plan::{ARTIFACTS_CONTAINER, TestId};
 
 pub const JOB_NAME_LABEL: &str = "batch.kubernetes.io/job-name";
 pub const JOB_UID_LABEL: &str = "batch.kubernetes.io/controller-uid";
+
+/// The exit codes of a process that SIGTERM ended, and of one that SIGKILL did.
+pub const TERMINATED: i32 = 143;
+pub const KILLED: i32 = 137;
 
 /// A reason from the open set in `run.json`, and the same for people.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,6 +36,8 @@ pub struct JobView {
     pub deleting: bool,
     /// Its final condition. Never a verdict: a Job can be `Complete` when its test was cut short.
     pub end: Option<Cause>,
+    /// What its status says of a failure that may be the test's own. That outlasts the pod.
+    pub failure: Option<Cause>,
     /// How many pods must pass. More than one only in other clients' Jobs.
     pub completions: usize,
     /// Whether it starts another pod when one fails. Only other clients' Jobs do.
@@ -184,10 +190,41 @@ impl JobView {
             end: end.map(|c| {
                 Cause::new(c.reason.as_ref().unwrap_or(&c.type_), text(c.message.as_ref()))
             }),
+            failure: condition("Failed", "True")
+                .or_else(|| condition("FailureTarget", "True"))
+                .and_then(|failed| own_failure(job, failed)),
             completions: spec.and_then(|spec| spec.completions?.try_into().ok()).unwrap_or(1),
             replaces_pods: spec.is_some_and(|spec| spec.backoff_limit != Some(0)),
             tests: indexes.split(',').filter_map(|index| index.parse().ok().map(TestId)).collect(),
         }
+    }
+}
+
+/// A Job also fails when its pod is evicted or never starts. Only a pod failure policy, as our own
+/// Jobs have, tells that from the test's failure, which is assumed without one.
+fn own_failure(job: &Job, failed: &JobCondition) -> Option<Cause> {
+    let message = failed.message.as_deref().unwrap_or_default();
+    let code = message.split_once(" failed with exit code ").map(|(_, rest)| rest);
+    let code: Option<i32> = code.and_then(|rest| rest.split(' ').next()?.parse().ok());
+    let policy = job.spec.as_ref().and_then(|spec| spec.pod_failure_policy.as_ref());
+    let catches_every_exit = policy.is_some_and(|policy| {
+        let mut rules = policy.rules.iter();
+        rules.clone().all(|rule| rule.action == "FailJob")
+            && rules.any(|rule| {
+                (rule.on_exit_codes.as_ref())
+                    .is_some_and(|it| it.operator == "NotIn" && it.values == [0])
+            })
+    });
+    match (failed.reason.as_deref(), code) {
+        (_, Some(TERMINATED)) | (Some("DeadlineExceeded"), _) => None,
+        (_, Some(code)) => {
+            Some(Cause::new("ExitCode", format!("exited with code {code}, and its pod is gone")))
+        }
+        _ if catches_every_exit || message.contains("has condition DisruptionTarget") => None,
+        (reason, None) => Some(Cause::new(
+            "JobFailed",
+            format!("its Job failed ({}), and its pod is gone", reason.unwrap_or_default()),
+        )),
     }
 }
 

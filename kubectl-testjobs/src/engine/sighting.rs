@@ -5,8 +5,10 @@ use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::judge::Disturbance;
 use super::observe::{
-    Complaint, Container, Interrupter, JobView, Mark, Obstacle, PodView, Termination,
+    Complaint, Container, Interrupter, JobView, KILLED, Mark, Obstacle, PodView, TERMINATED,
+    Termination,
 };
 use crate::record::JobEntry;
 
@@ -24,8 +26,10 @@ pub struct Snapshot {
 #[derive(Clone, Debug)]
 pub struct Sighting {
     pub job: Option<JobView>,
-    job_seen: Timestamp,
+    pub job_seen: Timestamp,
     pub job_gone: bool,
+    /// A direct read has shown the Job failed, and so accounted for all its pods.
+    pub failure_confirmed: bool,
     pods: Vec<PodTrack>,
     /// From an event, so it may be out of date.
     pub complaint: Option<Complaint>,
@@ -38,6 +42,8 @@ pub struct PodTrack {
     /// The furthest state seen, with the earliest mark.
     pub view: PodView,
     pub gone: bool,
+    /// When a direct read found it gone, with no event to say how it went.
+    pub vanished_at: Option<Timestamp>,
     first_seen: Timestamp,
     pub running_since: Option<Timestamp>,
     pub ended_seen: Option<Timestamp>,
@@ -67,6 +73,7 @@ impl Sighting {
             job: None,
             job_seen: now,
             job_gone: false,
+            failure_confirmed: false,
             pods: Vec::new(),
             complaint: None,
             waiting_since: now,
@@ -82,6 +89,7 @@ impl Sighting {
             }
             Some(known) if known.uid == job.uid && known.generation <= job.generation => {
                 job.end = known.end.take().or(job.end);
+                job.failure = known.failure.take().or(job.failure);
                 job.deleting |= known.deleting;
                 job.resumed_at = job.resumed_at.max(known.resumed_at);
                 *known = job;
@@ -126,10 +134,12 @@ impl Sighting {
                 || snapshot.pods.iter().any(|pod| pod.uid == uid)
         };
         self.job_gone |= self.job_is_missing(snapshot.as_of, present);
-        for track in &mut self.pods {
-            track.gone |= track.is_missing(snapshot.as_of, present);
+        for track in self.pods.iter_mut().filter(|pod| pod.is_missing(snapshot.as_of, present)) {
+            (track.gone, track.vanished_at) = (true, Some(now));
         }
         let conclusive = self.pods.iter().all(|pod| !pod.is_active() || present(&pod.view.uid));
+        self.failure_confirmed |=
+            conclusive && snapshot.jobs.iter().any(|job| job.failure.is_some());
         for job in snapshot.jobs {
             self.see_job(job, now);
         }
@@ -151,12 +161,15 @@ impl Sighting {
             && self.job.as_ref().is_some_and(|job| !present(&job.uid))
     }
 
-    /// The pods that count: those of this very Job, less any that its suspension took away.
+    /// The pods that count: those of this very Job, less any that its suspension took away. A
+    /// batch that had started counts still, since its log may hold a failure.
     pub fn pods(&self) -> impl DoubleEndedIterator<Item = &PodTrack> {
         self.all_pods().filter(|pod| {
             let suspended =
                 |job: &JobView| job.suspended || job.resumed_at > Some(pod.view.created);
-            !(pod.was_removed() && self.job.as_ref().is_some_and(suspended))
+            let started_batch = |job: &JobView| job.tests.len() > 1 && pod.view.has_log();
+            let replaced = |job: &JobView| suspended(job) && !started_batch(job);
+            !(pod.was_removed() && self.job.as_ref().is_some_and(replaced))
         })
     }
 
@@ -203,6 +216,11 @@ impl Termination {
         matches!(self.reason.as_str(), "StartError" | "ContainerCannotRun")
     }
 
+    /// Whether it failed in a way that a signal from the kubelet does not explain.
+    pub fn is_own_failure(&self) -> bool {
+        self.ran() && (self.reason == "OOMKilled" || ![0, KILLED, TERMINATED].contains(&self.code))
+    }
+
     /// Whether the exit code is the test's. The kubelet makes one up for a container that it lost.
     pub fn ran(&self) -> bool {
         !self.is_start_error()
@@ -226,6 +244,7 @@ impl PodTrack {
         Self {
             view,
             gone: false,
+            vanished_at: None,
             first_seen: now,
             running_since: None,
             ended_seen: None,
@@ -276,19 +295,39 @@ impl PodTrack {
         !self.gone && self.first_seen < as_of && !present(&self.view.uid)
     }
 
-    /// The mark of whatever cut the test short. An end that is not provably earlier counts as cut.
+    /// The mark of whatever cut the test short. A pass that is not provably earlier counts as cut.
     pub fn interruption(&self) -> Option<&Mark> {
         let mark = self.view.mark.as_ref()?;
         let ended_first = match (self.order, &self.view.test) {
             (Order::MarkedFirst, _) => false,
             (Order::EndedUndisturbed, _) => true,
             (Order::EndedUnmarked, _) if mark.by == Interrupter::Api => true,
+            // Nothing says which came first, and a failure is never dropped on a guess.
+            (_, Container::Ended(end)) if mark.by == Interrupter::Api && mark.at.is_none() => {
+                end.is_own_failure()
+            }
             (_, Container::Ended(end)) => {
                 end.finished.zip(mark.at).is_some_and(|(end, at)| end + CLOCK_MARGIN < at)
             }
             _ => false,
         };
         (!ended_first).then_some(mark)
+    }
+
+    /// From when a failure in its log may be the doing of whatever stopped it.
+    pub fn disturbance(&self) -> Disturbance {
+        let unknown = Disturbance::Untimed(self.view.grace + CLOCK_MARGIN.unsigned_abs());
+        let (Some(mark), Some(seen)) = (self.interruption(), self.mark_seen) else {
+            let cut_off = self.gone && !matches!(self.view.test, Container::Ended(_));
+            return if cut_off { unknown } else { Disturbance::None };
+        };
+        match (mark.at, mark.by) {
+            // The mark's time is cut to a whole second, within which a prompt event is more exact.
+            (Some(at), _) if (at..at + CLOCK_MARGIN).contains(&seen) => Disturbance::From(seen),
+            (Some(at), _) => Disturbance::From(at),
+            (None, Interrupter::Api) if self.order == Order::MarkedFirst => Disturbance::From(seen),
+            (None, _) => unknown,
+        }
     }
 
     /// Whether the kubelet can no longer turn out to have caused the test's end.

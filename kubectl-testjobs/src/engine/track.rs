@@ -78,7 +78,7 @@ impl Engine<'_> {
     fn is_next_attempt(&self, job: &JobView) -> bool {
         !job.tests.is_empty()
             && job.tests.iter().all(|&test| self.queue.contains(test))
-            && self.namer.name(self.ledger, &job.tests) == job.name
+            && self.namer.is_name(&job.name, self.ledger, &job.tests)
     }
 
     pub(super) fn see_pod(&mut self, pod: PodView, deleted: bool) {

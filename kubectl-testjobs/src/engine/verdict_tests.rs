@@ -217,7 +217,7 @@ fn a_read_confirms_nothing_of_a_pod_that_was_first_heard_of_after_it_began() {
 
     assert!(!seen.see_all(no_pod(199), at(201)));
     assert!(seen.see_all(no_pod(202), at(202)));
-    assert!(matches!(seen.judge(LIMITS, at(202)).ending().unwrap().how, How::Interrupted(_)));
+    assert!(matches!(seen.judge(LIMITS, at(222)).ending().unwrap().how, How::Interrupted(_)));
 }
 
 #[test]
@@ -250,4 +250,87 @@ fn a_silent_node_is_given_up_though_nothing_evicts_its_pod() {
     let endings = [69, 70, 500].map(|second| ending_of(job(), &[silent.clone()], second));
     assert_eq!(endings, ["open", "interrupted: Lost", "interrupted: Lost"]);
     assert_eq!(ending_of(job(), &[silent, running()], 70), "open");
+}
+
+#[test]
+fn a_failure_stands_when_its_pod_is_removed_after_it() {
+    assert_eq!(ending(&[deleted(ended("Failed", 3, "Error", 5), 6, 0)]), "Exited(3)");
+    assert_eq!(ending(&[deleted(ended("Failed", 137, "OOMKilled", 5), 6, 0)]), "OutOfMemory");
+    for signal in [137, 143] {
+        assert_eq!(
+            ending(&[deleted(ended("Failed", signal, "Error", 5), 6, 0)]),
+            "interrupted: Evicted"
+        );
+    }
+    assert_eq!(ending(&[deleted(ended("Failed", 3, "Error", 5), 5, 30)]), "interrupted: Evicted");
+}
+
+#[test]
+fn a_failed_job_is_a_failure_unless_it_says_that_its_pod_was_stopped() {
+    let rule = json!({"action": "FailJob", "onExitCodes": {"operator": "NotIn", "values": [0]}});
+    let other = json!({"action": "FailJob", "onExitCodes": {"operator": "In", "values": [0]}});
+    let exit = |code| {
+        format!(
+            "Container test for pod ci/a failed with exit code {code} matching FailJob rule at index 1"
+        )
+    };
+    let disrupted = "Pod ci/a has condition DisruptionTarget matching FailJob rule at index 0";
+    for (rules, reason, message, expected) in [
+        (
+            json!([rule]),
+            "PodFailurePolicy",
+            exit(3),
+            Some("exited with code 3, and its pod is gone"),
+        ),
+        (json!([rule]), "PodFailurePolicy", exit(143), None),
+        (json!([other]), "PodFailurePolicy", disrupted.into(), None),
+        (json!([rule]), "BackoffLimitExceeded", String::new(), None),
+        (json!([]), "DeadlineExceeded", String::new(), None),
+        (json!([other]), "BackoffLimitExceeded", String::new(), Some("its Job failed")),
+        (
+            json!([{"action": "Count"}, rule]),
+            "BackoffLimitExceeded",
+            String::new(),
+            Some("its Job failed"),
+        ),
+    ] {
+        let job = json!({
+            "spec": {"template": {}, "podFailurePolicy": {"rules": rules}},
+            "status": {"conditions": [{"type": "Failed", "status": "True", "reason": reason, "message": message}]},
+        });
+        let failure = JobView::of(&serde_json::from_value(job).unwrap()).failure;
+        assert_eq!(failure.is_some(), expected.is_some(), "{rules} {reason} {message}");
+        assert!(
+            failure.zip(expected).is_none_or(|(cause, start)| cause.message.starts_with(start))
+        );
+    }
+}
+
+#[test]
+fn a_pod_that_vanishes_unseen_is_judged_by_what_its_job_then_says() {
+    let mut seen = Sighting::new(at(0));
+    seen.see_job(job(), at(0));
+    seen.see_pod(PodView::of(&serde_json::from_value(running()).unwrap(), "test"), at(2));
+    let no_pod = |job| Snapshot { as_of: at(10), jobs: vec![job], pods: Vec::new() };
+    seen.see_all(no_pod(job()), at(10));
+    assert_eq!(seen.judge(LIMITS, at(29)), Judgement::Open);
+    assert!(matches!(seen.judge(LIMITS, at(30)).ending().unwrap().how, How::Interrupted(_)));
+
+    let failed = JobView { failure: Some(super::Cause::new("ExitCode", "")), ..job() };
+    seen.see_job(failed.clone(), at(11));
+    assert!(matches!(seen.judge(LIMITS, at(11)), Judgement::Suspected(_)));
+    seen.see_all(no_pod(failed), at(11));
+    let Judgement::Certain(ending) = seen.judge(LIMITS, at(11)) else { panic!("not certain") };
+    assert!(matches!(ending.how, How::JobFailed(_)));
+}
+
+#[test]
+fn a_slow_start_is_mentioned_though_nothing_says_why() {
+    let mut seen = Sighting::new(at(0));
+    seen.see_job(job(), at(0));
+    let reason = |seen: &Sighting, second| seen.why_waiting(at(second)).map(|cause| cause.reason);
+    assert_eq!([24, 25].map(|second| reason(&seen, second)), [None, Some("NoPod".into())]);
+    let creating = serde_json::from_value(waiting("ContainerCreating", "")).unwrap();
+    seen.see_pod(PodView::of(&creating, "test"), at(26));
+    assert_eq!(reason(&seen, 26).as_deref(), Some("Starting"));
 }

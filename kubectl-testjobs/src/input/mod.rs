@@ -10,6 +10,7 @@ mod suite;
 mod template;
 #[cfg(test)]
 mod tests;
+mod ties;
 mod timings;
 mod values;
 mod yaml;
@@ -181,6 +182,7 @@ fn check(options: &Options, suite: Option<&PathBuf>) -> Result<()> {
             options.batch.is_none_or(|batch| batch == Batch::NONE),
             "--batch needs --framework, whose report gives each test of a batch its own verdict"
         );
+        ensure!(options.together.is_none(), "--together needs --framework");
         ensure!(options.binary.is_empty(), "--binary needs --framework");
         ensure!(options.list_arg.is_empty(), "--list-arg needs --framework");
     }

@@ -182,6 +182,10 @@ pub struct Options {
     #[schemars(with = "Option<String>")]
     pub batch: Option<Batch>,
 
+    /// Keep the tests of each file or class in one process, in the order listed. Needs a framework
+    #[arg(long, value_name = "WHAT", help_heading = PACE)]
+    pub together: Option<framework::Together>,
+
     /// An earlier run's run.json, by which the longest tests start first
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = PACE)]
     pub timings: Option<PathBuf>,
@@ -281,7 +285,7 @@ impl Options {
         merge! {
             values: image tests overrides tests_from list_command list_regex framework repeat
                 pod_template container workdir service_account image_pull_policy restricted
-                run_as_user parallelism batch timings test_timeout start_timeout run_timeout retries
+                run_as_user parallelism batch together timings test_timeout start_timeout run_timeout retries
                 infra_retries max_fail fail_on_flaky results_dir artifacts artifacts_image keep
                 linger ttl record_ttl run_id if_exists;
             lists: command test list_arg binary filter skip env_from_secret image_pull_secret;

@@ -8,8 +8,8 @@ use super::options::Options;
 use super::suite::{Rule, TestEntry};
 use super::timings::Timings;
 use super::values::Pattern;
-use super::{file, names};
-use crate::framework::{self, Found};
+use super::{file, names, ties};
+use crate::framework::{self, Found, Together};
 use crate::plan::{Overrides, PLACEHOLDER, Plan, Test};
 
 /// Iterations included.
@@ -24,6 +24,7 @@ pub struct Selection {
     /// The suite's `tests:`, whose options hold even when flags choose the tests.
     own: HashMap<String, Overrides>,
     repeat: u32,
+    together: Option<Together>,
     timings: Timings,
 }
 
@@ -55,6 +56,7 @@ impl Selection {
             rules: options.overrides.unwrap_or_default(),
             own,
             repeat: options.repeat.map_or(1, Into::into),
+            together: options.together,
             timings,
         };
         if let Some(framework) = &plan.framework {
@@ -103,7 +105,11 @@ impl Selection {
         let total = found.len().saturating_mul(self.repeat as usize);
         ensure!(total <= MAX_TESTS, "{total} tests are over the limit of {MAX_TESTS} in a run");
 
+        let marks: Vec<Option<String>> = found.iter_mut().map(|test| test.tie.take()).collect();
         let mut tests: Vec<Test> = found.into_iter().map(|found| self.test(found)).collect();
+        if let Some(framework) = &plan.framework {
+            ties::assign(&mut tests, &marks, self.together, framework)?;
+        }
         // Round by round, so that every test has run once before any runs again.
         for index in tests.len()..total {
             let earlier = &tests[index - total / self.repeat as usize];

@@ -99,6 +99,9 @@ impl Blueprint {
                 json!([{"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": uid}]);
         }
         job["spec"]["template"] = pod;
+        if job["spec"]["podFailurePolicy"].is_null() {
+            explain_failures(&mut job["spec"], &plan.container);
+        }
         job["spec"]["activeDeadlineSeconds"] = seconds(deadline + JOB_MARGIN);
         job["spec"]["ttlSecondsAfterFinished"] = seconds(request.ttl);
         job
@@ -146,10 +149,11 @@ fn set_variables(container: &mut Value, run: &RunId, tests: &[&Test]) {
     let mut values = vec![run.to_string()];
     if let [test] = tests {
         values.extend([container::literal(&test.name), test.iteration.to_string()]);
-        if let Some(own) = &test.overrides {
-            container::set_env(container, &own.env);
-            container::set_resources(container, &own.requests, &own.limits);
-        }
+    }
+    // Only tied tests share a Job and have overrides, and theirs are the same.
+    if let Some(own) = tests.first().and_then(|test| test.overrides.as_ref()) {
+        container::set_env(container, &own.env);
+        container::set_resources(container, &own.requests, &own.limits);
     }
     let env = container::list(&mut container["env"]);
     env.retain(|variable| !VARIABLES.iter().any(|name| variable["name"] == *name));
@@ -157,6 +161,18 @@ fn set_variables(container: &mut Value, run: &RunId, tests: &[&Test]) {
     let ours =
         VARIABLES.iter().zip(values).map(|(name, value)| json!({"name": name, "value": value}));
     env.splice(..0, ours);
+}
+
+/// Makes a failed Job say whether its pod was disrupted or how its test exited, which outlasts the pod.
+fn explain_failures(spec: &mut Value, container: &str) {
+    let disrupted = json!([{"type": "DisruptionTarget", "status": "True"}]);
+    let exited = json!({"containerName": container, "operator": "NotIn", "values": [0]});
+    spec["podFailurePolicy"] = json!({"rules": [
+        {"action": "FailJob", "onPodConditions": disrupted},
+        {"action": "FailJob", "onExitCodes": exited},
+    ]});
+    // With a policy, the server allows only the value that it fills in.
+    container::remove(spec, "podReplacementPolicy");
 }
 
 /// Rounded up, and within the API's 32 bits.

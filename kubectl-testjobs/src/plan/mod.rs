@@ -147,6 +147,9 @@ pub struct Test {
     pub expected_seconds: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub overrides: Option<Box<Overrides>>,
+    /// Tests with the same number and iteration always share a process.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tie: Option<usize>,
 }
 
 /// What one test does differently from the rest of its run.
@@ -186,6 +189,7 @@ impl Test {
             iteration: 1,
             expected_seconds: None,
             overrides: None,
+            tie: None,
         }
     }
 
@@ -226,6 +230,19 @@ impl Plan {
     pub fn retries(&self, id: TestId) -> u32 {
         let own = self.test(id).overrides.as_ref().and_then(|o| o.retries);
         own.unwrap_or(self.settings.retries)
+    }
+
+    /// Whether two tests are one, or can never be parted.
+    pub fn are_tied(&self, a: TestId, b: TestId) -> bool {
+        let (first, second) = (self.test(a), self.test(b));
+        a == b
+            || (first.tie.is_some()
+                && (first.tie, first.iteration) == (second.tie, second.iteration))
+    }
+
+    /// Whether these tests are as few as can run: one, or some that can never be parted.
+    pub fn are_alone(&self, tests: &[TestId]) -> bool {
+        tests.iter().all(|&test| self.are_tied(tests[0], test))
     }
 
     /// Whether tests start different programs, so that one which cannot be started says nothing

@@ -12,7 +12,10 @@ use super::Entry;
 use crate::plan::{Blueprint, Plan};
 
 /// The format of a whole record: owner Job, head, plan and journal.
-pub const VERSION: &str = "1";
+pub const VERSION: &str = "2";
+
+/// Version 2 only adds to version 1, so one reader serves both.
+pub const READABLE: [&str; 2] = ["1", VERSION];
 
 /// Far above the largest plan that input allows; it bounds what a damaged record can inflate to.
 const MAX_INFLATED: u64 = 512 << 20;

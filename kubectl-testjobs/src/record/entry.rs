@@ -13,6 +13,8 @@ use crate::run::Verdict;
 pub enum Entry {
     /// A Job's attempt ended.
     Job(Box<JobEntry>),
+    /// Results that were held now stand (`Done`), or their tests run again (`Split`).
+    Released { tests: Vec<TestId>, next: Next },
     /// No further test may start, and those under way are to be cancelled.
     Stopped(Stop),
     /// The last entry. Tests with no verdict by now never get to run.
@@ -37,6 +39,9 @@ pub struct JobEntry {
     pub log_incomplete: bool,
     pub sidecars: bool,
     pub artifacts: bool,
+    /// How a batch failed, if nothing says which of its tests is at fault.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unexplained: Option<String>,
     pub outcomes: Vec<Outcome>,
 }
 
@@ -72,6 +77,25 @@ pub enum Next {
     InfraRetry,
     /// Its batch did not settle it. It runs again in one of at most this size, using no retry.
     Split(usize),
+    /// Its result is good and its process failed. It stands if a suspect of that batch keeps the
+    /// run red. Otherwise the test runs again, in a batch of at most this size.
+    Held(usize),
+}
+
+impl Next {
+    pub fn runs_again(self) -> bool {
+        !matches!(self, Self::Done | Self::Held(_))
+    }
+}
+
+/// The reason of a test that was running when its batch was stopped.
+pub const UNFINISHED: &str = "Unfinished";
+
+impl Outcome {
+    /// Whether this test may be why its process failed.
+    pub fn is_suspect(&self) -> bool {
+        self.verdict.is_failure() || self.reason.as_deref() == Some(UNFINISHED)
+    }
 }
 
 /// Why a run was stopped early.

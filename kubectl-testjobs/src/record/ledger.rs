@@ -1,10 +1,12 @@
 //! The fold over a journal, shared by drivers, followers and `status`.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::{Entry, JobEntry, Next, Outcome, Stop};
+use crate::exit::Exit;
 use crate::plan::{Plan, Test, TestId};
 use crate::run::{Summary, Verdict};
 
@@ -15,6 +17,10 @@ pub struct Ledger {
     entries: Vec<Entry>,
     /// For each test, where its outcomes are: the entry, and the position within it.
     history: Vec<Vec<(usize, usize)>>,
+    /// For each test, what its last attempt, or the release of that, says of it.
+    next: Vec<Option<Next>>,
+    /// The entries of batches that failed for no test's sake.
+    unexplained: Vec<usize>,
     summary: Summary,
     stop: Option<Stop>,
 }
@@ -25,6 +31,8 @@ pub enum Inconsistent {
     UnknownTest(usize),
     #[error("it judges test {0} twice")]
     SecondVerdict(usize),
+    #[error("it releases test {0}, which is not held")]
+    NotHeld(usize),
     #[error("it goes on after the run's end")]
     AfterTheEnd,
 }
@@ -36,6 +44,8 @@ impl Ledger {
             plan,
             entries: Vec::new(),
             history: vec![Vec::new(); total],
+            next: vec![None; total],
+            unexplained: Vec::new(),
             summary: Summary { total, ..Summary::default() },
             stop: None,
         }
@@ -45,6 +55,7 @@ impl Ledger {
     pub fn add_test(&mut self, test: Test) -> TestId {
         Arc::make_mut(&mut self.plan).tests.push(test);
         self.history.push(Vec::new());
+        self.next.push(None);
         self.summary.total += 1;
         TestId(self.history.len() - 1)
     }
@@ -53,32 +64,43 @@ impl Ledger {
         if self.finished_at().is_some() {
             return Err(Inconsistent::AfterTheEnd);
         }
-        let index = self.entries.len();
-        let judged: Vec<TestId> = match &entry {
-            Entry::Job(job) => job.outcomes.iter().map(|outcome| outcome.test).collect(),
+        let changed = match &entry {
+            Entry::Job(job) => self.add_attempt(job)?,
+            Entry::Released { tests, next } => {
+                for &id in tests {
+                    let held =
+                        self.next.get_mut(id.0).filter(|it| matches!(it, Some(Next::Held(_))));
+                    *held.ok_or(Inconsistent::NotHeld(id.0))? = Some(*next);
+                }
+                tests.clone()
+            }
             Entry::Stopped(stop) => {
                 self.stop.get_or_insert_with(|| stop.clone());
                 Vec::new()
             }
             Entry::Finished(_) => self.open_tests().collect(),
         };
-        let is_attempt = matches!(entry, Entry::Job(_));
         self.entries.push(entry);
-        for (position, id) in judged.into_iter().enumerate() {
-            if is_attempt {
-                if id.0 >= self.history.len() {
-                    return Err(Inconsistent::UnknownTest(id.0));
-                }
-                if self.is_done(id) {
-                    return Err(Inconsistent::SecondVerdict(id.0));
-                }
-                self.history[id.0].push((index, position));
-            }
+        for id in changed {
             if let Some(verdict) = self.verdict(id) {
                 self.summary.add(verdict);
             }
         }
         Ok(())
+    }
+
+    /// Takes note of the entry that is about to be added, and returns its tests.
+    fn add_attempt(&mut self, job: &JobEntry) -> Result<Vec<TestId>, Inconsistent> {
+        let index = self.entries.len();
+        for (position, &Outcome { test, next, .. }) in job.outcomes.iter().enumerate() {
+            let known = self.next.get_mut(test.0).ok_or(Inconsistent::UnknownTest(test.0))?;
+            if known.replace(next) == Some(Next::Done) {
+                return Err(Inconsistent::SecondVerdict(test.0));
+            }
+            self.history[test.0].push((index, position));
+        }
+        self.unexplained.extend(job.unexplained.as_ref().map(|_| index));
+        Ok(job.outcomes.iter().map(|outcome| outcome.test).collect())
     }
 
     pub fn plan(&self) -> &Arc<Plan> {
@@ -123,13 +145,18 @@ impl Ledger {
         self.attempts(id).map(|(_, outcome)| outcome)
     }
 
-    /// The tests that still need an attempt.
+    /// What becomes of a test that has had an attempt.
+    pub fn next(&self, id: TestId) -> Option<Next> {
+        self.next[id.0]
+    }
+
+    /// The tests that have no verdict of their own yet.
     pub fn open_tests(&self) -> impl Iterator<Item = TestId> {
         self.plan.ids().filter(|&id| !self.is_done(id))
     }
 
     fn is_done(&self, id: TestId) -> bool {
-        self.outcomes(id).next_back().is_some_and(|last| last.next == Next::Done)
+        self.next(id) == Some(Next::Done)
     }
 
     /// A test's one verdict, once it has it.
@@ -148,10 +175,57 @@ impl Ledger {
     /// The attempt that a verdict rests on. Only a pass outweighs an earlier failure, so a retry
     /// that is skipped, lost or cancelled cannot hide one.
     pub fn deciding(&self, id: TestId) -> Option<&Outcome> {
-        let last = self.outcomes(id).next_back().filter(|last| last.next == Next::Done);
+        let last = self.outcomes(id).next_back().filter(|_| self.is_done(id));
         last.filter(|last| last.verdict == Verdict::Passed)
             .or_else(|| self.outcomes(id).rfind(|outcome| outcome.verdict.is_failure()))
             .or(last)
+    }
+
+    /// Whether the run exits 1 for this test, were it to get no further attempt.
+    pub fn keeps_red(&self, id: TestId) -> bool {
+        self.deciding(id).is_some_and(|outcome| outcome.verdict.is_failure())
+            || (self.plan.settings.fail_on_flaky && self.verdict(id) == Some(Verdict::Flaky))
+    }
+
+    /// The batches that failed although all their tests then passed apart. Of a batch and its parts,
+    /// only the smallest.
+    pub fn unexplained(&self) -> impl Iterator<Item = &JobEntry> {
+        let jobs = self.unexplained.iter().filter_map(|&index| match &self.entries[index] {
+            Entry::Job(job) => Some(&**job),
+            _ => None,
+        });
+        jobs.filter(|job| {
+            job.outcomes.iter().all(|&Outcome { test, .. }| {
+                let last = self.attempts(test).rfind(|(it, _)| it.unexplained.is_some());
+                let retried = self.outcomes(test).any(|outcome| outcome.next == Next::Retry);
+                self.verdict(test).is_some_and(Verdict::is_good)
+                    && !retried
+                    && last.is_some_and(|(last, _)| last.job == job.job)
+            })
+        })
+    }
+
+    /// What `rerun` takes: the tests that did not pass, and all that are tied to them. The tests of
+    /// a batch that failed for no test's sake count too.
+    pub fn unsuccessful(&self) -> impl Iterator<Item = TestId> {
+        let unit = |id| {
+            let test = self.plan.test(id);
+            test.tie.map(|tie| (tie, test.iteration)).ok_or(id)
+        };
+        let bad = self.plan.ids().filter(|&id| !self.verdict(id).is_some_and(Verdict::is_good));
+        let doubtful = self.unexplained().flat_map(|job| &job.outcomes).map(|outcome| outcome.test);
+        let units: HashSet<_> = bad.chain(doubtful).map(unit).collect();
+        self.plan.ids().filter(move |&id| units.contains(&unit(id)))
+    }
+
+    /// The exit code that the verdicts so far call for.
+    pub fn exit(&self) -> Exit {
+        let settings = &self.plan.settings;
+        let outweighed = settings.retries > 0 && !settings.fail_on_flaky;
+        match Exit::of(self.summary, settings.fail_on_flaky) {
+            Exit::Success if !outweighed && self.unexplained().next().is_some() => Exit::Incomplete,
+            exit => exit,
+        }
     }
 }
 

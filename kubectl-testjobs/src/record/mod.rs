@@ -9,7 +9,7 @@ mod head;
 mod ledger;
 mod view;
 
-pub use self::entry::{Entry, JobEntry, Next, Outcome, Stop};
+pub use self::entry::{Entry, JobEntry, Next, Outcome, Stop, UNFINISHED};
 pub use self::head::{HEARTBEAT, Head, SILENCE, Segment};
 pub use self::ledger::Ledger;
-pub use self::view::{Identity, artifacts_path, log_path, sidecar_path};
+pub use self::view::{Identity, artifacts_path, log_path, repeat_command, sidecar_path};

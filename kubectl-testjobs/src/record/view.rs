@@ -6,9 +6,11 @@ use jiff::Timestamp;
 use testjobs_common::naming::{MAX_NAME, slug};
 
 use super::{JobEntry, Ledger, Outcome, Stop};
-use crate::exit::Exit;
 use crate::plan::TestId;
-use crate::run::{API_VERSION, Attempt, Run, State, TestResult, Verdict};
+use crate::run::{API_VERSION, Attempt, Problem, Run, State, TestResult, Verdict};
+
+/// The head of a record holds them, and must stay small.
+const MAX_PROBLEMS: usize = 100;
 
 /// What a run is apart from its plan and journal.
 #[derive(Clone, Debug)]
@@ -32,6 +34,11 @@ pub fn artifacts_path(job: &str) -> String {
     format!("artifacts/{}", slug(job, MAX_NAME))
 }
 
+/// The command that runs the tests of one Job together again.
+pub fn repeat_command(run: &str, job: &str) -> String {
+    format!("kubectl testjobs rerun {run} --job {job}")
+}
+
 impl Ledger {
     /// The run without its tests. `unfinished` is its state unless the journal has ended.
     pub fn overview(&self, identity: &Identity, unfinished: State) -> Run {
@@ -41,7 +48,17 @@ impl Ledger {
             (Some(_), Some(Stop::Cancelled)) => State::Cancelled,
             (Some(_), _) => State::Finished,
         };
-        let exit = Exit::of(self.summary(), self.plan().settings.fail_on_flaky);
+        let problem = |job: &JobEntry| Problem {
+            reason: "BatchFailed".into(),
+            message: format!(
+                "a batch of {} tests {}, and they all passed when run apart. To repeat it: {}",
+                job.outcomes.len(),
+                job.unexplained.as_deref().unwrap_or_default(),
+                repeat_command(&identity.id, &job.job),
+            ),
+            job: job.job.clone(),
+            log: job.log.then(|| log_path(&job.job)),
+        };
         Run {
             api_version: API_VERSION.into(),
             kind: "Run".into(),
@@ -50,12 +67,12 @@ impl Ledger {
             image: Some(self.plan().image.clone()).filter(|image| !image.is_empty()),
             image_ids: Vec::new(),
             state,
-            exit_code: finished_at.map(|_| exit as u8),
+            exit_code: finished_at.map(|_| self.exit() as u8),
             message: self.stop().map(Stop::to_string),
             started_at: Some(identity.started_at),
             finished_at,
             summary: self.summary(),
-            problems: Vec::new(),
+            problems: self.unexplained().take(MAX_PROBLEMS).map(problem).collect(),
             tests: Vec::new(),
         }
     }

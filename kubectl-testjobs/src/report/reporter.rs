@@ -169,6 +169,10 @@ fn events(out: &mut dyn Write, ledger: &Ledger, entry: &Entry) -> io::Result<()>
                 _ => Ok(()),
             }
         }),
+        Entry::Released { tests, next: Next::Done } => {
+            tests.iter().try_for_each(|&id| Event::TestFinished(&ledger.result(id)).write(out))
+        }
+        Entry::Released { .. } => Ok(()),
         Entry::Stopped(stop) => {
             Event::Stopping { reason: stop.reason(), message: &stop.to_string() }.write(out)
         }

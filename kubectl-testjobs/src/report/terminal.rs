@@ -94,12 +94,15 @@ pub fn entry(ledger: &Ledger, entry: &Entry, judged: &mut usize) -> String {
             let mut lines: String = job
                 .outcomes
                 .iter()
-                .filter_map(|outcome| attempt(ledger, outcome, judged))
+                .filter_map(|outcome| attempt(ledger, outcome, outcome.next, judged))
                 .collect();
             let mut split =
                 job.outcomes.iter().filter(|outcome| matches!(outcome.next, Next::Split(_)));
-            if let Some(first) = split.next() {
-                let cause = why(first.reason.as_deref(), first.message.as_deref());
+            let told = split.clone().find(|outcome| !outcome.verdict.is_good());
+            if split.next().is_some() {
+                let cause = told.map(|it| why(it.reason.as_deref(), it.message.as_deref()));
+                let cause =
+                    cause.unwrap_or_else(|| " (kept together with one that runs again)".into());
                 lines += &line(
                     DOUBTFUL,
                     "AGAIN",
@@ -108,15 +111,22 @@ pub fn entry(ledger: &Ledger, entry: &Entry, judged: &mut usize) -> String {
             }
             lines
         }
+        Entry::Released { tests, next: Next::Done } => (tests.iter())
+            .filter_map(|&id| attempt(ledger, ledger.outcomes(id).next_back()?, Next::Done, judged))
+            .collect(),
+        Entry::Released { tests, .. } => {
+            let why = "their batch failed, and no test's failure answers for that any more";
+            line(DOUBTFUL, "AGAIN", format!("{} ({why})", plural(tests.len())))
+        }
         Entry::Stopped(stop) => line(BAD, "Stopping", Printable(&stop.to_string())),
         Entry::Finished(_) => String::new(),
     }
 }
 
-fn attempt(ledger: &Ledger, outcome: &Outcome, judged: &mut usize) -> Option<String> {
+fn attempt(ledger: &Ledger, outcome: &Outcome, next: Next, judged: &mut usize) -> Option<String> {
     let total = ledger.summary().total.to_string();
-    let ((style, word), count) = match outcome.next {
-        Next::Split(_) => return None,
+    let ((style, word), count) = match next {
+        Next::Split(_) | Next::Held(_) => return None,
         Next::Retry | Next::InfraRetry => ((DOUBTFUL, "RETRY"), "-".to_owned()),
         Next::Done => {
             *judged += 1;

@@ -98,7 +98,9 @@ impl Foreign {
         self.onlooker.see(snapshot, |job| new.remove(&job.name));
         let limits = onlooker::limits(&self.ledger, None);
         let ended = self.onlooker.take_ended(|_, seen| seen.judge(limits, as_of).ending().cloned());
-        for entry in onlooker::entries(&self.cluster, &self.ledger, ended, folder).await {
+        for entry in
+            onlooker::entries(&self.cluster, &self.identity.id, &self.ledger, ended, folder).await
+        {
             self.ledger.apply(entry)?;
         }
         if self.ledger.open_tests().next().is_none() {

@@ -121,6 +121,7 @@ pub fn limits(ledger: &Ledger, test: Option<TestId>) -> Limits {
 /// for a framework's report.
 pub async fn entries(
     cluster: &Cluster,
+    run: &str,
     ledger: &Ledger,
     ended: Vec<Ended>,
     folder: Option<&Path>,
@@ -138,7 +139,7 @@ pub async fn entries(
         };
         let mut facts = seen.entry(&job, ending.pod.as_ref());
         facts.sidecars &= folder.is_some();
-        Entry::Job(Box::new(grade(ledger, &tests, &ending.how, &evidence, facts)))
+        Entry::Job(Box::new(grade(ledger, run, &tests, &ending, &evidence, facts)))
     };
     stream::iter(ended).map(entry).buffered(16).collect().await
 }

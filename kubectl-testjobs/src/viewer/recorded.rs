@@ -60,7 +60,7 @@ impl Recorded {
             let open = |&test: &TestId| {
                 test.0 < ledger.plan().tests.len() && ledger.verdict(test).is_none()
             };
-            !tests.is_empty() && tests.iter().all(open) && namer.name(ledger, tests) == job
+            !tests.is_empty() && tests.iter().all(open) && namer.is_name(job, ledger, tests)
         };
         self.unstored.retain(|job, (tests, _)| is_current(job, tests));
         self.onlooker.retain(is_current);
@@ -75,8 +75,14 @@ impl Recorded {
                 Judgement::Certain(ending) => Some(ending),
                 _ => None,
             };
-            for entry in
-                onlooker::entries(&cluster, ledger, self.onlooker.take_ended(certain), None).await
+            for entry in onlooker::entries(
+                &cluster,
+                &identity.id,
+                ledger,
+                self.onlooker.take_ended(certain),
+                None,
+            )
+            .await
             {
                 if let Entry::Job(job) = &entry {
                     self.unstored.insert(

@@ -70,6 +70,9 @@ impl Lease {
 
     /// Appends to the journal, and is also the heartbeat.
     pub async fn append(&mut self, entries: &[Entry], overview: Run) -> Result<(), LeaseError> {
+        if !entries.is_empty() && std::mem::take(&mut self.record.is_outdated) {
+            self.record.upgrade().await.map_err(anyhow::Error::from)?;
+        }
         let mut head = Head { overview, ..self.reading.head.clone() };
         let mut tail = self.reading.tail.clone();
         for entry in entries {

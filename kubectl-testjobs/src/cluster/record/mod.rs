@@ -38,6 +38,7 @@ pub struct Record {
     pub id: RunId,
     pub uid: String,
     pub plan_digest: String,
+    is_outdated: bool,
     created: Timestamp,
     template: Value,
 }
@@ -97,7 +98,7 @@ impl Record {
             (annotation(VERSION_ANNOTATION), annotation(labels::PLAN_DIGEST));
         let id: RunId = owner.name_any().strip_suffix("-record").unwrap_or_default().parse()?;
         ensure!(
-            version == codec::VERSION,
+            codec::READABLE.contains(&version.as_str()),
             "run {id} has a record of version {version}: upgrade kubectl-testjobs"
         );
         let mut template = owner.data["spec"]["template"].take();
@@ -113,6 +114,7 @@ impl Record {
             id,
             uid: owner.uid().unwrap_or_default(),
             plan_digest,
+            is_outdated: version != codec::VERSION,
             created,
             template,
         })
@@ -155,6 +157,13 @@ impl Record {
             Vanished(self.id.clone())
         );
         Ok(())
+    }
+
+    /// Keeps older releases from driving a run whose journal this one is about to add to.
+    async fn upgrade(&self) -> Result<bool, ApiError> {
+        let annotations = json!({VERSION_ANNOTATION: codec::VERSION});
+        let patch = json!({"metadata": {"uid": self.uid, "annotations": annotations}});
+        self.cluster.patch(Resource::Jobs, &owner_name(&self.id), &patch).await
     }
 
     /// The garbage collector then removes the rest of the record, and the run's Jobs and pods.

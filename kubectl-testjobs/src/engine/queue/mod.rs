@@ -5,7 +5,7 @@ mod order;
 mod tests;
 mod workload;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use self::order::starting_order;
@@ -38,7 +38,11 @@ struct Place {
 pub struct Queue {
     plan: Arc<Plan>,
     places: Vec<Place>,
-    lanes: BTreeMap<Lane, BTreeSet<(usize, TestId)>>,
+    /// The tests by rank.
+    order: Vec<TestId>,
+    /// The ranks of the tests that wait: all of them, and by lane.
+    waiting: BTreeSet<usize>,
+    lanes: BTreeSet<(Lane, usize)>,
     workload: Workload,
 }
 
@@ -48,20 +52,30 @@ impl Queue {
         let plan = Arc::clone(ledger.plan());
         let mut groups = HashMap::new();
         let mut places = vec![Place { rank: 0, group: 0, lane: None }; plan.tests.len()];
-        for (rank, id) in starting_order(&plan).into_iter().enumerate() {
+        let order = starting_order(&plan);
+        for (rank, &id) in order.iter().enumerate() {
             let next = groups.len();
             let group = *groups.entry(&plan.test(id).group).or_insert(next);
             places[id.0] = Place { rank, group, lane: None };
         }
-        let mut queue =
-            Self { workload: Workload::new(&plan), plan, places, lanes: BTreeMap::new() };
+        let mut queue = Self {
+            workload: Workload::new(&plan),
+            plan,
+            places,
+            order,
+            waiting: BTreeSet::new(),
+            lanes: BTreeSet::new(),
+        };
         ledger.jobs().for_each(|job| queue.learn(job));
-        ledger.open_tests().for_each(|id| queue.push(id, ledger));
+        ledger
+            .open_tests()
+            .filter(|&id| ledger.next(id).is_none_or(Next::runs_again))
+            .for_each(|id| queue.push(id, ledger));
         queue
     }
 
     pub fn is_empty(&self) -> bool {
-        self.lanes.is_empty()
+        self.waiting.is_empty()
     }
 
     pub fn contains(&self, id: TestId) -> bool {
@@ -70,33 +84,29 @@ impl Queue {
 
     pub fn push(&mut self, id: TestId, ledger: &Ledger) {
         let test = self.plan.test(id);
-        let size =
-            match (ledger.outcomes(id).next_back().map(|last| last.next), self.plan.settings.batch)
-            {
-                (Some(Next::Split(size)), _) => size,
-                (Some(_), _) => 1,
-                (None, _) if test.overrides.is_some() => 1,
-                (None, Batch::Fixed(size)) => size.get() as usize,
-                (None, Batch::Auto) => MAX_BATCH_TESTS,
-            };
+        let size = match (ledger.next(id), self.plan.settings.batch) {
+            (Some(Next::Split(size)), _) => size,
+            (Some(_), _) => 1,
+            (None, _) if test.overrides.is_some() => 1,
+            (None, Batch::Fixed(size)) => size.get() as usize,
+            (None, Batch::Auto) => MAX_BATCH_TESTS,
+        };
         let place = &mut self.places[id.0];
         let lane = match size.min(MAX_BATCH_TESTS) {
             ..=1 => Lane::default(),
             size => Lane { room: size - 1, group: place.group, iteration: test.iteration },
         };
         place.lane = Some(lane);
-        self.lanes.entry(lane).or_default().insert((place.rank, id));
+        self.waiting.insert(place.rank);
+        self.lanes.insert((lane, place.rank));
         self.workload.add(test);
     }
 
     pub fn remove(&mut self, id: TestId) {
         let place = &mut self.places[id.0];
         let Some(lane) = place.lane.take() else { return };
-        let waiting = self.lanes.entry(lane).or_default();
-        waiting.remove(&(place.rank, id));
-        if waiting.is_empty() {
-            self.lanes.remove(&lane);
-        }
+        self.waiting.remove(&place.rank);
+        self.lanes.remove(&(lane, place.rank));
         self.workload.remove(self.plan.test(id));
     }
 
@@ -106,16 +116,24 @@ impl Queue {
     }
 
     fn take(&mut self, slots: Slots) -> Option<Vec<TestId>> {
-        let (lane, waiting) = self.lanes.iter().min_by_key(|(_, waiting)| waiting.first())?;
+        let first = *self.waiting.first()?;
+        let lane = self.places[self.order[first].0].lane?;
         let budget = self.workload.budget(&self.plan.settings, slots);
         let room = self.plan.framework.as_ref().map_or(usize::MAX, Config::batch_bytes);
         let (mut bytes, mut work) = (0, 0.0);
-        let mut batch = Vec::new();
-        for &(_, id) in waiting.iter().take(lane.room + 1) {
+        let mut batch: Vec<TestId> = Vec::new();
+        // Where the tests that are tied to the last one begin.
+        let mut unit = 0;
+        for &(_, rank) in self.lanes.range((lane, first)..=(lane, usize::MAX)) {
+            let id = self.order[rank];
+            if batch.last().is_some_and(|&last| !self.plan.are_tied(last, id)) {
+                unit = batch.len();
+            }
             let test = self.plan.test(id);
             bytes += test.selector().len() + 1;
             work += self.workload.of(test);
-            if !batch.is_empty() && (bytes > room || work > budget) {
+            if unit > 0 && (batch.len() > lane.room || bytes > room || work > budget) {
+                batch.truncate(unit);
                 break;
             }
             batch.push(id);

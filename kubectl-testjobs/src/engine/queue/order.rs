@@ -2,15 +2,16 @@
 
 use std::collections::HashMap;
 
-use crate::plan::{Batch, Plan, TestId};
+use crate::plan::{Batch, Plan, Test, TestId};
 
 /// Longest first. A test with no timing is new, and may be the longest of all.
 ///
 /// In batches, a family of tests stays together and counts as one, so that few batches pay for its
-/// imports and set-up.
+/// imports and set-up. Within it the plan's order holds, but that tied tests follow one another.
 pub fn starting_order(plan: &Plan) -> Vec<TestId> {
     let seconds = |id: TestId| plan.test(id).expected_seconds.unwrap_or(f64::INFINITY);
-    let (family_of, count) = families(plan);
+    let leaders = leaders(plan);
+    let (family_of, count) = families(plan, &leaders);
     let mut totals = vec![0.0; count];
     plan.ids().for_each(|id| totals[family_of[id.0]] += seconds(id));
     // Slow tests sit near one another. With its bits reversed, a position leads far from the last,
@@ -23,19 +24,30 @@ pub fn starting_order(plan: &Plan) -> Vec<TestId> {
     order.sort_by(|&a, &b| {
         (totals[family_of[b.0]].total_cmp(&totals[family_of[a.0]]))
             .then_with(|| turn(a).cmp(&turn(b)))
-            .then_with(|| seconds(b).total_cmp(&seconds(a)))
+            .then_with(|| leaders[a.0].cmp(&leaders[b.0]))
     });
     order
 }
 
+/// For each test, the first of those that are tied to it.
+fn leaders(plan: &Plan) -> Vec<TestId> {
+    let mut first = HashMap::new();
+    let leader = |id| match plan.test(id) {
+        Test { tie: Some(tie), iteration, .. } => *first.entry((*tie, *iteration)).or_insert(id),
+        _ => id,
+    };
+    plan.ids().map(leader).collect()
+}
+
 /// Numbers each test's family, in the plan's order, and counts them.
-fn families(plan: &Plan) -> (Vec<usize>, usize) {
+fn families(plan: &Plan, leaders: &[TestId]) -> (Vec<usize>, usize) {
     let Some(framework) = plan.framework.as_ref().filter(|_| plan.settings.batch != Batch::NONE)
     else {
-        return ((0..plan.tests.len()).collect(), plan.tests.len());
+        return (leaders.iter().map(|leader| leader.0).collect(), plan.tests.len());
     };
     let mut numbers = HashMap::new();
-    let family_of = plan.tests.iter().map(|test| {
+    let family_of = leaders.iter().map(|&leader| {
+        let test = plan.test(leader);
         let next = numbers.len();
         let family = framework.family(test.selector());
         *numbers.entry((&test.group, test.iteration, family)).or_insert(next)

@@ -140,3 +140,23 @@ fn tests_that_take_no_time_share_a_batch_whatever_rounding_left_behind() {
     let mut queue = queue(tests.to_vec(), Batch::Auto);
     assert_eq!(std::iter::from_fn(|| queue.pop(2)).last().unwrap().len(), 3);
 }
+
+#[test]
+fn tied_tests_share_a_job_whatever_the_batch_size_and_timings() {
+    let tests = [(Some(0), 1.0), (None, 2.0), (Some(0), 3.0), (Some(0), 9.0), (None, 20.0)];
+    let test = |(index, (tie, seconds))| Test {
+        tie,
+        name: format!("{index}.py::t"),
+        ..timed(Some(seconds))
+    };
+    let tests: Vec<Test> = tests.into_iter().enumerate().map(test).collect();
+    for batch in [fixed(1), fixed(2), Batch::Auto] {
+        assert_eq!(batches(tests.clone(), batch), [vec![4], vec![0, 2, 3], vec![1]], "{batch:?}");
+    }
+}
+
+#[test]
+fn timings_do_not_shuffle_a_file_across_its_batches() {
+    let test = |seconds| Test { expected_seconds: Some(seconds), ..Test::named("a.py::t") };
+    assert_eq!(batches([0.1, 0.4, 0.2, 0.3].map(test).to_vec(), fixed(2)), [[0, 1], [2, 3]]);
+}

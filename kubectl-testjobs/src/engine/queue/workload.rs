@@ -61,8 +61,10 @@ impl Workload {
 
     /// Takes note of how long a batch took.
     pub fn learn(&mut self, job: &JobEntry) {
-        let settled =
-            job.outcomes.iter().all(|outcome| matches!(outcome.next, Next::Done | Next::Retry));
+        let settled = job
+            .outcomes
+            .iter()
+            .all(|outcome| matches!(outcome.next, Next::Done | Next::Retry | Next::Held(_)));
         if let (true, Some(start), Some(end)) = (settled, job.started_at, job.finished_at) {
             // Whole seconds: a batch that shows none took some of one.
             let whole = since(start, end).as_secs_f64().max(0.5);

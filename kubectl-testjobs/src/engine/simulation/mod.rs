@@ -1,11 +1,16 @@
 //! A seeded simulation of the engine against a model cluster.
 //!
-//! Events are dropped, repeated, delayed and reordered; lists are stale; creates are unclear or land
-//! late; pods are evicted and nodes lost; and the driver dies between any two effects. Set
-//! `TESTJOBS_SEEDS=FROM..TO` to try other seeds, or to trace one.
+//! Events are dropped, repeated, delayed and reordered; lists are stale; creates are refused, hang
+//! or land late; pods are evicted or removed and nodes lost; and a driver dies between any two
+//! effects, or goes on beside its successor. Set `TESTJOBS_SEEDS=FROM..TO` to try other seeds, or to
+//! trace one.
 
+mod api;
 mod checks;
 mod model;
+mod oracle;
+mod pod;
+mod process;
 mod scenario;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,9 +22,11 @@ use rand::rngs::SmallRng;
 use rand::seq::{IndexedRandom, IteratorRandom};
 use rand::{RngExt, SeedableRng};
 
+use self::api::Message;
 use self::model::{Mishap, Model};
-use self::scenario::Scenario;
-use super::{Effect, Engine, Evidence, Input, Namer, Refusal, Snapshot};
+use self::scenario::{Obstruction, Scenario};
+use super::{Effect, Engine, Input, Namer, Notice, Snapshot};
+use crate::plan::TestId;
 use crate::record::Ledger;
 use crate::time::since;
 
@@ -28,13 +35,10 @@ const LIST_PAUSE: Duration = Duration::from_secs(8);
 
 /// Mishaps end after this long, so that the run can.
 const STORM: Duration = Duration::from_mins(1);
-const LONGEST_RUN: Duration = Duration::from_mins(30);
+const LONGEST_RUN: Duration = Duration::from_mins(40);
 
-enum Message {
-    /// On its way to the cluster, from the driver with this number. It lands even if that dies.
-    Request(u32, Effect),
-    Reply(Input),
-}
+/// Far more than can come and go in a storm.
+const MOST_DRIVERS: usize = 64;
 
 struct World {
     rng: SmallRng,
@@ -46,16 +50,35 @@ struct World {
     /// By arrival, and then by sending.
     network: BTreeMap<(Timestamp, u32), Message>,
     sent: u32,
-    driver: u32,
+    /// The number of the driver whose writes count.
+    holder: u32,
     last_list: Option<Snapshot>,
     /// How often things go wrong, and how often a watch event is lost.
     rate: f64,
     loss: f64,
-    /// The UIDs of Jobs made by a request that its sender had stopped waiting for.
-    late: BTreeSet<String>,
-    /// By name, the UID of the first Job to have it.
-    first_uids: BTreeMap<String, String>,
+    cancelled: bool,
+    /// The names of all Jobs that ever existed.
+    made: BTreeSet<String>,
+    /// By UID, the name and time of each Job made by a request that the holder was not waiting for.
+    late: BTreeMap<String, (String, Timestamp)>,
+    /// The pods whose logs the holder follows.
+    followed: BTreeSet<String>,
+    /// The failures in logs that the holder has read, with their pods: before and after it stored
+    /// their attempts.
+    pending_failures: Vec<(TestId, String)>,
+    shown_failures: Vec<(TestId, String)>,
     trace: bool,
+}
+
+struct Driver<'a> {
+    number: u32,
+    engine: Engine<'a>,
+    listed_at: Timestamp,
+    /// When one that has been replaced finds out.
+    ends_at: Timestamp,
+    /// Since when its creates have been obstructed, and whether it has said why a test waits.
+    obstructed_since: Option<Timestamp>,
+    has_explained: bool,
 }
 
 impl World {
@@ -63,8 +86,8 @@ impl World {
         let mut rng = SmallRng::seed_from_u64(seed);
         let scenario = Scenario::random(batched, &mut rng);
         let mut model = Model::default();
-        model.sidecars = rng.random_bool(0.2);
-        model.job_quota = rng.random_bool(0.15).then_some(2);
+        // With no event, no pass could ever be seen.
+        model.cleaner = scenario.plan.settings.infra_retries < 10 && rng.random_bool(0.25);
         let start = Timestamp::from_second(1_800_000_000).unwrap();
         Self {
             stored: Ledger::new(scenario.plan.clone()),
@@ -77,205 +100,138 @@ impl World {
             now: start,
             network: BTreeMap::new(),
             sent: 0,
-            driver: 0,
+            holder: 0,
             last_list: None,
-            late: BTreeSet::new(),
-            first_uids: BTreeMap::new(),
+            cancelled: false,
+            made: BTreeSet::new(),
+            late: BTreeMap::new(),
+            followed: BTreeSet::new(),
+            pending_failures: Vec::new(),
+            shown_failures: Vec::new(),
             trace,
         }
     }
 
     fn run(mut self) {
+        self.note(|| format!("{:?}", self.scenario));
+        let mut ledgers = vec![None; MOST_DRIVERS];
+        let mut ledgers = ledgers.iter_mut();
+        let mut drivers: Vec<Driver<'_>> = Vec::new();
+        let mut next_driver_at = Some(self.now);
         while self.stored.finished_at().is_none() {
-            self.drive();
-            // Nobody drives for a while. The next one to do so fences off the last one's writes.
-            for _ in 0..self.rng.random_range(0..40) {
-                self.pass_time();
-                while self.receive().is_some() {}
+            if next_driver_at.take_if(|at| *at <= self.now).is_some() {
+                drivers.push(self.take_over(ledgers.next().unwrap()));
             }
-            self.driver += 1;
-            self.network.retain(|_, message| {
-                !matches!(message, Message::Reply(_) | Message::Request(_, Effect::Store(_)))
-            });
+            let mut inputs = self.receive();
+            if self.happens(0.02) {
+                self.cancelled = true;
+                inputs.push((self.holder, Input::Cancel));
+            }
+            drivers.retain_mut(|driver| self.drive(driver, &inputs) && self.now < driver.ends_at);
+            match drivers.iter_mut().find(|driver| driver.number == self.holder) {
+                _ if next_driver_at.is_some() => {}
+                None => next_driver_at = Some(self.now + STEP * self.rng.random_range(0..40)),
+                // Its heartbeat is late, so another takes over while it goes on.
+                Some(driver) if self.happens(0.1) => {
+                    driver.ends_at = self.now + STEP * self.rng.random_range(1..20);
+                    next_driver_at = Some(self.now);
+                }
+                Some(_) => {}
+            }
+            let events = self.pass_time();
+            drivers.iter().for_each(|driver| self.publish(driver.number, &events));
         }
         for _ in 0..80 {
             self.pass_time();
-            while self.receive().is_some() {}
+            self.receive();
         }
+        self.check_verdicts();
         self.check_end();
     }
 
-    /// Until the run ends or the driver dies.
-    fn drive(&mut self) {
-        let mut ledger = self.stored.clone();
+    fn take_over<'a>(&mut self, ledger: &'a mut Option<Ledger>) -> Driver<'a> {
+        self.holder += 1;
+        self.note(|| format!("driver {} takes over", self.holder));
+        (self.last_list, self.followed, self.pending_failures) = Default::default();
         let namer = Namer { run: "run".parse().unwrap(), record_uid: "uid".into() };
-        let mut engine = Engine::new(&mut ledger, namer, self.start, self.now);
-        self.last_list = None;
-        let mut inputs = vec![Input::Listed(self.list())];
-        let mut listed_at = self.now;
-        while engine.ledger().finished_at().is_none() {
-            for input in inputs.into_iter().chain([Input::Tick]) {
-                self.note(|| format!("{input:?}"));
-                for effect in engine.step(input, self.now) {
-                    if self.happens(0.2) {
-                        return self.note(|| "the driver dies".into());
-                    }
-                    self.note(|| format!("    {effect:?}"));
-                    self.check_effect(&effect);
-                    self.request(effect);
+        let mut driver = Driver {
+            number: self.holder,
+            engine: Engine::new(ledger.insert(self.stored.clone()), namer, self.start, self.now),
+            listed_at: self.now,
+            ends_at: Timestamp::MAX,
+            obstructed_since: None,
+            has_explained: false,
+        };
+        let list = [(self.holder, Input::Listed(self.list()))];
+        if !self.drive(&mut driver, &list) {
+            driver.ends_at = self.now;
+            driver.number = 0;
+        }
+        driver
+    }
+
+    /// Gives a driver its inputs and a tick. Says whether it lives on.
+    fn drive(&mut self, driver: &mut Driver<'_>, inputs: &[(u32, Input)]) -> bool {
+        let number = driver.number;
+        if number == 0 {
+            return false;
+        }
+        let own = inputs.iter().filter(|(to, _)| *to == number).map(|(_, input)| input.clone());
+        for input in own.chain([Input::Tick]) {
+            if !matches!(input, Input::Tick) {
+                self.note(|| format!("{number} {input:?}"));
+            }
+            for effect in driver.engine.step(input, self.now) {
+                if self.happens(0.2) {
+                    self.note(|| format!("driver {number} dies"));
+                    return false;
                 }
+                self.note(|| format!("{number}     {effect:?}"));
+                if number == self.holder {
+                    self.check_effect(&effect);
+                }
+                self.watch_silence(driver, &effect);
+                self.request(number, effect);
             }
-            self.pass_time();
-            if since(listed_at, self.now) >= LIST_PAUSE {
-                listed_at = self.now;
-                self.request(Effect::List);
-            }
-            inputs = std::iter::from_fn(|| self.receive()).collect();
-            inputs.extend(self.happens(0.02).then_some(Input::Cancel));
+        }
+        if since(driver.listed_at, self.now) >= LIST_PAUSE {
+            driver.listed_at = self.now;
+            self.request(number, Effect::List);
+        }
+        true
+    }
+
+    /// The cause of a wait shows within 30s.
+    fn watch_silence(&self, driver: &mut Driver<'_>, effect: &Effect) {
+        driver.has_explained |= matches!(effect, Effect::Notify(Notice::Waiting { .. }));
+        let waits = self.obstruction().is_some_and(|kind| kind != Obstruction::Denied);
+        if matches!(effect, Effect::Create { .. }) && waits && since(self.start, self.now) > STORM {
+            let start = *driver.obstructed_since.get_or_insert(self.now);
+            let silent = !driver.has_explained && since(start, self.now) > Duration::from_secs(30);
+            assert!(!silent, "a silent wait");
         }
     }
 
-    fn pass_time(&mut self) {
-        use Mishap::{DeleteJob, Evict, ForceDelete, KubeletEvict, LoseNode, OrphanPod, Suspend};
+    /// Returns the watch events.
+    fn pass_time(&mut self) -> Vec<Input> {
+        use Mishap::{
+            DeleteJob, Evict, ForceDelete, KubeletEvict, LoseNode, OrphanPod, RemoveEndedPod,
+            SilenceNode, Suspend,
+        };
         self.now += STEP;
         assert!(since(self.start, self.now) < LONGEST_RUN, "the run does not end");
         if self.happens(1.5)
             && let Some(job) = self.model.jobs.keys().choose(&mut self.rng).cloned()
         {
-            let all =
-                [Evict, Evict, KubeletEvict, ForceDelete, LoseNode, DeleteJob, OrphanPod, Suspend];
-            let mishap = *all.choose(&mut self.rng).unwrap();
+            let pods = [Evict, Evict, KubeletEvict, ForceDelete, RemoveEndedPod];
+            let others = [LoseNode, SilenceNode, DeleteJob, OrphanPod, Suspend];
+            let mishap = pods.into_iter().chain(others).choose(&mut self.rng).unwrap();
             self.note(|| format!("{mishap:?} {job}"));
             self.model.inflict(mishap, &job, self.now);
         }
-        self.model
-            .advance(self.now, &mut self.rng, |test| self.scenario.behaviour(test, &self.stored));
-        for event in std::mem::take(&mut self.model.events) {
-            if self.happens(1.0) {
-                self.send(Message::Reply(event.clone()), 30_000);
-            }
-            if !self.rng.random_bool(self.loss) {
-                self.reply(event);
-            }
-        }
-    }
-
-    /// The next input that has arrived. Requests that have arrived take effect on the way.
-    fn receive(&mut self) -> Option<Input> {
-        loop {
-            match self.network.first_entry().filter(|entry| entry.key().0 <= self.now)?.remove() {
-                Message::Reply(input) => return Some(input),
-                Message::Request(driver, effect) => {
-                    let awaited = driver == self.driver;
-                    if let Some(answer) = self.apply(effect, awaited).filter(|_| awaited) {
-                        self.reply(answer);
-                    }
-                }
-            }
-        }
-    }
-
-    fn request(&mut self, effect: Effect) {
-        if let Effect::Create { job, .. } = &effect
-            && self.happens(2.0)
-        {
-            self.reply(Input::Created(job.clone(), Err(Refusal::NoAnswer)));
-            if self.rng.random_bool(0.7) {
-                self.send(Message::Request(u32::MAX, effect), 6000);
-            }
-            return;
-        }
-        let most = if self.happens(1.0) { 4000 } else { 0 };
-        self.send(Message::Request(self.driver, effect), most);
-    }
-
-    fn reply(&mut self, input: Input) {
-        let most = if self.happens(2.0) { 6000 } else { 0 };
-        self.send(Message::Reply(input), most);
-    }
-
-    fn send(&mut self, message: Message, most_millis: u64) {
-        self.sent += 1;
-        let arrival = self.now + Duration::from_millis(self.rng.random_range(0..=most_millis));
-        self.network.insert((arrival, self.sent), message);
-    }
-
-    fn apply(&mut self, effect: Effect, awaited: bool) -> Option<Input> {
-        Some(match effect {
-            Effect::Create { job, tests, .. } => {
-                let is_new = !self.model.jobs.contains_key(&job);
-                let created = self.model.create(&job, &tests, self.now);
-                self.late.extend(
-                    created.iter().filter(|_| is_new && !awaited).map(|job| job.uid.clone()),
-                );
-                if let Some(created) = &created {
-                    self.first_uids.entry(job.clone()).or_insert_with(|| created.uid.clone());
-                }
-                Input::Created(job, created.ok_or(Refusal::Quota("exceeded quota".into())))
-            }
-            Effect::List => Input::Listed(self.list()),
-            Effect::Inspect { job } => {
-                Input::Inspected(job.clone(), self.model.snapshot(Some(&job), self.now))
-            }
-            Effect::Diagnose => Input::Diagnosed(Vec::new()),
-            Effect::Collect { job, pod, .. } => {
-                let pod = self.model.pod(&pod.name);
-                let lost = pod.gone || pod.node_lost_at.is_some();
-                let reports = if lost || self.scenario.plan.framework.is_none() {
-                    Vec::new()
-                } else {
-                    pod.reports.clone()
-                };
-                Input::Collected(
-                    job,
-                    Evidence {
-                        log: !lost,
-                        log_incomplete: lost,
-                        reading: crate::framework::Reading { reports, ..Default::default() },
-                        ..Evidence::default()
-                    },
-                )
-            }
-            Effect::Store(entries) => {
-                for entry in entries {
-                    self.check_entry(&entry);
-                    self.stored.apply(entry).unwrap();
-                }
-                Input::Stored
-            }
-            Effect::CollectRest { job, .. } => Input::CollectedRest(job),
-            Effect::Remove { job, pods } => {
-                self.model.delete_job(&job, self.now);
-                for pod in pods {
-                    self.model.force_delete(&pod, self.now);
-                }
-                Input::Removed(job)
-            }
-            Effect::RemoveOrphan { pod } => {
-                self.model.force_delete(&pod, self.now);
-                return None;
-            }
-            Effect::Stop { pod } => {
-                self.model.stop(&pod, self.now);
-                return None;
-            }
-            Effect::Nudge { .. }
-            | Effect::Follow { .. }
-            | Effect::Release { .. }
-            | Effect::Notify(_) => return None,
-        })
-    }
-
-    /// Sometimes what the last one showed, passed off as new.
-    fn list(&mut self) -> Snapshot {
-        let stale = self.happens(2.0);
-        let list = self
-            .last_list
-            .take()
-            .filter(|_| stale)
-            .unwrap_or_else(|| self.model.snapshot(None, self.now));
-        self.last_list = Some(list.clone());
-        Snapshot { as_of: self.now, ..list }
+        let obstruction = self.obstruction();
+        self.model.advance(&self.scenario, obstruction, self.now, &mut self.rng);
+        std::mem::take(&mut self.model.events)
     }
 
     fn happens(&mut self, weight: f64) -> bool {
@@ -290,24 +246,30 @@ impl World {
 }
 
 fn simulate(default: Range<u64>, batched: bool) {
+    const MOST_FINDINGS: usize = 20;
     let given = std::env::var("TESTJOBS_SEEDS").ok().map(|range| {
         let (from, to) = range.split_once("..").unwrap();
         from.parse().unwrap()..to.parse().unwrap()
     });
     let seeds = given.unwrap_or(default);
     let trace = seeds.end - seeds.start == 1;
-    for seed in seeds {
-        let result = std::panic::catch_unwind(|| World::new(seed, batched, trace).run());
-        assert!(result.is_ok(), "trace it with TESTJOBS_SEEDS={seed}..{}", seed + 1);
-    }
+    let fails = |&seed: &u64| {
+        let failed = std::panic::catch_unwind(|| World::new(seed, batched, trace).run()).is_err();
+        if failed {
+            println!("Trace that with TESTJOBS_SEEDS={seed}..{}", seed + 1);
+        }
+        failed
+    };
+    let failed: Vec<u64> = seeds.filter(fails).take(MOST_FINDINGS).collect();
+    assert!(failed.is_empty(), "seeds that fail: {failed:?}");
 }
 
 #[test]
 fn every_test_gets_one_true_verdict_whatever_breaks() {
-    simulate(0..2000, false);
+    simulate(0..1500, false);
 }
 
 #[test]
 fn every_batched_test_gets_one_true_verdict_whatever_breaks() {
-    simulate(0..1500, true);
+    simulate(0..3000, true);
 }

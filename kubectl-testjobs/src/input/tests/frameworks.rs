@@ -58,3 +58,34 @@ fn a_tests_own_command_must_suit_the_framework_too() {
     let body = "framework: pytest\noverrides: [{match: a, command: 'pytest {test}'}]\n";
     assert_refused(suite(body, ""), "take {test} out of the command");
 }
+
+fn ties(request: Result<Request, String>) -> Vec<Option<usize>> {
+    planned(request).plan.tests.iter().map(|test| test.tie).collect()
+}
+
+const CLASSES: &str = "framework: gtest\nbinary: /t\ntests: [A.a, B.a, A.b]\n";
+
+#[test]
+fn together_ties_the_tests_of_a_file_or_class() {
+    assert_eq!(ties(suite(CLASSES, "")), [None; 3]);
+    assert_eq!(ties(suite(CLASSES, "--together class")), [Some(0), None, Some(0)]);
+    assert_eq!(ties(suite(&format!("{CLASSES}together: file\n"), "")), [Some(0); 3]);
+    assert_refused(suite("together: file\n", ""), "--together needs --framework");
+}
+
+#[test]
+fn tied_tests_share_their_overrides_and_cannot_differ_in_them() {
+    let one = format!("{CLASSES}overrides: [{{match: A.b, env: {{X: y}}}}");
+    let blueprint = planned(suite(&format!("{one}]\n"), "--together class"));
+    let job = job(&blueprint, &[0, 2]);
+    assert_eq!(variable(&job["spec"]["template"]["spec"]["containers"][0], "X"), "y");
+    let two = suite(&format!("{one}, {{match: A.a, retries: 1}}]\n"), "--together class");
+    assert_refused(two, "\"A.a\" and \"A.b\" are kept together");
+}
+
+#[test]
+fn more_tied_tests_than_one_job_takes_are_refused() {
+    let tests = ["a", "b"].map(|end| format!("A.{}{end}", "x".repeat(60 << 10))).join(", ");
+    let body = format!("framework: gtest\nbinary: /t\ntogether: class\ntests: [{tests}]\n");
+    assert_refused(suite(&body, ""), "one Job takes at most");
+}

@@ -1,0 +1,110 @@
+//! Grades a process that ended badly: which tests answer for that, and what becomes of the others.
+
+use std::time::Duration;
+
+use super::{Graded, Grader, Said, error, outcome, reported, unrunnable};
+use crate::engine::observe::Cause;
+use crate::record::{Next, Outcome, UNFINISHED};
+use crate::run::Verdict;
+
+impl Grader<'_> {
+    pub(super) fn failed_exit(&self, cause: &Cause, code: Option<i32>) -> Graded {
+        let failures = self.count(|said| matches!(said, Said::Failed(_)));
+        let started = self.count(|said| said == Said::Started);
+        let unreported = started + self.count(|said| said == Said::Nothing);
+        // A Go panic is reported as a failure, and ends the tests that run beside it too. And a log
+        // that broke off may end in any test.
+        let crashed = failures == 0
+            && !self.evidence.log_incomplete
+            && (started == 1 || (started > 1 && self.alone));
+        let explained = failures > 0 || crashed;
+        let only_failures = (self.plan.framework.as_ref().zip(code))
+            .is_some_and(|(framework, code)| framework.means_only_failures(code));
+        let failed = |test| outcome(test, Verdict::Failed, Some(cause), self.after_failure(test));
+        let mut outcomes = self.each(|test, said| match said {
+            Said::Started if crashed => failed(test),
+            Said::Unrunnable(why, message) if explained => unrunnable(test, why, message),
+            Said::Good { report, confirmed: true } if failures > 0 && only_failures => {
+                reported(test, report, Next::Done)
+            }
+            Said::Good { report, .. } if explained => reported(test, report, Next::Held(0)),
+            _ if explained => self.again(test, said, "crashed", unreported, started),
+            _ if self.alone => failed(test),
+            _ => self.again(test, said, &cause.message, self.tests.len(), started),
+        });
+        self.hold(&mut outcomes, 1);
+        Graded { outcomes, unexplained: (!explained && !self.alone).then(|| cause.message.clone()) }
+    }
+
+    /// No pass counts: the kernel may have killed only a child of the test that seems fine.
+    pub(super) fn out_of_memory(&self) -> Vec<Outcome> {
+        let cause = Cause::new("OOMKilled", "ran out of memory");
+        let started = self.count(|said| said == Said::Started);
+        let failed = |test, next| outcome(test, Verdict::Failed, Some(&cause), next);
+        if let &[test] = self.tests {
+            return vec![failed(test, self.after_failure(test))];
+        }
+        self.each(|test, said| match said {
+            _ if self.alone && (said == Said::Started || started == 0) => {
+                failed(test, self.after_failure(test))
+            }
+            // The memory was the whole batch's, so a try alone is owed to it and is no retry.
+            Said::Started if started == 1 => failed(test, Next::Split(1)),
+            _ => self.again(test, said, &cause.message, self.tests.len(), started),
+        })
+    }
+
+    pub(super) fn timed_out(&self, cause: &Cause) -> Vec<Outcome> {
+        let timeout = |test, next| outcome(test, Verdict::Timeout, Some(cause), next);
+        if let &[test] = self.tests {
+            return vec![timeout(test, self.after_failure(test))];
+        }
+        let limit = self.plan.timeout(self.tests[0]);
+        let durations = self.said().filter_map(|said| match said {
+            Said::Good { report, .. } | Said::Failed(report) => report.duration,
+            _ => None,
+        });
+        let slow = durations.fold(Duration::ZERO, Duration::saturating_add) > limit / 2;
+        let started = self.count(|said| said == Said::Started);
+        let unreported = started + self.count(|said| said == Said::Nothing);
+        // A log that was read later may hold passes from past the limit, or from a signal's handler.
+        let keeps = self.seen_running && started > 0;
+        let open = if keeps { unreported } else { self.tests.len() };
+        let size = self.tests.len();
+        let mut outcomes = self.each(|test, said| match said {
+            _ if self.alone && (said == Said::Started || started == 0) => {
+                timeout(test, self.after_failure(test))
+            }
+            // The time was the whole batch's, so a try alone is owed to it and is no retry.
+            Said::Started if started == 1 && !slow => timeout(test, Next::Split(1)),
+            Said::Started => {
+                let message = format!("it was running when its batch of {size} timed out");
+                error(test, &Cause::new(UNFINISHED, message), Next::Split(1))
+            }
+            Said::Good { report, .. } if keeps => reported(test, report, Next::Held(0)),
+            // Without the test that was running, they would run out of time again.
+            _ if self.alone && slow => {
+                let message = "the tests that it is kept together with used up --test-timeout";
+                error(test, &Cause::new("NoResult", message), Next::Done)
+            }
+            _ if slow => self.again(test, said, "timed out", open, 0),
+            _ => self.again(test, said, "timed out", open, started),
+        });
+        self.hold(&mut outcomes, if slow { 2 } else { 1 });
+        outcomes
+    }
+
+    /// Lets held results stand at once if the run is red already. Otherwise, should they have to
+    /// run again, that is in this many `shares`.
+    fn hold(&self, outcomes: &mut [Outcome], shares: usize) {
+        let is_red = |outcome: &Outcome| {
+            let is_final = outcome.next == Next::Done || self.plan.settings.fail_on_flaky;
+            outcome.verdict.is_failure() && is_final
+        };
+        let stand = outcomes.iter().any(is_red);
+        let mut held: Vec<_> =
+            outcomes.iter_mut().filter(|outcome| matches!(outcome.next, Next::Held(_))).collect();
+        let next = if stand { Next::Done } else { Next::Held(held.len().div_ceil(shares)) };
+        held.iter_mut().for_each(|outcome| outcome.next = next);
+    }
+}

@@ -1,0 +1,296 @@
+//! Turns the end of an attempt, and what its log says, into an outcome for each of its tests.
+
+mod fault;
+#[cfg(test)]
+mod tests;
+mod ties;
+
+use jiff::Timestamp;
+
+use super::judge::{Disturbance, Ending, How};
+use super::observe::Cause;
+use crate::framework::{Reading, Report, Reported, Status, Unrunnable};
+use crate::plan::{Plan, TestId};
+use crate::record::{JobEntry, Ledger, Next, Outcome, repeat_command};
+use crate::run::Verdict;
+use crate::time::since;
+
+/// Bounds what a batch in which every test fails adds to the record in one entry.
+const TAIL_BUDGET: usize = 256 << 10;
+const MAX_MESSAGE_CHARS: usize = 500;
+
+/// What was saved of an attempt.
+#[derive(Clone, Debug, Default)]
+pub struct Evidence {
+    /// Whether there is a log in the results folder.
+    pub log: bool,
+    pub log_incomplete: bool,
+    pub tail: Option<String>,
+    /// Empty unless the run has a framework and the log could be read.
+    pub reading: Reading,
+    pub artifacts: bool,
+}
+
+/// Completes `entry`, which holds the facts of an attempt of the run with the id `run`.
+pub fn grade(
+    ledger: &Ledger,
+    run: &str,
+    tests: &[TestId],
+    ending: &Ending,
+    evidence: &Evidence,
+    entry: JobEntry,
+) -> JobEntry {
+    let plan = ledger.plan();
+    let ended_at = entry.finished_at.filter(|_| entry.exit_code.is_some());
+    let grader = Grader {
+        ledger,
+        plan,
+        tests,
+        evidence,
+        alone: plan.are_alone(tests),
+        disturbed_at: match ending.disturbance {
+            Disturbance::None => None,
+            Disturbance::From(at) => Some(at),
+            Disturbance::Untimed(most) => {
+                ended_at.or(evidence.reading.last_line_at).map(|it| it - most)
+            }
+        },
+        seen_running: entry.exit_code.is_none(),
+    };
+    let Graded { mut outcomes, unexplained } = grader.outcomes(&ending.how);
+    ties::keep_together(plan, &mut outcomes);
+
+    let seconds =
+        entry.started_at.zip(entry.finished_at).map(|(start, end)| since(start, end).as_secs_f64());
+    let mut budget = TAIL_BUDGET;
+    for (index, outcome) in outcomes.iter_mut().enumerate() {
+        if tests.len() == 1 {
+            outcome.seconds = outcome.seconds.or(seconds);
+        } else if let Some(part) = evidence.reading.parts.get(index) {
+            outcome.log_ranges.clone_from(&part.ranges);
+            outcome.tail = outcome.tail.take().or_else(|| part.tail.clone());
+        }
+        let passed_on = matches!(outcome.next, Next::Split(_)) && !outcome.is_suspect();
+        // The end of a batch's log may be another test's.
+        let is_own = grader.alone || evidence.reading.parts.is_empty();
+        let wanted = !outcome.verdict.is_good() && !passed_on;
+        let tail =
+            outcome.tail.take().or_else(|| evidence.tail.clone().filter(|_| wanted && is_own));
+        outcome.tail = tail.filter(|tail| wanted && tail.len() <= budget);
+        budget -= outcome.tail.as_ref().map_or(0, String::len);
+        if grader.alone && outcome.verdict == Verdict::Passed {
+            outcome.message = failed_beside_others(ledger, run, outcome.test);
+        }
+    }
+    JobEntry {
+        log: evidence.log,
+        log_incomplete: evidence.log_incomplete,
+        artifacts: evidence.artifacts,
+        unexplained,
+        outcomes,
+        ..entry
+    }
+}
+
+/// What to say of a test that has now passed alone, if it only ever failed in a batch.
+fn failed_beside_others(ledger: &Ledger, run: &str, test: TestId) -> Option<String> {
+    let (job, _) = ledger.attempts(test).rfind(|(_, outcome)| outcome.verdict.is_failure())?;
+    let others = job.outcomes.iter().filter(|it| !ledger.plan().are_tied(test, it.test)).count();
+    (others > 0).then(|| {
+        let command = repeat_command(run, &job.job);
+        format!("failed beside other tests and passed alone. To repeat its batch: {command}")
+    })
+}
+
+struct Grader<'a> {
+    ledger: &'a Ledger,
+    plan: &'a Plan,
+    tests: &'a [TestId],
+    evidence: &'a Evidence,
+    /// The tests cannot be parted, so they answer for their process themselves.
+    alone: bool,
+    disturbed_at: Option<Timestamp>,
+    /// The log was read while the process ran.
+    seen_running: bool,
+}
+
+struct Graded {
+    outcomes: Vec<Outcome>,
+    unexplained: Option<String>,
+}
+
+/// What the log says of one test, as far as that can be believed.
+#[derive(Clone, Copy, PartialEq)]
+enum Said<'a> {
+    Nothing,
+    Started,
+    Failed(&'a Report),
+    /// Passed or skipped.
+    Good {
+        report: &'a Report,
+        confirmed: bool,
+    },
+    Unrunnable(Unrunnable, &'a str),
+}
+
+impl<'a> Grader<'a> {
+    fn outcomes(&self, how: &How) -> Graded {
+        let outcomes = match how {
+            How::CannotStart(cause) => self.each(|test, _| error(test, cause, Next::Done)),
+            How::Cancelled => {
+                self.each(|test, _| outcome(test, Verdict::Cancelled, None, Next::Done))
+            }
+            // No pass counts here: a test may have passed by handling the signal.
+            How::Interrupted(cause) => {
+                self.each(|test, _| error(test, cause, self.after_interruption(test)))
+            }
+            How::Exited(0) => self.clean_exit(),
+            How::Exited(code) => {
+                let cause = Cause::new("ExitCode", format!("exited with code {code}"));
+                return self.failed_exit(&cause, Some(*code));
+            }
+            How::JobFailed(cause) => return self.failed_exit(cause, None),
+            How::OutOfMemory => self.out_of_memory(),
+            How::TimedOut(cause) => self.timed_out(cause),
+        };
+        Graded { outcomes, unexplained: None }
+    }
+
+    /// A reported failure stands however its process ended. `other` grades every other test.
+    fn each(&self, other: impl Fn(TestId, Said<'a>) -> Outcome) -> Vec<Outcome> {
+        let grade = |(&test, said)| match said {
+            Said::Failed(report) => reported(test, report, self.after_failure(test)),
+            said => other(test, said),
+        };
+        self.tests.iter().zip(self.said()).map(grade).collect()
+    }
+
+    fn said(&self) -> impl Iterator<Item = Said<'a>> {
+        let reading = &self.evidence.reading;
+        (0..self.tests.len()).map(move |index| {
+            let written = reading.parts.get(index).and_then(|part| part.last_line_at);
+            let in_peace = self.disturbed_at.is_none_or(|at| written.is_some_and(|it| it < at));
+            match reading.reports.get(index) {
+                None | Some(Reported::Nothing) => Said::Nothing,
+                Some(Reported::Started) => Said::Started,
+                Some(Reported::Unrunnable(why, message)) => Said::Unrunnable(*why, message),
+                Some(_) if !in_peace => Said::Nothing,
+                Some(Reported::Ended(report) | Reported::Unconfirmed(report))
+                    if report.status == Status::Failed =>
+                {
+                    Said::Failed(report)
+                }
+                Some(Reported::Ended(report)) => Said::Good { report, confirmed: true },
+                Some(Reported::Unconfirmed(report)) => Said::Good { report, confirmed: false },
+            }
+        })
+    }
+
+    fn count(&self, which: impl Fn(Said<'a>) -> bool) -> usize {
+        self.said().filter(|&said| which(said)).count()
+    }
+
+    fn clean_exit(&self) -> Vec<Outcome> {
+        let is_open = |said| {
+            matches!(said, Said::Nothing | Said::Started | Said::Good { confirmed: false, .. })
+        };
+        let (open, started) = (self.count(is_open), self.count(|said| said == Said::Started));
+        let no_result =
+            |text: &str| Cause::new("NoResult", format!("the test exited 0, but {text}"));
+        self.each(|test, said| match said {
+            _ if self.plan.framework.is_none() => outcome(test, Verdict::Passed, None, Next::Done),
+            Said::Good { report, confirmed: true } => reported(test, report, Next::Done),
+            Said::Unrunnable(why, message) => unrunnable(test, why, message),
+            _ if self.alone && self.evidence.log_incomplete => error(
+                test,
+                &no_result("the log with its result was lost"),
+                self.after_interruption(test),
+            ),
+            _ if self.alone && (said == Said::Started || started == 0) => {
+                error(test, &no_result("the framework did not report its result"), Next::Done)
+            }
+            _ => self.again(test, said, "ended without reporting it", open, started),
+        })
+    }
+
+    /// For one of `open` tests that a batch left unsettled, of which `started` were running. The
+    /// next batch is always smaller than this one, so that splitting ends.
+    fn again(
+        &self,
+        test: TestId,
+        said: Said<'_>,
+        what: &str,
+        open: usize,
+        started: usize,
+    ) -> Outcome {
+        let size = match said {
+            Said::Started => 1,
+            _ if started > 0 => open - started,
+            _ => open.div_ceil(2),
+        };
+        let cause = Cause::new("Unreported", format!("its batch of {} {what}", self.tests.len()));
+        error(test, &cause, Next::Split(size))
+    }
+
+    fn after_failure(&self, test: TestId) -> Next {
+        let used = self.ledger.outcomes(test).filter(|outcome| outcome.next == Next::Retry).count();
+        if used < self.plan.retries(test) as usize { Next::Retry } else { Next::Done }
+    }
+
+    fn after_interruption(&self, test: TestId) -> Next {
+        let used = self.ledger.outcomes(test).filter(|o| o.next == Next::InfraRetry).count();
+        // A test can get its own pod evicted, by filling a disk say. Halving the batch, and never
+        // giving up on a test in one, keeps that from becoming its neighbours' verdict.
+        if !self.alone {
+            Next::Split(self.tests.len().div_ceil(2))
+        } else if used < self.plan.settings.infra_retries as usize {
+            Next::InfraRetry
+        } else {
+            Next::Done
+        }
+    }
+}
+
+fn reported(test: TestId, report: &Report, next: Next) -> Outcome {
+    let (verdict, reason) = match report.status {
+        Status::Passed => (Verdict::Passed, None),
+        Status::Skipped => (Verdict::Skipped, None),
+        Status::Failed => (Verdict::Failed, Some("TestFailed".into())),
+    };
+    Outcome {
+        reason,
+        message: report.message.as_deref().and_then(clipped),
+        seconds: report.duration.map(|duration| duration.as_secs_f64()),
+        tail: report.output.clone(),
+        ..outcome(test, verdict, None, next)
+    }
+}
+
+fn unrunnable(test: TestId, why: Unrunnable, message: &str) -> Outcome {
+    let reason = match why {
+        Unrunnable::MissingPrerequisite => "MissingPrerequisite",
+        Unrunnable::UnstableId => "UnstableId",
+    };
+    error(test, &Cause::new(reason, message), Next::Done)
+}
+
+fn error(test: TestId, cause: &Cause, next: Next) -> Outcome {
+    outcome(test, Verdict::Error, Some(cause), next)
+}
+
+fn outcome(test: TestId, verdict: Verdict, cause: Option<&Cause>, next: Next) -> Outcome {
+    Outcome {
+        test,
+        verdict,
+        next,
+        reason: cause.map(|cause| cause.reason.clone()),
+        message: cause.and_then(|cause| clipped(&cause.message)),
+        seconds: None,
+        tail: None,
+        log_ranges: Vec::new(),
+    }
+}
+
+fn clipped(message: &str) -> Option<String> {
+    (!message.is_empty()).then(|| message.chars().take(MAX_MESSAGE_CHARS).collect())
+}

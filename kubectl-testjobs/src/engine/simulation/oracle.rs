@@ -1,0 +1,214 @@
+//! Holds verdicts to what each process really did. It shares no logic with the engine.
+
+use std::time::Duration;
+
+use super::World;
+use super::model::Mishap;
+use super::pod::{GRACE, Pod};
+use super::process::{Act, Reaction};
+use super::scenario::When;
+use crate::plan::TestId;
+use crate::record::{Identity, JobEntry};
+use crate::run::{State, Verdict};
+use crate::time::since;
+
+impl Act {
+    fn is_reported_failure(self) -> bool {
+        matches!(self, Self::Fail | Self::Careless)
+    }
+
+    fn spoils_the_exit(self) -> bool {
+        matches!(self, Self::Fail | Self::Leak | Self::Crash | Self::OutOfMemory | Self::Hang)
+    }
+}
+
+impl World {
+    pub(super) fn check_verdicts(&self) {
+        for job in self.stored.jobs() {
+            self.check_blame(job);
+            self.check_nothing_is_dropped(job);
+        }
+        for test in self.scenario.plan.ids() {
+            self.check_pass(test);
+            self.check_habit(test);
+        }
+    }
+
+    fn verdict(&self, test: TestId) -> Verdict {
+        self.stored.verdict(test).expect("every test has a verdict")
+    }
+
+    fn is_green(&self) -> bool {
+        let identity =
+            Identity { id: "run".into(), namespace: "ns".into(), started_at: self.start };
+        self.stored.overview(&identity, State::Running).exit_code == Some(0)
+    }
+
+    fn keeps_the_run_red(&self, test: TestId) -> bool {
+        let verdict = self.verdict(test);
+        verdict.is_failure()
+            || (verdict == Verdict::Flaky && self.scenario.plan.settings.fail_on_flaky)
+    }
+
+    pub(super) fn pods_of(&self, job: &str) -> impl Iterator<Item = &Pod> {
+        self.model.pods.iter().filter(move |pod| pod.view.job == job)
+    }
+
+    /// A pass needs a process in which the test passed, and whose exit was clean or is answered for.
+    fn check_pass(&self, test: TestId) {
+        let wanted: &[Act] = match self.verdict(test) {
+            Verdict::Passed | Verdict::Flaky => &[Act::Pass, Act::Leak],
+            Verdict::Skipped => &[Act::Skip],
+            _ => return,
+        };
+        let (job, _) = self.stored.attempts(test).next_back().unwrap();
+        let process = &self.model.pod(job.pod.as_ref().expect("a pass has a pod")).process;
+        let deed = process.deed(test);
+        assert!(deed.is_some_and(|deed| wanted.contains(&deed)), "a false pass: {test:?} {deed:?}");
+
+        let clean = [Some(0), self.scenario.dialect.only_failures];
+        let clean = process.own_exit.is_some() && clean.contains(&process.own_exit);
+        let answers = |&other: &TestId| {
+            let ran_badly = process.deed(other).is_some_and(|it| it != Act::Pass);
+            (ran_badly || self.is_in_doubt(&job.job)) && self.keeps_the_run_red(other)
+        };
+        assert!(
+            clean || process.tests.iter().any(answers),
+            "a pass whose process failed, with nothing to answer for that: {test:?} in {}",
+            job.job
+        );
+        if self.verdict(test) == Verdict::Skipped && self.scenario.habits[test.0].0 != Act::Skip {
+            let earlier = self.scenario.unit(test).take_while(|&other| other < test).last();
+            let passed = matches!(self.verdict(earlier.unwrap()), Verdict::Passed | Verdict::Flaky);
+            assert!(!passed, "{test:?} is skipped though what it needs has passed");
+        }
+    }
+
+    /// The stated limits, within which the cluster's doing can be taken for the test's own.
+    fn is_in_doubt(&self, job: &str) -> bool {
+        // Behind a lost node, a test looks as if it hung until the node is marked.
+        self.pods_of(job).any(|pod| pod.node_lost_at.is_some() || self.reaction_looks_real(pod))
+    }
+
+    /// Whether a test answered a signal with a failure, and nothing need show that it came first.
+    fn reaction_looks_real(&self, pod: &Pod) -> bool {
+        let mishaps = self.model.mishaps_of(&pod.view.job).count();
+        let by_kubelet = pod.kill.as_ref().is_some_and(|kill| kill.late_mark.is_some());
+        let hidden = if by_kubelet {
+            // Its mark comes last, by when the pod may be gone or its attempt cancelled.
+            mishaps > 1 || self.stored.stop().is_some()
+        } else {
+            // A plain deletion leaves no time behind.
+            !pod.disrupted || self.reacted_at_once(pod)
+        };
+        pod.process.reaction == Some(Reaction::ReportsFailure) && mishaps > 0 && hidden
+    }
+
+    /// The API's times are whole seconds.
+    fn reacted_at_once(&self, pod: &Pod) -> bool {
+        let kill = pod.kill.as_ref().filter(|kill| kill.late_mark.is_none());
+        let (kill, last) = (kill.map(|kill| kill.at.as_second()), pod.process.log().last_line_at);
+        self.scenario.plan.framework.is_some() && kill == last.map(jiff::Timestamp::as_second)
+    }
+
+    /// No test is blamed for what it did not do.
+    fn check_blame(&self, job: &JobEntry) {
+        for outcome in job.outcomes.iter().filter(|outcome| outcome.verdict.is_failure()) {
+            let at_fault = self.pods_of(&job.job).any(|pod| {
+                let process = &pod.process;
+                let own = |deed: Act| deed.spoils_the_exit() || deed.is_reported_failure();
+                // Tests that cannot be parted answer for their process together.
+                let shared = self.scenario.is_alone(&process.tests)
+                    && process.deeds.iter().any(|&(deed, _)| deed.spoils_the_exit());
+                process.deed(outcome.test).is_some_and(own) || shared
+            });
+            assert!(at_fault || self.is_in_doubt(&job.job), "a false failure: {job:?}");
+        }
+    }
+
+    fn check_nothing_is_dropped(&self, job: &JobEntry) {
+        let settings = &self.scenario.plan.settings;
+        let stands = |test| match self.verdict(test) {
+            Verdict::Flaky => settings.retries > 0,
+            verdict => verdict.is_failure(),
+        };
+        for &(test, _) in
+            self.shown_failures.iter().filter(|(_, pod)| job.pod.as_ref() == Some(pod))
+        {
+            assert!(stands(test), "a reported failure is dropped: {test:?} in {}", job.job);
+        }
+
+        let harmless = |mishap| mishap == Mishap::RemoveEndedPod;
+        let mut pods = self.pods_of(&job.job);
+        let (Some(pod), None) = (pods.next(), pods.next()) else { return };
+        let (process, stopped) = (&pod.process, self.stored.stop().is_some());
+        if stopped || !self.model.mishaps_of(&job.job).all(harmless) {
+            return;
+        }
+        // The tests of a batch share its memory, so that limit says little about any one of them.
+        let alone = self.scenario.is_alone(&process.tests);
+        if process.own_exit.is_none_or(|code| code == 0)
+            || (process.did(Act::OutOfMemory) && !alone)
+        {
+            return;
+        }
+        let outweighed = !alone && settings.retries > 0 && !settings.fail_on_flaky;
+        assert!(
+            process.tests.iter().any(|&test| stands(test))
+                || (!alone && !self.is_green())
+                || outweighed,
+            "a failed exit is dropped{}: {}",
+            if pod.gone && job.exit_code.is_none() { " with its pod" } else { "" },
+            job.job
+        );
+    }
+
+    /// Notes the failures that a log shows from well before anything disturbed its pod.
+    pub(super) fn note_shown_failures(&mut self, pod: &str) {
+        let pod = self.model.pod(pod);
+        let margin = match &pod.kill {
+            None => None,
+            Some(kill) if kill.late_mark.is_none() && !pod.gone => Some((kill.at, Duration::ZERO)),
+            Some(kill) => Some((kill.at, GRACE)),
+        };
+        let early =
+            |at| margin.is_none_or(|(kill, wait)| since(at, kill) > wait + Duration::from_secs(2));
+        for (&test, &(deed, at)) in pod.process.tests.iter().zip(&pod.process.deeds) {
+            if deed.is_reported_failure() && early(at) {
+                self.pending_failures.push((test, pod.view.name.clone()));
+            }
+        }
+    }
+
+    /// A test that always does the same gets the verdict that it would get on a sound cluster.
+    fn check_habit(&self, test: TestId) {
+        let (act, when) = self.scenario.habits[test.0];
+        let verdict = self.verdict(test);
+        let true_verdict = match act {
+            Act::Pass => Verdict::Passed,
+            Act::Skip => Verdict::Skipped,
+            Act::ExitEarly => Verdict::Error,
+            Act::Hang => Verdict::Timeout,
+            Act::Leak if verdict == Verdict::Passed && when == When::Always => {
+                return assert!(!self.is_green(), "a leak is hidden: {test:?}");
+            }
+            _ => Verdict::Failed,
+        };
+        let plain = |other: TestId| other == test || self.scenario.habits[other.0].0 == Act::Pass;
+        if when != When::Always || act == Act::NeedsPrevious || !self.scenario.unit(test).all(plain)
+        {
+            return;
+        }
+        let excused = match verdict {
+            Verdict::Cancelled => self.stored.stop().is_some(),
+            Verdict::Error => {
+                self.scenario.has_lasting_fault() || self.is_out_of_infra_retries(test)
+            }
+            _ => {
+                self.stored.attempts(test).any(|(job, _)| self.is_in_doubt(&job.job))
+                    || (act == Act::Leak && !self.is_green())
+            }
+        };
+        assert!(excused || verdict == true_verdict, "{test:?} is {verdict}, not {true_verdict}");
+    }
+}
