@@ -9,7 +9,7 @@ from harness import ONLY_FAILURES, Suite
 
 
 def test_every_kind_of_test_gets_its_outcome(suite: Suite) -> None:
-    suite.use("pytest_timeout", *(["pytest_subtests.plugin"] if pytest.version_tuple < (9,) else []))
+    suite.use("pytest_timeout", *(["pytest_subtests"] if pytest.version_tuple < (9,) else []))
     suite.write("pytest.ini", "[pytest]\naddopts = --doctest-modules")
     suite.write(
         "test_k.py",

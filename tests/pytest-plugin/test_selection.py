@@ -85,6 +85,7 @@ def test_a_file_that_cannot_be_collected_harms_no_other(suite: Suite) -> None:
     ran = suite.run("test_a.py::test_a", "test_b.py::test_b", "test_c.py::test_c")
     assert (ran.words(), ran.code) == ("FAILED SKIPPED PASSED", ONLY_FAILURES)
     assert "failed on collect: ModuleNotFoundError" in ran.log
+    assert suite.run("test_b.py::test_typo", listed=False).words() == "FAILED"
     listing = suite.run()
     assert listing.code == 2
     assert "LISTED" not in listing.log
@@ -141,7 +142,9 @@ def test_the_coverage_floor_is_noted_and_not_checked(suite: Suite) -> None:
     suite.write("pytest.ini", "[pytest]\naddopts = --cov=.")
     suite.write(".coveragerc", "[report]\nfail_under = 100")
     suite.write("test_c.py", "def test_a():\n  pass\ndef test_b():\n  pass")
-    ran = suite.run(suite.listing()[0])
+    first, _ = suite.listing()
+    assert not (suite.root / ".coverage").exists()
+    ran = suite.run(first)
     assert (ran.words(), ran.code) == ("PASSED", 0)
     assert ("FLOOR", "100% of coverage is not checked") in ran.marks()
 

@@ -107,7 +107,8 @@ class Run:
     def report_absent(self, name: str) -> None:
         self.begin(name)
         obstacle = self.selection.obstacle(name)
-        if obstacle:
+        # A file that skips itself does not show that it has a test of this name.
+        if obstacle and (obstacle.failed or self.selection.listed):
             self.take(obstacle)
             self.accounted = self.selection.errors
         elif self.selection.listed:

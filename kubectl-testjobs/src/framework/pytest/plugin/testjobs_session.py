@@ -79,6 +79,12 @@ class Listing:
         self.log = log
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Wrapper:
+        # pytest-cov would slow the listing, and write to a folder of artifacts that only the tests' Jobs have.
+        early_config.known_args_namespace.cov_source = []
+        yield
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> Wrapper:
         with muted(session.config):
             yield

@@ -74,6 +74,11 @@ class Watch:
         os._exit(128 + os.WTERMSIG(status) if killed else os.WEXITSTATUS(status))
 
     def _listen(self) -> None:
+        # Were it left open with nobody reading, the child would block.
+        with self.inbox:
+            self._follow_tests()
+
+    def _follow_tests(self) -> None:
         """Waits for two deadlines: the container's, and that of the test in hand."""
         whole = time.monotonic() + self.patience - container_age()
         deadlines = [whole]
@@ -91,8 +96,10 @@ class Watch:
                 self.captured.update(zip(("stdout", "stderr"), array.array("i", rights[0][2])))
                 continue
             self.in_test = event == STARTED
-            deadlines = [whole] if whole in deadlines else []
-            deadlines.append(time.monotonic() + self.patience)
+            now = time.monotonic()
+            # A test that starts after the container's deadline may still be the one that is timed out.
+            late = [whole + SECONDS_AHEAD / 2] if now < whole + SECONDS_AHEAD / 2 else []
+            deadlines = [now + self.patience, *([whole] if whole in deadlines else late)]
 
     def _show_hang(self) -> None:
         self.stacks.truncate(0)
@@ -136,6 +143,7 @@ def container_age() -> float:
     """A container's first process leads its session. It may be a wrapper that took its time."""
     try:
         ticks = int(Path(f"/proc/{os.getsid(0)}/stat").read_bytes().rpartition(b")")[2].split()[19])
+        uptime = float(Path("/proc/uptime").read_bytes().split()[0])
     except (OSError, IndexError, ValueError):
         return 0
-    return max(time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK"), 0) if ticks else 0
+    return max(uptime - ticks / os.sysconf("SC_CLK_TCK"), 0) if ticks else 0
