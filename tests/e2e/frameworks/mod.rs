@@ -3,6 +3,7 @@
 mod batches;
 mod direct;
 mod discovery;
+mod neighbours;
 mod pytest;
 mod verdicts;
 

@@ -31,6 +31,24 @@ fn a_complete_job_whose_pod_was_evicted_while_nobody_watched_is_not_a_pass() {
 }
 
 #[test]
+fn a_job_whose_pod_is_gone_still_tells_a_failure_from_an_eviction() {
+    let ns = Namespace::new();
+    let script = "echo log of $1; [ $1 = hang ] || exit 7; trap 'exit 1' TERM; sleep 3600 & wait";
+    ns.script("submit --infra-retries 0", &["fail", "hang"], script).run().success();
+    let hang = running(&ns, "hang");
+    evict(&ns, name_of(&hang)).unwrap();
+    for job in ns.tests(Kind::Job) {
+        job_ended(&ns, name_of(&job));
+    }
+    ns.admin().kubectl(&["delete", "pods", "--all"]).success();
+    assert_eq!(ns.status().test("fail").outcome(), ("failed", "ExitCode"));
+
+    ns.plugin("wait shop").run().exits(1).says("exited with code 7, and its pod is gone");
+
+    assert_eq!(ns.saved().test("hang").outcome(), ("error", "Lost"));
+}
+
+#[test]
 fn a_pass_that_is_evicted_after_its_end_stays_a_pass() {
     let ns = Namespace::new();
     ns.suite("submit --infra-retries 0", &["pass"]).run().success();
