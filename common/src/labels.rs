@@ -21,6 +21,9 @@ pub const TEST_NAME: &str = "testjobs.dev/test";
 /// Annotation: the positions in the plan of the tests that a Job runs, joined by commas.
 pub const TEST_INDEXES: &str = "testjobs.dev/test-indexes";
 
+/// Annotation on other clients' Jobs: how many Jobs their run has.
+pub const RUN_SIZE: &str = "testjobs.dev/run-size";
+
 /// Annotation on a record's owner Job: the SHA-256 of the plan.
 pub const PLAN_DIGEST: &str = "testjobs.dev/plan-digest";
 

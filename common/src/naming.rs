@@ -91,6 +91,14 @@ pub fn digest(bytes: &[u8]) -> String {
     })
 }
 
+/// Whether `name` is of the form that [`job_name`] gives to the Jobs of `run`.
+pub fn is_job_of(run: &str, name: &str) -> bool {
+    let is_hash =
+        |hash: &str| hash.len() == HASH_LENGTH && hash.bytes().all(|b| b.is_ascii_hexdigit());
+    let rest = name.strip_prefix(run).and_then(|rest| rest.strip_prefix('-'));
+    rest.and_then(|rest| rest.rsplit('-').next()).is_some_and(is_hash)
+}
+
 /// A Job's name: the run, as much of the test's name as fits, and a hash of `identity`.
 pub fn job_name(run: &RunId, test: &str, identity: &str) -> String {
     let hash = digest(identity.as_bytes());

@@ -2,13 +2,13 @@
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use tracing_subscriber::EnvFilter;
 
 use crate::cluster::GlobalArgs;
 use crate::commands::{
-    Session, completion, discover, doctor, gc, list, logs, remove, rerun, run, status, submit,
-    version, wait,
+    Session, completion, discover, doctor, gc, list, logs, remove, rerun, results, run, status,
+    submit, version, wait,
 };
 use crate::console::Console;
 use crate::exit::Exit;
@@ -89,7 +89,7 @@ pub fn main() -> ExitCode {
     if completion::answer() {
         return ExitCode::SUCCESS;
     }
-    let Cli { command, global } = Cli::parse();
+    let Cli { command, global } = Cli::try_parse().unwrap_or_else(|error| misuse(&error));
     if let Some(level @ 4..) = global.verbosity {
         let filter = if level >= 6 {
             "kubectl_testjobs=debug,kube_client=debug"
@@ -108,11 +108,27 @@ pub fn main() -> ExitCode {
     ExitCode::from(exit as u8)
 }
 
+/// Ends the program for a command line that does not parse, or that asks for help.
+fn misuse(error: &clap::Error) -> ! {
+    if error.use_stderr() {
+        let words: Vec<String> =
+            std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+        let cli = Cli::command();
+        if let Some(at) = words.iter().position(|word| cli.find_subcommand(word).is_some()) {
+            results::vacate_after_misuse(&words[at], &words[at + 1..]);
+        }
+    }
+    error.exit()
+}
+
 fn execute(command: Command, session: &Session) -> anyhow::Result<Exit> {
     // The engine runs on this thread. Two more serve any number of Jobs, on a machine of any size.
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
-    let exit = runtime.block_on(Box::pin(command.execute(session)));
+    let exit = runtime.block_on(async {
+        crate::signals::exit_unless_held()?;
+        Box::pin(command.execute(session)).await
+    });
     // Long enough for tasks to drop their temporary files, and no wait for a stuck name lookup.
     runtime.shutdown_timeout(std::time::Duration::from_secs(1));
     match exit? {

@@ -1,5 +1,6 @@
 //! A connection to the API server on which every request has a deadline.
 
+use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -14,7 +15,8 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::error::root_cause;
-use super::{ApiError, GlobalArgs};
+use super::room::Census;
+use super::{ApiError, GlobalArgs, admission};
 use crate::console::Console;
 use crate::exit::Exit;
 
@@ -33,6 +35,8 @@ pub struct Cluster {
     /// `None` stands for all namespaces, and is only good for lists.
     namespace: Option<String>,
     patience: Duration,
+    /// Less may do for a webhook that fails, since the server itself is there.
+    webhook_patience: Duration,
     shared: Arc<Shared>,
 }
 
@@ -43,6 +47,7 @@ struct Shared {
     /// With how often it has been replaced.
     client: watch::Sender<(u64, Client)>,
     contact: Mutex<Contact>,
+    census: tokio::sync::Mutex<Census>,
 }
 
 #[derive(Default)]
@@ -65,12 +70,14 @@ impl Cluster {
         Ok(Self {
             namespace: Some(config.default_namespace.clone()),
             patience: DEFAULT_PATIENCE,
+            webhook_patience: DEFAULT_PATIENCE,
             shared: Arc::new(Shared {
                 config,
                 timeout: args.request_timeout(),
                 console: console.clone(),
                 client: watch::Sender::new((0, client)),
                 contact: Mutex::default(),
+                census: tokio::sync::Mutex::default(),
             }),
         })
     }
@@ -86,6 +93,14 @@ impl Cluster {
     /// Sets how long [`Self::persist`] goes on.
     pub fn with_patience(&self, patience: Duration) -> Self {
         Self { patience, ..self.clone() }
+    }
+
+    pub fn with_webhook_patience(&self, webhook_patience: Duration) -> Self {
+        Self { webhook_patience, ..self.clone() }
+    }
+
+    pub(super) fn census(&self) -> &tokio::sync::Mutex<Census> {
+        &self.shared.census
     }
 
     pub fn console(&self) -> &Console {
@@ -120,6 +135,7 @@ impl Cluster {
     pub async fn open(&self, request: Request<Vec<u8>>) -> Result<Response<Body>, ApiError> {
         let (generation, client) = self.current();
         let sent = Instant::now();
+        let rehearsal = admission::rehearsal(&request);
         let exchange = async {
             let response =
                 client.send(request.map(Body::from)).await.map_err(|error| match error {
@@ -137,7 +153,15 @@ impl Cluster {
             }
             Err(self.refusal(response.status(), &self.read(response).await?))
         };
-        let Ok(result) = timeout(self.timeout(), exchange).await else {
+        let mut exchange = pin!(exchange);
+        let result = match timeout(self.timeout(), &mut exchange).await {
+            Ok(result) => Some(result),
+            Err(_) => tokio::select! {
+                result = exchange => Some(result),
+                () = self.outwait_admission(rehearsal, sent) => None,
+            },
+        };
+        let Some(result) = result else {
             // If one idle connection died silently, the others in the pool probably did too.
             self.replace(generation);
             return Err(self.timed_out());
@@ -146,6 +170,19 @@ impl Cluster {
             self.replace(generation);
         }
         result
+    }
+
+    /// Completes when an overdue request is to be given up. Only the server's own answer names a
+    /// webhook that is silent, so a write that seems to wait for one is given the time for that.
+    async fn outwait_admission(&self, rehearsal: Option<Request<Vec<u8>>>, sent: Instant) {
+        let Some(rehearsal) = rehearsal else { return };
+        let Ok(client) = Client::try_from(self.shared.config.clone()) else { return };
+        if admission::holds_up(client, rehearsal).await {
+            self.console().warn(
+                "the cluster answers reads and holds up a write: an admission webhook may be silent",
+            );
+            tokio::time::sleep_until(sent + admission::LONGEST_WRITE).await;
+        }
     }
 
     /// Sends a request once.
@@ -182,10 +219,16 @@ impl Cluster {
             };
             failures += 1;
             let patience = if self.contact().reached { self.patience } else { FIRST_PATIENCE };
-            if failures > 1 && start.elapsed() >= patience {
+            // A second try rules out a dead connection, which an answer about a webhook does too.
+            let (tried_enough, patience) = if error.is_webhook_failure() {
+                (true, patience.min(self.webhook_patience))
+            } else {
+                (failures > 1, patience)
+            };
+            if tried_enough && start.elapsed() >= patience {
                 return Err(error);
             }
-            if failures > 2 && start.elapsed() >= DEFAULT_PATIENCE / 3 {
+            if tried_enough && start.elapsed() >= DEFAULT_PATIENCE / 3 {
                 self.console().warn(format!("{error}; trying again"));
             }
             sleep(pause.mul_f64(rand::random_range(0.5..1.5))).await;

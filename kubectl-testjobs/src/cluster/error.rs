@@ -4,7 +4,7 @@ use std::error::Error;
 
 use http::StatusCode;
 
-use crate::engine::is_quota_message;
+use crate::engine::{is_quota_message, is_webhook_failure, with_webhook_remedy};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ApiError {
@@ -26,7 +26,7 @@ impl ApiError {
                 "the cluster does not accept your credentials (Unauthorized)".into()
             }
             _ if status.message.is_empty() => format!("the server answered {code}"),
-            _ => status.message,
+            _ => with_webhook_remedy(status.message),
         };
         Self::Status { code, reason: status.reason, message }
     }
@@ -52,6 +52,10 @@ impl ApiError {
 
     pub fn is_quota(&self) -> bool {
         matches!(self, Self::Status { code: StatusCode::FORBIDDEN, message, .. } if is_quota_message(message))
+    }
+
+    pub fn is_webhook_failure(&self) -> bool {
+        matches!(self, Self::Status { message, .. } if is_webhook_failure(message))
     }
 
     /// Whether the same request may succeed later. Credentials are renewed after a 401.

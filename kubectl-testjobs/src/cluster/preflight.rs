@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::{ApiError, Cluster, Resource};
+use crate::engine::quota;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Right {
@@ -85,11 +86,31 @@ pub async fn try_job(cluster: &Cluster, job: &Value) -> anyhow::Result<()> {
             return Err(crate::exit::Exit::BadInput
                 .because(format!("the cluster finds the Job invalid: {error}")));
         }
-        Err(error) if !error.is_quota() => {
-            return Err(error).context("the cluster refuses the run's Jobs");
+        result => unless_queued(result).context("the cluster refuses the run's Jobs")?,
+    };
+    try_pod(cluster, job).await
+}
+
+/// Has the server check a ConfigMap like those of a record.
+pub async fn try_record(cluster: &Cluster) -> anyhow::Result<()> {
+    let labels = json!({testjobs_common::labels::RECORD_PART: "head"});
+    let map = json!({"metadata": {"generateName": "testjobs-check-", "labels": labels}});
+    let result = cluster.dry_run(Resource::ConfigMaps, &map).await;
+    unless_queued(result).map(drop).context("the cluster refuses the run's record")
+}
+
+/// The answer to a dry run, or nothing if the object would only have to wait for room in a quota.
+pub fn unless_queued(result: Result<Value, ApiError>) -> anyhow::Result<Option<Value>> {
+    match result {
+        Err(error) if error.is_quota() => {
+            quota::never_fits(&error.to_string()).map_or(Ok(None), |why| bail!(why))
         }
-        _ => {}
+        result => Ok(Some(result?)),
     }
+}
+
+/// Has the server check the pod of a Job, if the user may create pods.
+pub async fn try_pod(cluster: &Cluster, job: &Value) -> anyhow::Result<()> {
     if !allowed(cluster, Right { verb: "create", resource: "pods" }).await? {
         return Ok(());
     }
@@ -104,10 +125,11 @@ pub async fn try_job(cluster: &Cluster, job: &Value) -> anyhow::Result<()> {
             {
                 sleep(Duration::from_millis(250)).await;
             }
-            Err(error) if !error.is_quota() => {
-                return Err(error).context("the cluster refuses the run's pods");
+            result => {
+                return unless_queued(result)
+                    .map(drop)
+                    .context("the cluster refuses the run's pods");
             }
-            _ => break,
         }
     }
     Ok(())

@@ -8,10 +8,11 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 use testjobs_common::labels;
 
-use super::{ApiError, Cluster, Resource};
+use super::{ApiError, Cluster, Resource, room};
 use crate::engine::{
     Complaint, JOB_NAME_LABEL, JOB_UID_LABEL, JobView, PodView, Refusal, Snapshot, job_of,
 };
+use crate::engine::{ObstacleKind, quota};
 use crate::plan::DEFAULT_CONTAINER;
 
 /// Keeps a selector well within what proxies allow in a URL.
@@ -68,7 +69,16 @@ pub async fn complaints(cluster: &Cluster) -> Result<Vec<Complaint>, ApiError> {
     let mut complaints =
         cluster.list(Resource::Events, &[("fieldSelector", "type=Warning")], dated).await?;
     complaints.sort_by(|a, b| a.0.cmp(&b.0));
-    Ok(complaints.into_iter().map(|(_, complaint)| complaint).collect())
+    let mut complaints: Vec<_> = complaints.into_iter().map(|(_, complaint)| complaint).collect();
+    for Complaint { obstacle, .. } in &mut complaints {
+        if obstacle.kind == ObstacleKind::Quota
+            && let Some(lack) = room::lack_behind(cluster, &obstacle.cause.message).await
+        {
+            obstacle.kind = ObstacleKind::Fault;
+            obstacle.cause.message = lack;
+        }
+    }
+    Ok(complaints)
 }
 
 /// Tries once. If the try is `repeated`, a refusal may only mean that the Job exists.
@@ -86,10 +96,13 @@ pub async fn create(cluster: &Cluster, job: &Value, repeated: bool) -> Result<Jo
             _ => return Err(Refusal::NoAnswer),
         }
     }
-    Err(if error.is_quota() {
-        Refusal::Quota(error.to_string())
+    let message = error.to_string();
+    Err(if !error.is_quota() {
+        Refusal::Denied(message)
+    } else if let Some(why) = quota::never_fits(&message) {
+        Refusal::Denied(format!("the Job is refused: {why}"))
     } else {
-        Refusal::Denied(error.to_string())
+        room::lack_behind(cluster, &message).await.map_or(Refusal::Quota(message), Refusal::Blocked)
     })
 }
 

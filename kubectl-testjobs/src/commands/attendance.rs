@@ -48,8 +48,7 @@ impl Attendance {
         id: &RunId,
         blueprint: &Blueprint,
     ) -> anyhow::Result<Record> {
-        self.signals
-            .abort(create_record(&session.cluster()?, id, blueprint, Some(&self.holder)))
+        create_record(&session.cluster()?, id, blueprint, Some(&self.holder), &mut self.signals)
             .await
     }
 
@@ -63,7 +62,8 @@ impl Attendance {
     ) -> anyhow::Result<Exit> {
         let Self { holder, folder, output, mut signals } = self;
         let identity = record.identity();
-        folder::clear_reports(&folder);
+        folder::occupy(&folder, &identity, []);
+        let record = record.with_webhook_patience(blueprint.plan.settings.start_timeout);
         let mut reporter =
             Reporter::begin(session.console.clone(), output, &identity, &blueprint.plan);
         let mut driver = Driver::new(record.clone(), blueprint, &holder, &folder, &mut reporter);
@@ -120,7 +120,6 @@ async fn await_foreign(
     folder: &Path,
     output: Option<Output>,
 ) -> anyhow::Result<Exit> {
-    folder::clear_reports(folder);
     foreign.look(Some(folder)).await?;
     let mut reporter =
         Reporter::begin(session.console.clone(), output, &foreign.identity, foreign.ledger.plan());
@@ -130,6 +129,9 @@ async fn await_foreign(
             let run = foreign.run();
             conclude(session, &mut reporter, &run, folder);
             return Ok(Exit::of(run.summary, false));
+        }
+        if let Some(absence) = foreign.absence() {
+            session.console.warn(absence);
         }
         foreign.notices().iter().for_each(|notice| reporter.notice(&foreign.ledger, notice));
         sleep(POLL).await;

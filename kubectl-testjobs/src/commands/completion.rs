@@ -137,7 +137,7 @@ fn look_up(wanted: Wanted, given: &ArgMatches) -> anyhow::Result<Vec<CompletionC
     let ask = async {
         let cluster = session.cluster()?;
         if matches!(wanted, Wanted::Runs) {
-            let runs = list::runs(&cluster, None).await?.into_iter();
+            let runs = list::runs(&cluster, None, false).await?.into_iter();
             let candidate = |run: Run| {
                 CompletionCandidate::new(run.id).help(Some(run.state.to_string().into()))
             };

@@ -6,15 +6,16 @@ use std::time::Duration;
 use http::{Request, header};
 use k8s_openapi::api::core::v1::ResourceQuota;
 use kube::ResourceExt;
-use kube::core::ObjectList;
 use serde_json::{Value, json};
 use testjobs_common::labels;
 
 use super::Session;
 use crate::cluster::preflight::{self, Right};
-use crate::cluster::{ApiError, Cluster, Resource};
+use crate::cluster::{ApiError, Cluster, Resource, room};
 use crate::console::{Printable, print};
+use crate::engine::is_webhook_failure;
 use crate::exit::Exit;
+use crate::plan::Settings;
 
 const OLDEST_MINOR: u32 = 30;
 
@@ -41,8 +42,13 @@ impl DoctorArgs {
         report("version", version(&cluster.fetch("/version").await?))?;
         report("rights", rights(&cluster).await?)?;
         report("quota", quota(&cluster).await)?;
-        report("pods", pods(&cluster).await)?;
-        let mut webhook = webhook(&cluster).await;
+        // Together, since a silent webhook holds up each.
+        let (pods, mut webhook, record) =
+            tokio::join!(pods(&cluster), webhook(&cluster), preflight::try_record(&cluster));
+        report("pods", pods)?;
+        if let Some(finding) = record.err().and_then(|error| by_webhook(&format!("{error:#}"))) {
+            report("record", finding)?;
+        }
         if self.require_webhook && webhook.level == Level::Warning {
             webhook.level = Level::Failed;
         }
@@ -120,9 +126,15 @@ async fn rights(cluster: &Cluster) -> Result<Finding, ApiError> {
 }
 
 async fn quota(cluster: &Cluster) -> Finding {
-    let url = format!("/api/v1/namespaces/{}/resourcequotas", cluster.namespace());
-    match cluster.fetch::<ObjectList<ResourceQuota>>(&url).await {
-        Ok(quotas) => usage(&quotas.items),
+    match room::quotas(cluster).await {
+        Ok(quotas) => {
+            match room::lack_for_run(cluster, None, Settings::default().start_timeout).await {
+                Some(lack) => {
+                    Finding::failed(usage(&quotas).fact, format!("No run can start: {lack}."))
+                }
+                None => usage(&quotas),
+            }
+        }
         Err(error) => Finding::warning(
             format!("not checked: {error}"),
             "A run does not need to read the quota.",
@@ -178,7 +190,11 @@ async fn pods(cluster: &Cluster) -> Finding {
         return Finding::ok("a dry run of a plain test is not refused");
     };
     let fact = format!("{error:#}");
-    if fact.contains("violates PodSecurity") {
+    if let Some(finding) = by_webhook(&fact) {
+        finding
+    } else if fact.contains("can never fit") {
+        Finding::failed(fact, "Try your own suite with kubectl testjobs run --dry-run=server.")
+    } else if fact.contains("violates PodSecurity") {
         Finding::warning(fact, "Run with --restricted.")
     } else if fact.contains("must specify") {
         Finding::warning(fact, "Run with --requests and --limits.")
@@ -187,6 +203,18 @@ async fn pods(cluster: &Cluster) -> Finding {
     } else {
         Finding::warning(fact, "Try your own suite with kubectl testjobs run --dry-run=server.")
     }
+}
+
+/// The finding for a refusal that is a webhook's doing.
+fn by_webhook(refusal: &str) -> Option<Finding> {
+    let remedy = if is_webhook_failure(refusal) {
+        "To find it: kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations"
+    } else if refusal.contains("admission webhook") && refusal.contains("denied the request") {
+        "It may yet admit your own suite: try kubectl testjobs run --dry-run=server."
+    } else {
+        return None;
+    };
+    Some(Finding::failed(refusal, remedy))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -239,8 +267,10 @@ async fn treatment(cluster: &Cluster, job: Value) -> Result<Treatment, ApiError>
 
 fn outage(message: &str) -> Finding {
     const PODS: &str = "-n testjobs-system -l app.kubernetes.io/name=testjobs-webhook";
-    if !(message.contains("failed calling webhook") && message.contains(".testjobs.dev\"")) {
-        return Finding::warning(format!("not checked: {message}"), "Mend that, and check again.");
+    if !(is_webhook_failure(message) && message.contains(".testjobs.dev\"")) {
+        return by_webhook(message).unwrap_or_else(|| {
+            Finding::warning(format!("not checked: {message}"), "Mend that, and check again.")
+        });
     }
     let remedy = if message.contains("x509") {
         format!("Its certificate is not trusted. For the cause: kubectl logs {PODS}")
@@ -296,6 +326,8 @@ mod tests {
                 outage(&format!("failed calling webhook \"labelled.testjobs.dev\": {cause}"));
             assert!(found.remedy.unwrap().contains(remedy), "{cause}");
         }
-        assert_eq!(outage("failed calling webhook \"other.example\"").level, Level::Warning);
+        let other = outage("failed calling webhook \"other.example\"");
+        assert_eq!(other.level, Level::Failed);
+        assert!(other.remedy.unwrap().contains("To find it"));
     }
 }

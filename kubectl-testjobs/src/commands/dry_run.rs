@@ -1,20 +1,24 @@
 //! `--dry-run`, for the commands that start a run.
 
+use std::io::{self, BufWriter, Write};
+use std::time::Duration;
+
 use anyhow::Context;
 use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use testjobs_common::naming::RunId;
 
 use super::start::check;
 use super::{Session, listing};
-use crate::cluster::{Resource, workloads};
-use crate::console::print;
-use crate::engine::{Namer, Queue};
+use crate::cluster::{Cluster, Resource, preflight, workloads};
+use crate::engine::{Namer, PROBES, Queue};
 use crate::exit::Exit;
 use crate::input::Request;
 use crate::plan::{Blueprint, JobRequest, TestId};
-use crate::record::Ledger;
+use crate::record::{JobEntry, Ledger, Next, Outcome};
 use crate::report::Output;
+use crate::run::Verdict;
 use crate::signals::Signals;
 
 #[derive(Clone, Copy, Debug, clap::Args)]
@@ -41,66 +45,137 @@ impl PrintArgs {
         self.dry_run != DryRun::None
     }
 
-    pub async fn rehearse_request(
+    /// The run to rehearse. If its tests would have to be listed, that is rehearsed instead.
+    pub async fn plan_or_rehearse_listing(
         self,
         session: &Session,
         request: &Request,
-    ) -> anyhow::Result<Exit> {
-        let mut signals = Signals::listen()?;
+    ) -> anyhow::Result<Option<Blueprint>> {
         let Some(listing) = request.listing() else {
-            let blueprint = listing::blueprint(session, request, &mut signals).await?;
-            return signals.abort(self.rehearse(session, &request.run_id, &blueprint)).await;
+            return listing::blueprint(session, request, &mut Signals::listen()?).await.map(Some);
         };
         session.console.note(
             "A dry run cannot list the tests. These are the Jobs that would; `discover` runs them.",
         );
-        signals.abort(self.rehearse(session, &listing::id(request), &listing)).await
+        self.rehearse(session, &listing::id(request), &listing).await.map(|_| None)
     }
 
-    /// Prints the run's Jobs, as a dry run.
+    /// Prints the Jobs that a driver would start if every test passed.
     pub async fn rehearse(
         self,
         session: &Session,
         id: &RunId,
         blueprint: &Blueprint,
     ) -> anyhow::Result<Exit> {
+        let settings = &blueprint.plan.settings;
+        let mut queue = Queue::new(&Ledger::new(blueprint.plan.clone()));
+        let (guessing, window) = (queue.is_guessing(), settings.parallelism.get() as usize);
+        let window = if guessing { window.min(PROBES) } else { window };
+        let first: Vec<_> = (1..=window).rev().map_while(|idle| queue.pop(idle)).collect();
+        let mut idle = 1;
+        if guessing && !queue.is_empty() {
+            session.console.note(format!(
+                "A run sizes its batches after the first {window} by how long those take. Here they \
+                 are sized for quick tests; slow ones get more and smaller batches."
+            ));
+            first.iter().for_each(|tests| queue.learn(&passed_at_once(tests)));
+            // The rest of the window opens with the first time that is known.
+            idle += settings.parallelism.get() as usize - window;
+        }
+        let later = (1..=idle).rev().chain(std::iter::repeat(1)).map_while(|idle| queue.pop(idle));
+        self.show(session, id, blueprint, first.into_iter().chain(later), settings.ttl).await?;
+        Ok(Exit::Success)
+    }
+
+    /// Prints a Job for each batch, and holds only a few at a time.
+    pub async fn show(
+        self,
+        session: &Session,
+        id: &RunId,
+        blueprint: &Blueprint,
+        batches: impl IntoIterator<Item = Vec<TestId>>,
+        ttl: Duration,
+    ) -> anyhow::Result<()> {
+        let server = (self.dry_run == DryRun::Server).then(|| session.cluster()).transpose()?;
+        if let Some(cluster) = &server {
+            check(cluster, id, blueprint).await?;
+            preflight::try_record(cluster).await?;
+        }
         let ledger = Ledger::new(blueprint.plan.clone());
-        let (namer, ttl) =
-            (Namer { run: id.clone(), record_uid: String::new() }, blueprint.plan.settings.ttl);
-        let job = |tests: &Vec<TestId>| {
-            let mut job = blueprint.job(&JobRequest {
-                run: id,
-                owner: None,
-                name: &namer.name(&ledger, tests),
-                tests,
-                ttl,
-            });
+        let namer = Namer { run: id.clone(), record_uid: String::new() };
+        let job = async |tests: Vec<TestId>| {
+            let name = &namer.name(&ledger, &tests);
+            let mut job =
+                blueprint.job(&JobRequest { run: id, owner: None, name, tests: &tests, ttl });
             if let Some(namespace) = &session.global.namespace {
                 job["metadata"]["namespace"] = json!(namespace);
             }
-            job
+            let Some(cluster) = &server else { return Ok(job) };
+            let test = blueprint.plan.test(tests[0]);
+            let checked = as_stored(cluster, job, test.overrides.is_some()).await;
+            checked.with_context(|| format!("the cluster refuses the Job of {}", test.name))
         };
-        let mut jobs: Vec<Value> = Queue::new(&ledger).all_at_once().iter().map(job).collect();
-        let mut suffix = "created (dry run)";
-        if self.dry_run == DryRun::Server {
-            let cluster = session.cluster()?;
-            check(&cluster, id, blueprint).await?;
-            let checked =
-                stream::iter(&jobs).map(|job| cluster.dry_run(Resource::Jobs, job)).buffered(16);
-            jobs = checked.try_collect().await.context("the cluster refuses a Job")?;
-            suffix = "created (server dry run)";
+        let mut jobs = std::pin::pin!(stream::iter(batches).map(job).buffered(16));
+        let mut out = BufWriter::new(io::stdout());
+        let (mut written, mut first) = (Ok(()), true);
+        while written.is_ok()
+            && let Some(job) = jobs.try_next().await?
+        {
+            written = self.write(&mut out, &job, std::mem::take(&mut first));
         }
-        let mut shown = jobs.iter().map(|job| format!("job.batch/{}", workloads::name_of(job)));
-        print(|out| match self.output {
-            Some(Output::Name) => shown.try_for_each(|name| writeln!(out, "{name}")),
-            Some(Output::Ndjson) => jobs.iter().try_for_each(|job| Output::Ndjson.write(out, job)),
-            Some(output @ (Output::Json | Output::Yaml)) => {
-                output.write(out, &json!({"apiVersion": "v1", "kind": "List", "items": jobs}))
+        let end = if self.output == Some(Output::Json) { "\n  ]\n}\n" } else { "" };
+        match written.and_then(|()| out.write_all(end.as_bytes())).and_then(|()| out.flush()) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Writes one item of the list, and before the `first` the list's opening.
+    fn write(self, out: &mut dyn Write, job: &Value, first: bool) -> io::Result<()> {
+        let name = workloads::name_of(job);
+        match self.output {
+            Some(Output::Name) => writeln!(out, "job.batch/{name}"),
+            Some(Output::Ndjson) => Output::Ndjson.write(out, job),
+            Some(Output::Json) => {
+                let opening = "{\n  \"apiVersion\": \"v1\",\n  \"kind\": \"List\",\n  \"items\": [";
+                out.write_all(if first { opening } else { "," }.as_bytes())?;
+                let text = serde_json::to_string_pretty(job)?;
+                text.split('\n').try_for_each(|line| write!(out, "\n    {line}"))
+            }
+            Some(Output::Yaml) => {
+                if first {
+                    out.write_all(b"apiVersion: v1\nkind: List\nitems:\n")?;
+                }
+                Output::Yaml.write(out, &std::slice::from_ref(job))
             }
             None | Some(Output::Wide) => {
-                shown.try_for_each(|name| writeln!(out, "{name} {suffix}"))
+                let by = if self.dry_run == DryRun::Server { "server " } else { "" };
+                writeln!(out, "job.batch/{name} created ({by}dry run)")
             }
-        })?;
-        Ok(Exit::Success)
+        }
     }
+}
+
+/// The check of the whole run does not speak for a Job that has its `own_pod`.
+async fn as_stored(cluster: &Cluster, job: Value, own_pod: bool) -> anyhow::Result<Value> {
+    let stored = preflight::unless_queued(cluster.dry_run(Resource::Jobs, &job).await)?;
+    if own_pod {
+        preflight::try_pod(cluster, &job).await?;
+    }
+    Ok(stored.unwrap_or(job))
+}
+
+fn passed_at_once(tests: &[TestId]) -> JobEntry {
+    let outcome = |&test| Outcome {
+        test,
+        verdict: Verdict::Passed,
+        next: Next::Done,
+        reason: None,
+        message: None,
+        seconds: Some(0.0),
+        tail: None,
+        log_ranges: Vec::new(),
+    };
+    let (outcomes, at) = (tests.iter().map(outcome).collect(), Some(Timestamp::UNIX_EPOCH));
+    JobEntry { started_at: at, finished_at: at, outcomes, ..JobEntry::default() }
 }

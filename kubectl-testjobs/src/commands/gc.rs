@@ -8,12 +8,12 @@ use testjobs_common::labels;
 
 use super::Session;
 use super::dry_run::DryRun;
-use crate::cluster::{Cluster, Resource};
+use crate::cluster::{ApiError, Cluster, Listed, Record, Resource};
 use crate::console::print;
 use crate::engine::JOB_NAME_LABEL;
 use crate::exit::Exit;
 
-/// Remove finished test pods whose Job is gone, and report other orphans
+/// Remove finished test pods whose Job is gone and runs that were never fully created, and report other orphans
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  kubectl testjobs gc -A --dry-run")]
 pub struct GcArgs {
@@ -50,18 +50,52 @@ impl GcArgs {
         for map in &maps {
             self.report("configmap", map, "left: it is part of a record whose owner is gone")?;
         }
-        if pods.is_empty() && maps.is_empty() {
+        let forbidden = |error: &anyhow::Error| {
+            error.downcast_ref().and_then(ApiError::code) == Some(http::StatusCode::FORBIDDEN)
+        };
+        let unborn = match self.remove_unborn(&cluster).await {
+            // Whoever may only remove pods leaves such a run to its TTL.
+            Err(error) if forbidden(&error) => 0,
+            count => count?,
+        };
+        if pods.is_empty() && maps.is_empty() && unborn == 0 {
             session.console.note("No orphans found.");
         }
         Ok(Exit::Success)
     }
 
+    /// Removes the runs whose creation was cut off, and says how many there were.
+    async fn remove_unborn(&self, cluster: &Cluster) -> anyhow::Result<usize> {
+        let runs = Record::list(cluster, None).await?;
+        let mut count = 0;
+        for Listed { record, .. } in runs.iter().filter(|run| !run.has_head) {
+            if !record.is_unborn().await? {
+                continue;
+            }
+            let dry = self.dry_run != DryRun::None;
+            if !dry {
+                record.delete().await?;
+            }
+            let place = self.place(Some(record.cluster().namespace().to_owned()));
+            let how = if dry { " (dry run)" } else { "" };
+            print(|out| {
+                writeln!(out, "run {}{place} deleted{how}: its creation was cut off", record.id)
+            })?;
+            count += 1;
+        }
+        Ok(count)
+    }
+
+    fn place(&self, namespace: Option<String>) -> String {
+        namespace
+            .filter(|_| self.all_namespaces)
+            .map(|name| format!(" in {name}"))
+            .unwrap_or_default()
+    }
+
     fn report(&self, kind: &str, object: &impl ResourceExt, outcome: &str) -> std::io::Result<()> {
-        let namespace =
-            object.namespace().filter(|_| self.all_namespaces).map(|name| format!(" in {name}"));
-        print(|out| {
-            writeln!(out, "{kind}/{}{} {outcome}", object.name_any(), namespace.unwrap_or_default())
-        })
+        let place = self.place(object.namespace());
+        print(|out| writeln!(out, "{kind}/{}{place} {outcome}", object.name_any()))
     }
 }
 

@@ -1,12 +1,14 @@
 //! `list`.
 
+use futures::{StreamExt, stream};
+
 use super::Session;
-use crate::cluster::{Cluster, Record};
+use crate::cluster::{Cluster, Listed, Record};
 use crate::console::print;
 use crate::exit::Exit;
 use crate::report::{Output, tables};
-use crate::run::Run;
-use crate::viewer::Foreign;
+use crate::run::{Run, State};
+use crate::viewer::{Foreign, Recorded};
 
 /// List runs, with their state, counts and age
 #[derive(Debug, clap::Args)]
@@ -31,7 +33,8 @@ pub struct ListArgs {
 impl ListArgs {
     pub async fn execute(self, session: &Session) -> anyhow::Result<Exit> {
         let cluster = session.cluster_or_all_namespaces(self.all_namespaces)?;
-        let runs = runs(&cluster, self.selector.as_deref()).await?;
+        let counted = self.output != Some(Output::Name);
+        let runs = runs(&cluster, self.selector.as_deref(), counted).await?;
         print(|out| match self.output {
             Some(output) if output.is_structured() => output.write_list(out, "RunList", &runs),
             Some(Output::Name) => runs.iter().try_for_each(|run| writeln!(out, "{}", run.id)),
@@ -50,14 +53,37 @@ impl ListArgs {
     }
 }
 
-/// Our runs and other clients', oldest first, without their tests.
-pub async fn runs(cluster: &Cluster, selector: Option<&str>) -> anyhow::Result<Vec<Run>> {
+/// Our runs and other clients', oldest first, without their tests. If `counted`, the tests that
+/// ended with no driver there are looked up too.
+pub async fn runs(
+    cluster: &Cluster,
+    selector: Option<&str>,
+    counted: bool,
+) -> anyhow::Result<Vec<Run>> {
     let (recorded, foreign) =
         tokio::try_join!(Record::list(cluster, selector), Foreign::list(cluster, selector))?;
-    let mut runs: Vec<Run> = recorded.into_iter().map(|listed| listed.overview).collect();
+    let overview =
+        async |listed: Listed| if counted { up_to_date(listed).await } else { listed.overview };
+    let mut runs: Vec<Run> =
+        stream::iter(recorded).map(overview).buffer_unordered(4).collect().await;
     runs.extend(foreign.iter().map(Foreign::overview));
     runs.sort_by(|a, b| {
         (&a.namespace, a.started_at, &a.id).cmp(&(&b.namespace, b.started_at, &b.id))
     });
     Ok(runs)
+}
+
+/// The head says it all, unless the run has neither an end nor a driver.
+async fn up_to_date(Listed { record, overview, has_head }: Listed) -> Run {
+    if !has_head || !matches!(overview.state, State::Submitted | State::Abandoned) {
+        return overview;
+    }
+    let console = record.cluster().console().clone();
+    match async { Recorded::open(record).await?.look().await }.await {
+        Ok(run) => Run { summary: run.summary, ..overview },
+        Err(error) => {
+            console.warn(format!("the counts of run {} may be too low: {error:#}", overview.id));
+            overview
+        }
+    }
 }

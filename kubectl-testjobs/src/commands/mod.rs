@@ -11,6 +11,7 @@ mod listing;
 pub mod logs;
 pub mod remove;
 pub mod rerun;
+pub mod results;
 pub mod run;
 mod start;
 pub mod status;

@@ -101,11 +101,18 @@ impl CancelArgs {
                 Found::Foreign(name, _) => session.console.warn(only_ours(&name, "cancel")),
             }
         }
-        for record in &records {
-            record.request_cancel().await?;
+        let mut begun = Vec::new();
+        for record in records {
+            if record.is_unborn().await? {
+                record.delete().await?;
+                print(|out| writeln!(out, "run {} cancelled", record.id))?;
+            } else {
+                record.request_cancel().await?;
+                begun.push(record);
+            }
         }
         let mut signals = Signals::listen()?;
-        for record in records {
+        for record in begun {
             // A run with no driver gets this one. Of the logs, the record keeps the tails.
             let blueprint =
                 signals.abort(async { record.blueprint(&record.read().await?.head).await }).await?;
@@ -185,6 +192,8 @@ async fn until_gone<F: Future<Output = anyhow::Result<usize>>>(
         } else if progressed.elapsed() >= STALL {
             cluster.console().warn(format!("{left} objects are still being deleted"));
             break;
+        } else if progressed.elapsed() >= STALL / 4 {
+            cluster.console().warn("waiting for pods to stop and for the garbage collector");
         }
         sleep(Duration::from_millis(500)).await;
     }

@@ -7,7 +7,8 @@ use testjobs_common::naming::RunId;
 
 use super::attendance::Attendance;
 use super::dry_run::PrintArgs;
-use super::{Session, run_name};
+use super::start::find_existing;
+use super::{Session, results, run_name};
 use crate::driver::OnSignal;
 use crate::exit::Exit;
 use crate::plan::Test;
@@ -39,6 +40,9 @@ pub struct RerunArgs {
 
 impl RerunArgs {
     pub async fn execute(self, session: &Session) -> anyhow::Result<Exit> {
+        if !self.print.is_dry_run() {
+            results::vacate(self.results_dir.clone(), self.run_id.as_ref().map(RunId::as_str))?;
+        }
         let cluster = session.cluster()?;
         let (mut blueprint, ledger) =
             Viewer::find(&cluster, &self.run).await?.into_recorded("rerun").await?;
@@ -65,6 +69,9 @@ impl RerunArgs {
         let id = self.run_id.unwrap_or_else(|| RunId::generate(&self.run, rand::random()));
         if self.print.is_dry_run() {
             return self.print.rehearse(session, &id, &blueprint).await;
+        }
+        if find_existing(&cluster, &id).await?.is_some() {
+            return Err(Exit::BadInput.because(format!("run {id} already exists")));
         }
         let mut attendance = Attendance::new(id.as_str(), self.results_dir, self.print.output)?;
         let record = attendance.start(session, &id, &blueprint).await?;

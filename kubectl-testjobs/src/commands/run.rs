@@ -3,6 +3,7 @@
 use super::Session;
 use super::attendance::Attendance;
 use super::dry_run::PrintArgs;
+use super::results::resolve_and_vacate;
 use super::start::{prepare, resolve, resumable};
 use crate::driver::OnSignal;
 use crate::exit::Exit;
@@ -26,10 +27,14 @@ pub struct RunArgs {
 
 impl RunArgs {
     pub async fn execute(self, session: &Session) -> anyhow::Result<Exit> {
-        let request = resolve(session, self.input)?;
         if self.print.is_dry_run() {
-            return self.print.rehearse_request(session, &request).await;
+            let request = resolve(session, self.input)?;
+            return match self.print.plan_or_rehearse_listing(session, &request).await? {
+                Some(blueprint) => self.print.rehearse(session, &request.run_id, &blueprint).await,
+                None => Ok(Exit::Success),
+            };
         }
+        let request = resolve_and_vacate(session, self.input).await?;
         let mut attendance = Attendance::new(
             request.run_id.as_str(),
             request.results_dir.clone(),

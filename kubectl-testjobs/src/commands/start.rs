@@ -3,7 +3,7 @@
 use testjobs_common::naming::RunId;
 
 use super::{Session, listing, remove};
-use crate::cluster::{Cluster, Record, preflight};
+use crate::cluster::{Cluster, Record, preflight, room};
 use crate::exit::Exit;
 use crate::input::{IfExists, InputArgs, Request};
 use crate::plan::{Blueprint, JobRequest, TestId};
@@ -11,7 +11,11 @@ use crate::record::codec;
 use crate::signals::Signals;
 
 pub fn resolve(session: &Session, input: InputArgs) -> anyhow::Result<Request> {
-    let request = input.resolve().map_err(|error| Exit::BadInput.because(error))?;
+    accept(session, input.resolve())
+}
+
+pub fn accept(session: &Session, resolved: anyhow::Result<Request>) -> anyhow::Result<Request> {
+    let request = resolved.map_err(|error| Exit::BadInput.because(error))?;
     request.warnings.iter().for_each(|warning| session.console.warn(warning));
     Ok(request)
 }
@@ -27,7 +31,7 @@ pub async fn prepare(
         None => Some(listing::blueprint(session, request, signals).await?),
         Some(_) => None,
     };
-    let existing = signals.abort(Record::open(&session.cluster()?, &request.run_id)).await?;
+    let existing = signals.abort(find_existing(&session.cluster()?, &request.run_id)).await?;
     if existing.is_some() && request.if_exists == IfExists::Fail {
         let id = &request.run_id;
         return Err(Exit::BadInput.because(format!(
@@ -37,6 +41,18 @@ pub async fn prepare(
     match early {
         Some(blueprint) => Ok((blueprint, existing)),
         None => Ok((listing::blueprint(session, request, signals).await?, existing)),
+    }
+}
+
+/// What is left of a run that was cut off as it was being created does not keep its id.
+pub async fn find_existing(cluster: &Cluster, id: &RunId) -> anyhow::Result<Option<Record>> {
+    match Record::open(cluster, id).await? {
+        Some(record) if record.is_unborn().await? => {
+            record.delete().await?;
+            cluster.console().note(format!("Removed run {id}, whose creation was cut off."));
+            Ok(None)
+        }
+        found => Ok(found),
     }
 }
 
@@ -54,7 +70,7 @@ pub async fn resumable(
         signals.abort(remove::delete_recorded(&record, true)).await?;
         return Ok(None);
     }
-    if !has_digest(blueprint, &record.plan_digest)? {
+    if !signals.unheld(|| has_digest(blueprint, &record.plan_digest))?? {
         let problem = format!(
             "run {} exists with a different plan: resuming needs the same tests and options",
             record.id
@@ -84,15 +100,21 @@ pub async fn create_record(
     id: &RunId,
     blueprint: &Blueprint,
     holder: Option<&str>,
+    signals: &mut Signals,
 ) -> anyhow::Result<Record> {
-    check(cluster, id, blueprint).await?;
-    Record::create(cluster, id, blueprint, holder).await
+    signals.abort(check(cluster, id, blueprint)).await?;
+    Record::create(cluster, id, blueprint, holder, signals).await
 }
 
 pub async fn check(cluster: &Cluster, id: &RunId, blueprint: &Blueprint) -> anyhow::Result<()> {
     preflight::require_rights(cluster, blueprint.plan.artifacts.is_some()).await?;
-    // A test with overrides says little about the others.
     let plan = &blueprint.plan;
+    if let Some(lack) =
+        room::lack_for_run(cluster, Some(id.as_str()), plan.settings.start_timeout).await
+    {
+        anyhow::bail!("there is no room for the run: {lack}");
+    }
+    // A test with overrides says little about the others.
     let typical = plan.ids().find(|&id| plan.test(id).overrides.is_none()).unwrap_or(TestId(0));
     let name = format!("{id}-check");
     let request =

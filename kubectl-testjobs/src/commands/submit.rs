@@ -1,6 +1,7 @@
 //! `submit`.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -39,22 +40,32 @@ impl SubmitArgs {
     pub async fn execute(self, session: &Session) -> anyhow::Result<Exit> {
         let request = resolve(session, self.input)?;
         if self.print.is_dry_run() {
-            return self.print.rehearse_request(session, &request).await;
+            if let Some(mut blueprint) =
+                self.print.plan_or_rehearse_listing(session, &request).await?
+            {
+                let batches = all_at_once(&mut blueprint.plan, request.parallelism_stated)?;
+                let ttl = ttl(&blueprint.plan);
+                self.print.show(session, &request.run_id, &blueprint, batches, ttl).await?;
+            }
+            return Ok(Exit::Success);
         }
         let mut signals = Signals::listen()?;
         let (mut blueprint, existing) = prepare(session, &request, &mut signals).await?;
-        let batches = all_at_once(&mut blueprint.plan, request.parallelism_stated)?;
-        let record =
-            if let Some(record) = resumable(&request, &blueprint, existing, &mut signals).await? {
-                record
-            } else {
-                let record = signals
-                    .abort(create_record(&session.cluster()?, &request.run_id, &blueprint, None))
+        let batches =
+            signals.unheld(|| all_at_once(&mut blueprint.plan, request.parallelism_stated))??;
+        let record = if let Some(record) =
+            resumable(&request, &blueprint, existing, &mut signals).await?
+        {
+            record
+        } else {
+            let record =
+                create_record(&session.cluster()?, &request.run_id, &blueprint, None, &mut signals)
                     .await?;
-                signals.abort(create_jobs(&record, &blueprint, &batches)).await?;
-                record
-            };
-        let overview = record.read().await?.head.overview;
+            signals.abort(create_jobs(&record, &blueprint, &batches)).await?;
+            record
+        };
+        let overview = signals.abort(record.read()).await?.head.overview;
+        drop(signals);
         print(|out| match self.print.output.filter(|output| output.is_structured()) {
             Some(output) => output.write(out, &overview),
             None => writeln!(out, "{}", record.id),
@@ -82,14 +93,18 @@ fn all_at_once(plan: &mut Arc<Plan>, parallelism_stated: bool) -> anyhow::Result
     Ok(batches)
 }
 
+/// Nobody is there to save the Jobs' verdicts, so they stay for as long as the record does.
+fn ttl(plan: &Plan) -> Duration {
+    plan.settings.ttl.max(plan.settings.record_ttl)
+}
+
 async fn create_jobs(
     record: &Record,
     blueprint: &Blueprint,
     batches: &[Vec<TestId>],
 ) -> anyhow::Result<()> {
     let (ledger, namer) = (Ledger::new(blueprint.plan.clone()), record.namer());
-    // Nobody is there to save their verdicts, so they stay for as long as the record does.
-    let ttl = blueprint.plan.settings.ttl.max(blueprint.plan.settings.record_ttl);
+    let ttl = ttl(&blueprint.plan);
     let jobs =
         batches.iter().map(|tests| record.job(blueprint, &namer.name(&ledger, tests), tests, ttl));
     let create = |job: Value| async move {

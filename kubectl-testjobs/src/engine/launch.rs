@@ -24,7 +24,7 @@ const BACKLOG: usize = 50;
 
 /// While automatic batches are a guess, only this many start, for at most this long. If the tests
 /// turn out to be short, a few large batches then do in place of a pod for every slot.
-const PROBES: usize = 4;
+pub const PROBES: usize = 4;
 const PROBING: Duration = Duration::from_secs(10);
 
 /// Events are read only for a Job that has waited this long with no visible cause...

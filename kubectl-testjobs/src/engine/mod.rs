@@ -9,6 +9,7 @@ mod launch;
 mod observe;
 mod protocol;
 mod queue;
+pub mod quota;
 mod sighting;
 #[cfg(test)]
 mod simulation;
@@ -26,12 +27,13 @@ use jiff::Timestamp;
 use self::attempt::{Attempt, Context, Phase};
 pub use self::grade::{Evidence, grade};
 pub use self::judge::{Ending, How, Judgement, Limits};
-pub use self::launch::Namer;
 use self::launch::Throttle;
+pub use self::launch::{Namer, PROBES};
 pub use self::observe::{
     Cause, Complaint, Container, JOB_NAME_LABEL, JOB_UID_LABEL, JobView, PodView, is_quota_message,
     job_of,
 };
+pub use self::observe::{ObstacleKind, is_webhook_failure, with_webhook_remedy};
 pub use self::protocol::{Effect, Input, Notice, Refusal};
 pub use self::queue::Queue;
 pub use self::sighting::{Sighting, Snapshot};

@@ -9,6 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use testjobs_common::labels;
 
+use super::quota;
 use crate::plan::{ARTIFACTS_CONTAINER, TestId};
 
 pub const JOB_NAME_LABEL: &str = "batch.kubernetes.io/job-name";
@@ -151,11 +152,31 @@ pub fn is_quota_message(message: &str) -> bool {
     message.contains("exceeded quota") || message.contains("status unknown for quota")
 }
 
+/// Whether the server could not get an answer from an admission webhook.
+pub fn is_webhook_failure(message: &str) -> bool {
+    message.contains("failed calling webhook")
+}
+
+pub fn with_webhook_remedy(message: String) -> String {
+    if !is_webhook_failure(&message) {
+        return message;
+    }
+    format!(
+        "{message}. Have the cluster's administrator mend that webhook, or exempt this namespace"
+    )
+}
+
 impl Complaint {
     pub fn of(event: &Event) -> Option<Self> {
-        let message = event.message.clone()?;
+        let mut message = with_webhook_remedy(event.message.clone()?);
         let (kind, reason) = match event.reason.as_deref()? {
-            "FailedCreate" if is_quota_message(&message) => (ObstacleKind::Quota, "Quota"),
+            "FailedCreate" if is_quota_message(&message) => match quota::never_fits(&message) {
+                Some(why) => {
+                    message = format!("the pod is refused: {why}");
+                    (ObstacleKind::Fatal, "Quota")
+                }
+                None => (ObstacleKind::Quota, "Quota"),
+            },
             reason @ ("FailedCreate"
             | "FailedMount"
             | "FailedAttachVolume"

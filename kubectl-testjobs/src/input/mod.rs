@@ -1,5 +1,6 @@
 //! From flags and files to a [`Blueprint`]. Reads local files, and never the cluster.
 
+mod destination;
 mod file;
 mod manifest;
 mod names;
@@ -24,6 +25,7 @@ use anyhow::{Error, Result, ensure};
 use serde_json::Value;
 use testjobs_common::naming::RunId;
 
+pub use self::destination::Destination;
 use self::options::Options;
 use self::selection::Selection;
 use self::template::{Template, TemplateSource};

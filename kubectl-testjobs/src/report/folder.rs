@@ -6,8 +6,10 @@ use std::path::Path;
 
 use anyhow::Context;
 
+use super::tenant::Tenant;
 use super::{Output, html, junit};
 use crate::exit::Exit;
+use crate::record::Identity;
 use crate::run::Run;
 
 type Format = fn(&Run, &mut dyn Write) -> io::Result<()>;
@@ -39,11 +41,42 @@ pub fn check(folder: &Path) -> anyhow::Result<()> {
     }
 }
 
-/// If this run dies, an earlier run's green report must not pass for its own.
-pub fn clear_reports(folder: &Path) {
-    for (name, _) in REPORTS {
-        _ = fs::remove_file(folder.join(name));
+/// If this run dies, an earlier run's green report must not pass for its own. Logs and artifacts
+/// stay only if they are of a run with the id `run`, which may be about to go on.
+pub fn vacate(folder: &Path, run: Option<&str>) -> anyhow::Result<()> {
+    let tenant = Tenant::of(folder);
+    let remove = |path: &Path| match fs::remove_file(path) {
+        Err(error) if path.is_file() => Err(Exit::BadInput.because(format!(
+            "cannot write results to {}: cannot remove {}: {}",
+            folder.display(),
+            path.display(),
+            error.kind()
+        ))),
+        _ => Ok(()),
+    };
+    let removed =
+        REPORTS.iter().map(|(name, _)| remove(&folder.join(name))).fold(Ok(()), Result::and);
+    match tenant {
+        Some(tenant) if Some(&*tenant.id) == run => tenant.note(folder),
+        Some(tenant) => tenant.evict(folder),
+        None => {}
     }
+    removed
+}
+
+/// Notes whose logs the folder is about to hold, and removes those of an earlier run with that id.
+/// `jobs` are needed only where other clients named them.
+pub fn occupy(folder: &Path, run: &Identity, jobs: impl IntoIterator<Item = String>) {
+    let (id, started_at) = (run.id.clone(), Some(run.started_at));
+    let mut tenant = Tenant { id, started_at, jobs: jobs.into_iter().collect() };
+    match Tenant::of(folder) {
+        Some(same) if same.id == tenant.id && same.started_at == started_at => {
+            tenant.jobs.extend(same.jobs);
+        }
+        Some(other) => other.evict(folder),
+        None => {}
+    }
+    tenant.note(folder);
 }
 
 /// Each report appears whole or not at all. Returns the errors of those that did not.
@@ -56,10 +89,14 @@ pub fn write_reports(folder: &Path, run: &Run) -> Vec<anyhow::Error> {
         io::Result::Ok(())
     };
     let context = |name| format!("cannot write {}", folder.join(name).display());
-    REPORTS
+    let errors: Vec<_> = REPORTS
         .iter()
         .filter_map(|&(name, format)| write(name, format).with_context(|| context(name)).err())
-        .collect()
+        .collect();
+    if errors.is_empty() {
+        Tenant::drop_note(folder);
+    }
+    errors
 }
 
 /// Unlike `tempfile_in`'s, it has the permissions of any new file.

@@ -10,6 +10,7 @@ pub mod ndjson;
 mod output;
 mod reporter;
 pub mod tables;
+mod tenant;
 mod terminal;
 
 pub use self::output::Output;

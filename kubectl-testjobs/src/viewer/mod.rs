@@ -3,13 +3,15 @@
 mod foreign;
 mod onlooker;
 mod recorded;
+mod size;
 
 use std::time::Duration;
 
 use k8s_openapi::api::batch::v1::Job;
 
 pub use self::foreign::Foreign;
-use self::recorded::Recorded;
+pub use self::recorded::Recorded;
+pub use self::size::parse_size;
 use crate::cluster::{Cluster, Record, workloads};
 use crate::exit::Exit;
 use crate::plan::Blueprint;
@@ -45,8 +47,20 @@ impl Found {
 
 impl Viewer {
     pub async fn find(cluster: &Cluster, name: &str) -> anyhow::Result<Self> {
-        match Found::by_name(cluster, name).await?.ok_or_else(|| not_found(cluster, name))? {
-            Found::Recorded(record) => Ok(Self::Recorded(Box::new(Recorded::open(record).await?))),
+        let found = Found::by_name(cluster, name).await?.ok_or_else(|| not_found(cluster, name))?;
+        Self::open(cluster, found).await
+    }
+
+    pub async fn open(cluster: &Cluster, found: Found) -> anyhow::Result<Self> {
+        match found {
+            Found::Recorded(record) => match Recorded::open(record.clone()).await {
+                Err(_) if record.is_unborn().await.unwrap_or(false) => anyhow::bail!(
+                    "the creation of run {0} was cut off, and it ran no test: start it again, or \
+                     remove it with `kubectl testjobs delete {0}`",
+                    record.id
+                ),
+                opened => Ok(Self::Recorded(Box::new(opened?))),
+            },
             Found::Foreign(name, jobs) => {
                 Ok(Self::Foreign(Box::new(Foreign::new(cluster.clone(), name, &jobs))))
             }

@@ -3,22 +3,32 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::{StreamExt, stream};
+use jiff::Timestamp;
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, workloads};
 use crate::engine::{
-    Ending, Evidence, JobView, Limits, Notice, PodView, Sighting, Snapshot, grade,
+    Cause, Ending, Evidence, JobView, Limits, Notice, PodView, Sighting, Snapshot, grade,
 };
 use crate::evidence::Collector;
 use crate::plan::TestId;
 use crate::record::{Entry, Ledger};
 use crate::run::{Attempt, Run};
+use crate::time::since;
+
+/// Events are read no more often than this, since the server scans them all.
+const DIAGNOSE_PAUSE: Duration = Duration::from_secs(5);
+
+/// A start that takes this long is worth a word, even with nothing in its way.
+const SLOW_START: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
 pub struct Onlooker {
     /// The Jobs that have no verdict yet, by name.
     open: BTreeMap<String, (Vec<TestId>, Sighting)>,
+    diagnosed_at: Timestamp,
 }
 
 /// A Job whose attempt has ended.
@@ -54,6 +64,19 @@ impl Onlooker {
             seen.see_all(Snapshot { as_of, ..by_job.remove(job).unwrap_or_default() }, as_of);
             seen.excuse_wait(run_holds_room, as_of);
         }
+    }
+
+    /// Reads the events, if a Job waits and nothing else says why.
+    pub async fn diagnose(&mut self, cluster: &Cluster) {
+        if since(self.diagnosed_at, cluster.now()) < DIAGNOSE_PAUSE
+            || !self.open.values().any(|(_, seen)| is_unexplained(seen))
+        {
+            return;
+        }
+        self.diagnosed_at = cluster.now();
+        let complaints = workloads::complaints(&cluster.with_patience(Duration::ZERO)).await;
+        let newest = complaints.into_iter().flatten().map(|c| (c.uid.clone(), c)).collect();
+        self.open.values_mut().for_each(|(_, seen)| seen.see_complaints(&newest));
     }
 
     pub fn retain(&mut self, keep: impl Fn(&str, &[TestId]) -> bool) {
@@ -97,16 +120,34 @@ impl Onlooker {
         }
     }
 
-    pub fn notices(&self) -> Vec<Notice> {
+    pub fn notices(&self, now: Timestamp) -> Vec<Notice> {
         let waiting = |(job, (tests, seen)): (&String, &(Vec<TestId>, Sighting))| {
             Some(Notice::Waiting {
                 job: job.clone(),
                 test: tests[0],
-                cause: seen.obstacle()?.cause,
+                cause: seen
+                    .obstacle()
+                    .map(|obstacle| obstacle.cause)
+                    .or_else(|| slow_start(seen, now))?,
             })
         };
         self.open.iter().filter_map(waiting).collect()
     }
+}
+
+fn is_unexplained(seen: &Sighting) -> bool {
+    seen.waits_unexplained() && seen.test_is_open()
+}
+
+fn slow_start(seen: &Sighting, now: Timestamp) -> Option<Cause> {
+    let slow = is_unexplained(seen) && since(seen.job.as_ref()?.created, now) >= SLOW_START;
+    let message = match seen.pods().next_back() {
+        None => "the Job has no pod yet",
+        Some(pod) if pod.view.node.is_none() => "no scheduler has looked at the pod yet",
+        Some(pod) if pod.view.others_running => "the pod's init containers are still running",
+        Some(_) => "the node is still pulling images or creating containers",
+    };
+    slow.then(|| Cause::new("Starting", message))
 }
 
 pub fn limits(ledger: &Ledger, test: Option<TestId>) -> Limits {
@@ -142,4 +183,35 @@ pub async fn entries(
         Entry::Job(Box::new(grade(ledger, run, &tests, &ending, &evidence, facts)))
     };
     stream::iter(ended).map(entry).buffered(16).collect().await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::{Plan, Test};
+
+    #[test]
+    fn another_clients_job_may_take_any_time_to_start_and_the_wait_is_explained() {
+        let ledger = Ledger::new(Arc::new(Plan::new(String::new(), vec![Test::named("a")])));
+        let job = JobView { name: "a".into(), uid: "j".into(), ..JobView::default() };
+        let pod = PodView {
+            job: "a".into(),
+            job_uid: "j".into(),
+            node: Some("node".into()),
+            others_running: true,
+            ..PodView::default()
+        };
+        let mut onlooker = Onlooker::default();
+        for (seconds, told) in [(1, false), (30, true), (86_400, true)] {
+            let as_of = Timestamp::from_second(seconds).unwrap();
+            let snapshot = Snapshot { as_of, jobs: vec![job.clone()], pods: vec![pod.clone()] };
+            onlooker.see(snapshot, |_| Some(vec![TestId(0)]));
+            let judge = |_: &[TestId], seen: &Sighting| {
+                seen.judge(limits(&ledger, None), as_of).ending().cloned()
+            };
+            assert!(onlooker.take_ended(judge).is_empty());
+            let notices = format!("{:?}", onlooker.notices(as_of));
+            assert_eq!(notices.contains("init containers"), told);
+        }
+    }
 }

@@ -68,6 +68,7 @@ impl Recorded {
             (is_current(&job.name, &job.tests) && !self.unstored.contains_key(&job.name))
                 .then(|| job.tests.clone())
         });
+        self.onlooker.diagnose(&cluster).await;
         if self.state != State::Running {
             let certain = |tests: &[TestId], seen: &Sighting| match seen
                 .judge(onlooker::limits(ledger, Some(tests[0])), as_of)

@@ -13,6 +13,8 @@ rules:
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   - {apiGroups: [""], resources: [configmaps], verbs: [create, get, list, update, patch]}
   - {apiGroups: [""], resources: [events], verbs: [list]}
+  # With this rule, a quota that has no room for a run is found out before anything is created.
+  - {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
   # Only --artifacts needs this rule.
   - {apiGroups: [""], resources: [pods/exec, pods/attach], verbs: [get, create]}
 ---

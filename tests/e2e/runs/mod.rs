@@ -3,7 +3,10 @@
 mod chaos;
 mod cleanup;
 mod commands;
+mod dead_ends;
 mod disruptive;
+mod dry_runs;
+mod folder;
 mod foreign;
 mod interruptions;
 mod output;
@@ -11,5 +14,6 @@ mod refusals;
 mod resuming;
 mod starting;
 mod support;
+mod unattended;
 mod verdicts;
 mod watches;

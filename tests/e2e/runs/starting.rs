@@ -2,17 +2,10 @@
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::json;
 use testjobs_tests::{CommandExt, History, Kind, Namespace, busybox, eventually, name_of, until};
 
 use super::support::*;
-
-fn add_quota(ns: &Namespace, hard: &Value) {
-    ns.add(Kind::ResourceQuota, &json!({"metadata": {"name": "quota"}, "spec": {"hard": hard}}));
-    until("the quota to take effect", || {
-        ns.get(Kind::ResourceQuota, "quota").unwrap()["status"]["used"].is_object()
-    });
-}
 
 #[test]
 fn a_wrong_image_shows_at_once_and_stops_the_run_once() {

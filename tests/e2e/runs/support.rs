@@ -192,3 +192,11 @@ pub fn only_these_remain(ns: &Namespace, tests: &[&str]) {
         })
     });
 }
+
+/// Adds a quota, and waits for it to take effect.
+pub fn add_quota(ns: &Namespace, hard: &Value) {
+    ns.add(Kind::ResourceQuota, &json!({"metadata": {"name": "quota"}, "spec": {"hard": hard}}));
+    until("the quota to take effect", || {
+        ns.get(Kind::ResourceQuota, "quota").unwrap()["status"]["used"].is_object()
+    });
+}

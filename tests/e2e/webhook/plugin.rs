@@ -171,7 +171,7 @@ fn doctor_names_each_obstacle_with_its_remedy() {
     });
     ns.testjobs(&["doctor"])
         .run()
-        .success()
+        .exits(3)
         .prints("used up: pods 0/0 (tight)")
         .prints("--restricted");
 }

@@ -9,31 +9,70 @@ use kube::api::DynamicObject;
 use serde_json::{Value, json};
 use testjobs_common::labels;
 use testjobs_common::naming::RunId;
+use tokio::time::timeout;
 
 use super::{LEAST_RETENTION, Record, VERSION_ANNOTATION, owner_name, ttl_seconds};
-use crate::cluster::{Cluster, Resource};
+use crate::cluster::{Cluster, Resource, room};
 use crate::exit::Exit;
 use crate::plan::Blueprint;
 use crate::record::codec::{self, PackedPlan};
 use crate::record::{Head, Ledger};
 use crate::run::State;
+use crate::signals::Signals;
 
 /// Tells our own create, whose answer was lost, from another client's with the same id.
 const CREATOR_ANNOTATION: &str = "testjobs.dev/creator";
+
+/// What is not undone by then, the next run with this id or `gc` removes.
+const UNDO_LIMIT: Duration = Duration::from_secs(5);
 
 /// A ConfigMap holds 1 MiB.
 const CHUNK: usize = 900 << 10;
 
 impl Record {
-    /// Stores a new run. A run with a `holder` starts out driven by it.
+    /// Stores a new run, or nothing if that fails or a signal comes. A run with a `holder` starts
+    /// out driven by it.
     pub async fn create(
         cluster: &Cluster,
         id: &RunId,
         blueprint: &Blueprint,
         holder: Option<&str>,
+        signals: &mut Signals,
     ) -> anyhow::Result<Self> {
-        let plan = codec::pack_plan(blueprint)?;
+        let plan = signals.unheld(|| codec::pack_plan(blueprint))??;
         let creator = format!("{:016x}", rand::random::<u64>());
+        let create = async {
+            let record = Self::create_owner(cluster, id, blueprint, &plan, &creator).await?;
+            tokio::select! {
+                created = record.create_parts(blueprint, &plan, holder) => created?,
+                never = record.show_creator_alive() => match never {},
+            }
+            Ok(record)
+        };
+        let created = signals.abort(create).await;
+        if created.is_err() {
+            let undo = async { timeout(UNDO_LIMIT, Self::undo(cluster, id, &creator)).await? };
+            _ = signals.abort(undo).await;
+        }
+        created
+    }
+
+    /// The owner may exist though its create was never answered.
+    async fn undo(cluster: &Cluster, id: &RunId, creator: &str) -> anyhow::Result<()> {
+        let owner = cluster.get(Resource::Jobs, &owner_name(id)).await?;
+        if let Some(owner) = owner.filter(|owner| is_by(owner, creator)) {
+            Self::of(cluster, owner)?.delete().await?;
+        }
+        Ok(())
+    }
+
+    async fn create_owner(
+        cluster: &Cluster,
+        id: &RunId,
+        blueprint: &Blueprint,
+        plan: &PackedPlan,
+        creator: &str,
+    ) -> anyhow::Result<Self> {
         let retention = blueprint.plan.settings.record_ttl.max(LEAST_RETENTION);
         // Kueue would suspend the owner, which then would never complete and never expire.
         let mut owner_labels = blueprint.plan.labels.clone();
@@ -66,15 +105,10 @@ impl Record {
         let patience = blueprint.plan.settings.start_timeout;
         let owner: DynamicObject =
             create_within_quota(cluster, Resource::Jobs, &owner, patience).await?;
-        if owner.annotations().get(CREATOR_ANNOTATION) != Some(&creator) {
+        if !is_by(&owner, creator) {
             return Err(Exit::BadInput.because(format!("run {id} already exists")));
         }
-        let record = Self::of(cluster, owner)?;
-        if let Err(error) = record.create_parts(blueprint, &plan, holder).await {
-            _ = record.delete().await;
-            return Err(error);
-        }
-        Ok(record)
+        Self::of(cluster, owner)
     }
 
     async fn create_parts(
@@ -104,6 +138,10 @@ impl Record {
     }
 }
 
+fn is_by(owner: &DynamicObject, creator: &str) -> bool {
+    owner.annotations().get(CREATOR_ANNOTATION).is_some_and(|found| found == creator)
+}
+
 async fn create_within_quota<T: serde::de::DeserializeOwned>(
     cluster: &Cluster,
     resource: Resource,
@@ -116,6 +154,13 @@ async fn create_within_quota<T: serde::de::DeserializeOwned>(
             Err(error) if error.is_quota() && start.elapsed() < patience => {
                 cluster.console().warn(format!("waiting for room in the quota: {error}"));
                 tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+            Err(error) if error.is_quota() => {
+                let lack = room::lack_behind(cluster, &error.to_string()).await;
+                let lack = lack.unwrap_or_else(|| {
+                    format!("{error}. Raise the quota, or wait longer with --start-timeout")
+                });
+                anyhow::bail!("cannot create the run's record: {lack}");
             }
             result => return result.context("cannot create the run's record"),
         }

@@ -4,6 +4,7 @@
 mod create;
 mod lease;
 mod parts;
+mod unborn;
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -47,6 +48,7 @@ pub struct Record {
 pub struct Listed {
     pub record: Record,
     pub overview: Run,
+    pub has_head: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -83,10 +85,17 @@ impl Record {
         let listed = owners.into_iter().filter_map(|owner| {
             let record = Self::of(&cluster.in_namespace(owner.namespace()), owner);
             let record = record.inspect_err(|error| cluster.console().warn(error)).ok()?;
-            let head = heads.remove(&record.uid)?;
+            let Some(head) = heads.remove(&record.uid) else {
+                return Some(Listed {
+                    overview: record.headless_overview(),
+                    record,
+                    has_head: false,
+                });
+            };
             Some(Listed {
                 overview: Run { state: head.state(cluster.now()), ..head.overview },
                 record,
+                has_head: true,
             })
         });
         Ok(listed.collect())
@@ -126,6 +135,10 @@ impl Record {
 
     pub fn with_patience(self, patience: Duration) -> Self {
         Self { cluster: self.cluster.with_patience(patience), ..self }
+    }
+
+    pub fn with_webhook_patience(self, patience: Duration) -> Self {
+        Self { cluster: self.cluster.with_webhook_patience(patience), ..self }
     }
 
     pub fn identity(&self) -> Identity {

@@ -25,7 +25,7 @@ pub(super) const HEAD: &str = "head.json";
 pub(super) const CANCEL: &str = "cancel";
 
 /// How long after its owner a record's head may yet appear.
-const CREATION: Duration = Duration::from_secs(10);
+pub(super) const CREATION: Duration = Duration::from_secs(10);
 
 /// The head's ConfigMap, as last read.
 #[derive(Clone, Debug)]

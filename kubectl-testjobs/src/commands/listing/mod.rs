@@ -55,7 +55,7 @@ pub async fn blueprint(
 ) -> anyhow::Result<Blueprint> {
     let blueprint = match request.listing() {
         Some(listing) => list_all(session, request, &listing, signals).await?,
-        None => plan(request, &[])?,
+        None => plan(request, &[], signals)?,
     };
     if blueprint.plan.tests.is_empty() {
         return Err(Exit::NoTests.because("no tests to run"));
@@ -63,8 +63,8 @@ pub async fn blueprint(
     Ok(blueprint)
 }
 
-fn plan(request: &Request, logs: &[String]) -> anyhow::Result<Blueprint> {
-    request.blueprint(logs).map_err(|error| {
+fn plan(request: &Request, logs: &[String], signals: &mut Signals) -> anyhow::Result<Blueprint> {
+    signals.unheld(|| request.blueprint(logs))?.map_err(|error| {
         if error.is::<Unreadable>() { error } else { Exit::BadInput.because(error) }
     })
 }
@@ -88,13 +88,13 @@ async fn list_all(
         if let Some(listing) = packed.as_ref().filter(|_| number > 1) {
             let round = list(session, request, listing, signals).await?;
             match round.map_err(|_| Flaw::Unusable).and_then(Round::unpack) {
-                Ok(logs) => return plan(request, &logs),
+                Ok(logs) => return plan(request, &logs, signals),
                 Err(Flaw::Damaged) => continue,
                 Err(Flaw::Unusable) => packed = None,
             }
         }
         let round = list(session, request, listing, signals).await??;
-        let blueprint = match plan(request, &round.logs) {
+        let blueprint = match plan(request, &round.logs, signals) {
             Err(error) if error.is::<Unreadable>() && (round.large || round.broken) => {
                 trouble = format!("\n{error}");
                 continue;
@@ -148,9 +148,8 @@ async fn list(
     signals: &mut Signals,
 ) -> anyhow::Result<anyhow::Result<Round>> {
     let (holder, folder) = (new_holder(), tempfile::tempdir()?);
-    let record = signals
-        .abort(create_record(&session.cluster()?, &id(request), listing, Some(&holder)))
-        .await?;
+    let record =
+        create_record(&session.cluster()?, &id(request), listing, Some(&holder), signals).await?;
     let mut reporter = Reporter::quiet(session.console.clone());
     let mut driver = Driver::new(record.clone(), listing, &holder, folder.path(), &mut reporter);
     let (signal, result) = driver.attend(signals, OnSignal::Detach).await;

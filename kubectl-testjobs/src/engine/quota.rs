@@ -1,0 +1,107 @@
+//! Reads the API server's refusal of an object that a quota has no room for.
+
+/// One resource that a quota lacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shortage<'a> {
+    pub quota: &'a str,
+    pub resource: &'a str,
+    pub requested: &'a str,
+    pub limit: &'a str,
+}
+
+impl<'a> Shortage<'a> {
+    /// From `exceeded quota: q, requested: a=1,b=2, used: a=0,b=0, limited: a=1,b=1`.
+    pub fn all_in(message: &'a str) -> Vec<Self> {
+        let parse = || {
+            let (quota, rest) =
+                message.split_once("exceeded quota: ")?.1.split_once(", requested: ")?;
+            let (requested, rest) = rest.split_once(", used: ")?;
+            let limits = rest.split_once(", limited: ")?.1.split_whitespace().next()?;
+            let pairs = |list: &'a str| list.split(',').filter_map(|pair| pair.split_once('='));
+            let shortage = |(resource, requested)| {
+                let (_, limit) = pairs(limits).find(|(name, _)| *name == resource)?;
+                Some(Self { quota, resource, requested, limit })
+            };
+            Some(pairs(requested).filter_map(shortage).collect())
+        };
+        parse().unwrap_or_default()
+    }
+}
+
+/// The cause and the remedy, if the refused object would not fit even were the quota empty.
+pub fn never_fits(message: &str) -> Option<String> {
+    let too_large = |shortage: &Shortage<'_>| {
+        amount(shortage.requested).zip(amount(shortage.limit)).is_some_and(|(a, b)| a > b)
+    };
+    let Shortage { quota, resource, requested, limit } =
+        Shortage::all_in(message).into_iter().find(too_large)?;
+    let other_way = if amount(limit) > Some(0.0) {
+        ", or ask for less with --requests and --limits"
+    } else {
+        ""
+    };
+    Some(format!(
+        "it needs {resource}={requested}, and the whole of quota {quota} is {limit}, so it can \
+         never fit. Raise the quota{other_way}"
+    ))
+}
+
+/// The value of a Kubernetes quantity.
+pub fn amount(quantity: &str) -> Option<f64> {
+    let number = quantity.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let scaled = |exponent: i32| format!("{number}e{exponent}").parse().ok();
+    let binary = |power: i32| Some(number.parse::<f64>().ok()? * 1024_f64.powi(power));
+    match &quantity[number.len()..] {
+        "" => number.parse().ok(),
+        "n" => scaled(-9),
+        "u" => scaled(-6),
+        "m" => scaled(-3),
+        "k" => scaled(3),
+        "M" => scaled(6),
+        "G" => scaled(9),
+        "T" => scaled(12),
+        "P" => scaled(15),
+        "E" => scaled(18),
+        "Ki" => binary(1),
+        "Mi" => binary(2),
+        "Gi" => binary(3),
+        "Ti" => binary(4),
+        "Pi" => binary(5),
+        "Ei" => binary(6),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(requested: &str, limited: &str) -> String {
+        format!(
+            "Error creating: pods \"a\" is forbidden: exceeded quota: q, requested: {requested}, \
+             used: {limited}, limited: {limited}"
+        )
+    }
+
+    #[test]
+    fn only_a_request_above_the_whole_limit_never_fits() {
+        for (requested, limited, cause) in [
+            ("requests.memory=200Mi", "requests.memory=100Mi", Some("requests.memory=200Mi")),
+            ("memory=1Gi", "memory=1G", Some("is 1G")),
+            ("cpu=500m,pods=1", "cpu=1,pods=0", Some("pods=1")),
+            ("requests.nvidia.com/gpu=2", "requests.nvidia.com/gpu=1", Some("gpu=2")),
+            ("cpu=1001m", "cpu=1", Some("cpu=1001m")),
+            ("memory=2e3", "memory=1k", Some("memory=2e3")),
+            ("memory=1G", "memory=1Gi", None),
+            ("memory=1Gi", "memory=1073741824", None),
+            ("cpu=700m,pods=1", "cpu=0.7,pods=1", None),
+            ("cpu=lots", "cpu=1", None),
+        ] {
+            match (never_fits(&refusal(requested, limited)), cause) {
+                (Some(found), Some(cause)) => assert!(found.contains(cause), "{found}"),
+                (found, cause) => assert_eq!(found.as_deref(), cause, "{requested}"),
+            }
+        }
+        assert_eq!(never_fits("status unknown for quota: q, resources: pods"), None);
+    }
+}

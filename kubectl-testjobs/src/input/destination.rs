@@ -1,0 +1,68 @@
+//! Finds out where results were meant to go, from input that may be wrong in any other way.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::{InputArgs, file};
+
+#[derive(Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Destination {
+    pub results_dir: Option<PathBuf>,
+    pub run_id: Option<String>,
+}
+
+impl InputArgs {
+    pub fn destination(&self) -> Destination {
+        let run_id = self.options.run_id.as_ref().map(ToString::to_string);
+        Destination { results_dir: self.options.results_dir.clone(), run_id }
+            .over_suite(self.filename.as_deref())
+    }
+}
+
+impl Destination {
+    /// Fills the gaps from a suite, unless that is a pipe, which can be read only once.
+    pub fn over_suite(self, suite: Option<&Path>) -> Self {
+        let Some(path) = suite.filter(|path| !file::is_stdin(path) && path.is_file()) else {
+            return self;
+        };
+        let mut suite = Self::in_suite(&file::read(path).unwrap_or_default());
+        suite.results_dir = suite.results_dir.map(|dir| path.with_file_name("").join(dir));
+        self.or(suite)
+    }
+
+    /// Where the whole is not YAML, the lines that matter may still be.
+    fn in_suite(text: &str) -> Self {
+        serde_saphyr::from_str(text).unwrap_or_else(|_| {
+            text.lines()
+                .filter(|line| line.starts_with("resultsDir:") || line.starts_with("runId:"))
+                .filter_map(|line| serde_saphyr::from_str(line).ok())
+                .fold(Self::default(), Self::or)
+        })
+    }
+
+    fn or(self, other: Self) -> Self {
+        Self {
+            results_dir: self.results_dir.or(other.results_dir),
+            run_id: self.run_id.or(other.run_id),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_broken_suite_still_names_its_folder() {
+        let expected = Destination { results_dir: Some("out".into()), run_id: Some("ci".into()) };
+        for text in [
+            "resultsDir: out\nparalelism: 2\nrunId: ci",
+            "tests: [a\nresultsDir: 'out' # here\nrunId: ci",
+            r#"{"retries": "many", "resultsDir": "out", "runId": "ci"}"#,
+        ] {
+            assert_eq!(Destination::in_suite(text), expected, "{text}");
+        }
+    }
+}
