@@ -63,6 +63,8 @@ pub async fn lack_for_run(
     patience: Duration,
 ) -> Option<String> {
     let cluster = &cluster.with_patience(Duration::ZERO);
+    // A refusal that is final must not rest on an earlier count.
+    cluster.census().lock().await.take();
     let deadline = cluster.now().checked_add(patience).unwrap_or(Timestamp::MAX);
     for quota in quotas(cluster).await.ok()? {
         let name = quota.name_any();
@@ -182,17 +184,17 @@ async fn idle_jobs(cluster: &Cluster) -> Result<HashMap<String, Holder>, ApiErro
         Some((job.uid()?, record, Holder::of(&job)?))
     };
     let jobs = cluster.list(Resource::Jobs, &[], idle).await?;
-    let listed = Record::list(cluster, None).await.unwrap_or_default();
-    let driven: HashSet<String> = listed
+    // Where the heads cannot be read, any run may have a driver.
+    let listed = Record::list(cluster, None).await.ok();
+    let undriven: HashSet<String> = listed
         .into_iter()
-        .filter(|run| run.overview.state == State::Running)
+        .flatten()
+        .filter(|run| run.overview.state != State::Running)
         .map(|run| run.record.uid)
         .collect();
-    let present: HashSet<String> = jobs.iter().map(|(uid, ..)| uid.clone()).collect();
-    let stays = |record: &String| present.contains(record) && !driven.contains(record);
     Ok(jobs
         .into_iter()
-        .filter(|(_, record, _)| record.as_ref().is_none_or(stays))
+        .filter(|(_, record, _)| record.as_ref().is_none_or(|uid| undriven.contains(uid)))
         .map(|(uid, _, holder)| (uid, holder))
         .collect())
 }

@@ -71,11 +71,13 @@ impl PrintArgs {
         let mut queue = Queue::new(&Ledger::new(blueprint.plan.clone()));
         let (guessing, window) = (queue.is_guessing(), settings.parallelism.get() as usize);
         let window = if guessing { window.min(PROBES) } else { window };
-        let first: Vec<_> = (1..=window).rev().map_while(|idle| queue.pop(idle)).collect();
+        // The first slot to come free is filled before its batch's time is on record.
+        let first: Vec<_> =
+            (1..=window).rev().chain([1]).map_while(|idle| queue.pop(idle)).collect();
         let mut idle = 1;
         if guessing && !queue.is_empty() {
             session.console.note(format!(
-                "A run sizes its batches after the first {window} by how long those take. Here they \
+                "A run sizes its later batches by how long the first ones take. Here they \
                  are sized for quick tests; slow ones get more and smaller batches."
             ));
             first.iter().for_each(|tests| queue.learn(&passed_at_once(tests)));
@@ -105,6 +107,9 @@ impl PrintArgs {
         let namer = Namer { run: id.clone(), record_uid: String::new() };
         let job = async |tests: Vec<TestId>| {
             let name = &namer.name(&ledger, &tests);
+            if server.is_none() && !self.output.is_some_and(Output::is_structured) {
+                return Ok(json!({"metadata": {"name": name}}));
+            }
             let mut job =
                 blueprint.job(&JobRequest { run: id, owner: None, name, tests: &tests, ttl });
             if let Some(namespace) = &session.global.namespace {

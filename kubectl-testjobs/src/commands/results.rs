@@ -11,8 +11,15 @@ use crate::input::{Destination, InputArgs, Request};
 use crate::report::folder;
 use crate::signals::Signals;
 
-/// `run` is the id, where one was given. With neither, the folder would have been a new one.
+/// `run` is the id, where one was given. A signal takes effect only afterwards.
 pub fn vacate(results_dir: Option<PathBuf>, run: Option<&str>) -> anyhow::Result<()> {
+    let mut signals = Signals::listen()?;
+    let cleared = clear(results_dir, run);
+    signals.unheld(|| cleared)?
+}
+
+/// With neither a folder nor an id, the folder would have been a new one.
+fn clear(results_dir: Option<PathBuf>, run: Option<&str>) -> anyhow::Result<()> {
     let run = run.filter(|run| labels::is_name(run));
     if results_dir.is_none() && run.is_none() {
         return Ok(());
@@ -31,8 +38,8 @@ pub async fn resolve_and_vacate(session: &Session, input: InputArgs) -> anyhow::
         .abort(async { accept(session, resolved.await.context("cannot read the input")?) })
         .await;
     match &request {
-        Ok(request) => vacate(request.results_dir.clone(), Some(request.run_id.as_str()))?,
-        Err(_) => _ = vacate(meant.results_dir, meant.run_id.as_deref()),
+        Ok(request) => clear(request.results_dir.clone(), Some(request.run_id.as_str()))?,
+        Err(_) => _ = clear(meant.results_dir, meant.run_id.as_deref()),
     }
     // A signal may have come while the folder was cleared.
     signals.unheld(|| request)?
@@ -41,7 +48,7 @@ pub async fn resolve_and_vacate(session: &Session, input: InputArgs) -> anyhow::
 /// For a command line that does not parse. `words` are those after the name of the `command`.
 pub fn vacate_after_misuse(command: &str, words: &[String]) {
     if let Some(meant) = meant_by(command, words) {
-        _ = vacate(meant.results_dir, meant.run_id.as_deref());
+        _ = clear(meant.results_dir, meant.run_id.as_deref());
     }
 }
 

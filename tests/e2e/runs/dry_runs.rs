@@ -21,7 +21,7 @@ fn a_dry_run_shows_the_batches_of_its_own_command() {
         list["items"].as_array().unwrap().iter().map(size).collect::<Vec<_>>()
     };
 
-    assert_eq!(sizes("run --parallelism 2"), [10, 10, 20]);
+    assert_eq!(sizes("run --parallelism 2"), [10, 10, 10, 10]);
     assert_eq!(sizes("submit --parallelism 2"), [20, 20]);
     let too_many = ns.suite("submit --dry-run --parallelism 1", &["a", "b"]).run();
     too_many.exits(2).says("--parallelism 1");

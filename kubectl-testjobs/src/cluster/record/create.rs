@@ -9,12 +9,13 @@ use kube::api::DynamicObject;
 use serde_json::{Value, json};
 use testjobs_common::labels;
 use testjobs_common::naming::RunId;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{LEAST_RETENTION, Record, VERSION_ANNOTATION, owner_name, ttl_seconds};
 use crate::cluster::{Cluster, Resource, room};
+use crate::engine::quota::Shortage;
 use crate::exit::Exit;
-use crate::plan::Blueprint;
+use crate::plan::{Blueprint, Settings};
 use crate::record::codec::{self, PackedPlan};
 use crate::record::{Head, Ledger};
 use crate::run::State;
@@ -102,9 +103,9 @@ impl Record {
                 "template": blueprint.template,
             },
         });
-        let patience = blueprint.plan.settings.start_timeout;
+        let settings = &blueprint.plan.settings;
         let owner: DynamicObject =
-            create_within_quota(cluster, Resource::Jobs, &owner, patience).await?;
+            create_within_quota(cluster, Resource::Jobs, &owner, settings).await?;
         if !is_by(&owner, creator) {
             return Err(Exit::BadInput.because(format!("run {id} already exists")));
         }
@@ -130,8 +131,8 @@ impl Record {
             chunks.enumerate().map(|(index, chunk)| self.part("plan", &index.to_string(), chunk));
         // The head comes last, so whoever finds it finds the whole plan.
         for part in chunks.chain([self.head_object(&head, &[])?]) {
-            let patience = blueprint.plan.settings.start_timeout;
-            create_within_quota::<ConfigMap>(&self.cluster, Resource::ConfigMaps, &part, patience)
+            let settings = &blueprint.plan.settings;
+            create_within_quota::<ConfigMap>(&self.cluster, Resource::ConfigMaps, &part, settings)
                 .await?;
         }
         Ok(())
@@ -142,27 +143,31 @@ fn is_by(owner: &DynamicObject, creator: &str) -> bool {
     owner.annotations().get(CREATOR_ANNOTATION).is_some_and(|found| found == creator)
 }
 
+/// Room that running Jobs hold is a queue. Any other wait counts against `--start-timeout`.
 async fn create_within_quota<T: serde::de::DeserializeOwned>(
     cluster: &Cluster,
     resource: Resource,
     object: &Value,
-    patience: Duration,
+    settings: &Settings,
 ) -> anyhow::Result<T> {
-    let start = tokio::time::Instant::now();
+    let (start, mut queued_at) = (Instant::now(), Instant::now());
     loop {
-        match cluster.create(resource, object).await {
-            Err(error) if error.is_quota() && start.elapsed() < patience => {
-                cluster.console().warn(format!("waiting for room in the quota: {error}"));
-                tokio::time::sleep(Duration::from_secs(1)).await;
-            }
-            Err(error) if error.is_quota() => {
-                let lack = room::lack_behind(cluster, &error.to_string()).await;
-                let lack = lack.unwrap_or_else(|| {
-                    format!("{error}. Raise the quota, or wait longer with --start-timeout")
-                });
-                anyhow::bail!("cannot create the run's record: {lack}");
-            }
+        let refusal = match cluster.create(resource, object).await {
+            Err(error) if error.is_quota() => error.to_string(),
             result => return result.context("cannot create the run's record"),
+        };
+        let lack = room::lack_behind(cluster, &refusal).await;
+        if resource == Resource::Jobs && lack.is_none() && !Shortage::all_in(&refusal).is_empty() {
+            queued_at = Instant::now();
         }
+        if queued_at.elapsed() >= settings.start_timeout
+            || settings.run_timeout.is_some_and(|limit| start.elapsed() >= limit)
+        {
+            let cause = lack.unwrap_or_else(|| format!("{refusal}. Raise the quota"));
+            anyhow::bail!("cannot create the run's record: {cause}");
+        }
+        let cause = lack.unwrap_or(refusal);
+        cluster.console().warn(format!("waiting for room in the quota: {cause}"));
+        sleep(Duration::from_secs(1)).await;
     }
 }
