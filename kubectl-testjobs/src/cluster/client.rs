@@ -1,6 +1,5 @@
 //! A connection to the API server on which every request has a deadline.
 
-use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -153,13 +152,15 @@ impl Cluster {
             }
             Err(self.refusal(response.status(), &self.read(response).await?))
         };
-        let mut exchange = pin!(exchange);
-        let result = match timeout(self.timeout(), &mut exchange).await {
-            Ok(result) => Some(result),
-            Err(_) => tokio::select! {
-                result = exchange => Some(result),
-                () = self.outwait_admission(rehearsal, sent) => None,
-            },
+        let overdue = async {
+            sleep(self.timeout()).await;
+            // Boxed, or every request's future would carry its size.
+            Box::pin(self.outwait_admission(rehearsal, sent)).await;
+        };
+        let result = tokio::select! {
+            biased;
+            result = exchange => Some(result),
+            () = overdue => None,
         };
         let Some(result) = result else {
             // If one idle connection died silently, the others in the pool probably did too.

@@ -76,11 +76,13 @@ impl PrintArgs {
             (1..=window).rev().chain([1]).map_while(|idle| queue.pop(idle)).collect();
         let mut idle = 1;
         if guessing && !queue.is_empty() {
-            session.console.note(format!(
+            session.console.note(
                 "A run sizes its later batches by how long the first ones take. Here they \
-                 are sized for quick tests; slow ones get more and smaller batches."
-            ));
-            first.iter().for_each(|tests| queue.learn(&passed_at_once(tests)));
+                 are sized for quick tests; slow ones get more and smaller batches.",
+            );
+            for tests in &first {
+                queue.learn(&passed_at_once(tests));
+            }
             // The rest of the window opens with the first time that is known.
             idle += settings.parallelism.get() as usize - window;
         }

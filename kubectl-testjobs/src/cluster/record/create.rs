@@ -50,7 +50,7 @@ impl Record {
             }
             Ok(record)
         };
-        let created = signals.abort(create).await;
+        let created = signals.abort(Box::pin(create)).await;
         if created.is_err() {
             let undo = async { timeout(UNDO_LIMIT, Self::undo(cluster, id, &creator)).await? };
             _ = signals.abort(undo).await;
