@@ -1,6 +1,6 @@
 //! Tells a quota of objects that is full for now from one that only the user can clear.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
@@ -179,34 +179,29 @@ async fn count(cluster: &Cluster, kind: Resource) -> Result<Vec<Holder>, ApiErro
 
 /// By UID: the owners of records, and the Jobs that have ended and that no driver will remove.
 async fn idle_jobs(cluster: &Cluster) -> Result<HashMap<String, Holder>, ApiError> {
-    let idle = |job: Job| {
-        let record = job.labels().get(labels::RECORD).cloned();
-        Some((job.uid()?, record, Holder::of(&job)?))
-    };
-    let jobs = cluster.list(Resource::Jobs, &[], idle).await?;
     // Where the heads cannot be read, any run may have a driver.
-    let listed = Record::list(cluster, None).await.ok();
-    let undriven: HashSet<String> = listed
-        .into_iter()
-        .flatten()
-        .filter(|run| run.overview.state != State::Running)
-        .map(|run| run.record.uid)
-        .collect();
-    Ok(jobs
-        .into_iter()
-        .filter(|(_, record, _)| record.as_ref().is_none_or(|uid| undriven.contains(uid)))
-        .map(|(uid, _, holder)| (uid, holder))
-        .collect())
+    let runs = Record::list(cluster, None).await.unwrap_or_default();
+    let states = runs.into_iter().map(|run| (run.record.uid, run.overview.state)).collect();
+    let idle = |job: Job| Some((job.uid()?, Holder::of(&job, &states)?));
+    Ok(cluster.list(Resource::Jobs, &[], idle).await?.into_iter().collect())
 }
 
 impl Holder {
-    fn of(job: &Job) -> Option<Self> {
+    /// `runs` is by the UID of their records.
+    fn of(job: &Job, runs: &HashMap<String, State>) -> Option<Self> {
         let label = |key| job.labels().get(key);
         let mut conditions = job.status.iter().flat_map(|s| s.conditions.iter().flatten());
         let end = conditions
             .find(|c| c.status == "True" && matches!(c.type_.as_str(), "Complete" | "Failed"));
         let is_owner = label(labels::RECORD_PART).is_some();
-        if job.metadata.deletion_timestamp.is_some() || (end.is_none() && !is_owner) {
+        let idle = match label(labels::RECORD).map(|record| runs.get(record)) {
+            // Its driver removes it, or the garbage collector does.
+            Some(Some(State::Running) | None) => false,
+            // The Job controller may be slower than the run was.
+            Some(Some(state)) if state.is_over() => true,
+            _ => is_owner || end.is_some(),
+        };
+        if !idle || job.metadata.deletion_timestamp.is_some() {
             return None;
         }
         let expires = || {
@@ -241,7 +236,7 @@ mod tests {
         let holder = |conditions| {
             let spec = json!({"ttlSecondsAfterFinished": 60, "template": {}});
             let job = json!({"spec": spec, "status": {"conditions": conditions}});
-            Holder::of(&serde_json::from_value(job).unwrap())
+            Holder::of(&serde_json::from_value(job).unwrap(), &HashMap::new())
         };
         assert!(holder(json!([])).is_none());
         let at = "2030-01-01T00:00:00Z";

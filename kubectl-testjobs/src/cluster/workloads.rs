@@ -10,9 +10,9 @@ use testjobs_common::labels;
 
 use super::{ApiError, Cluster, Resource, room};
 use crate::engine::{
-    Complaint, JOB_NAME_LABEL, JOB_UID_LABEL, JobView, PodView, Refusal, Snapshot, job_of,
+    Cause, Complaint, JOB_NAME_LABEL, JOB_UID_LABEL, JobView, ObstacleKind, PodView, Refusal,
+    Snapshot, job_of, quota,
 };
-use crate::engine::{ObstacleKind, quota};
 use crate::plan::DEFAULT_CONTAINER;
 
 /// Keeps a selector well within what proxies allow in a URL.
@@ -75,7 +75,7 @@ pub async fn complaints(cluster: &Cluster) -> Result<Vec<Complaint>, ApiError> {
             && let Some(lack) = room::lack_behind(cluster, &obstacle.cause.message).await
         {
             obstacle.kind = ObstacleKind::Fault;
-            obstacle.cause.message = lack;
+            obstacle.cause = Cause::new("FailedCreate", lack);
         }
     }
     Ok(complaints)

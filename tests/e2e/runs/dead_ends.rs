@@ -16,7 +16,10 @@ fn a_pod_larger_than_the_whole_quota_is_refused_and_one_such_test_costs_no_other
     assert_eq!(ns.contents(), [""; 0]);
 
     let tests = json!(["small", {"name": "large", "requests": {"memory": "1Gi"}}]);
-    let suite = json!({"image": busybox(), "command": ["true"], "tests": tests});
+    let suite = json!({
+        "apiVersion": "testjobs.dev/v1", "kind": "Suite",
+        "image": busybox(), "command": ["true"], "tests": tests,
+    });
     ns.editor().write("suite.json", suite.to_string());
     let run = "run -f suite.json --requests memory=20Mi -o json";
     ns.plugin(&format!("{run} --dry-run=server")).run().exits(3).says("large").says("never fit");

@@ -22,7 +22,10 @@ fn however_early_a_run_fails_the_earlier_one_is_gone_and_other_files_stay() {
     let out = user.dir().join("out");
     ns.suite("run --results-dir green", &["pass"]).run().success();
     user.write("green/logs/mine.log", "not theirs");
-    user.write("broken.yaml", "resultsDir: out\nparalelism: 2\n");
+    user.write(
+        "broken.yaml",
+        "apiVersion: testjobs.dev/v1\nkind: Suite\nresultsDir: out\nparalelism: 2\n",
+    );
     let refill = || user.command("cp").args(["-rT", "green", "out"]).run().success();
     let run = format!("run --results-dir out --image {image}");
 
