@@ -12,7 +12,7 @@ use kube::ResourceExt;
 use super::onlooker::{self, Onlooker};
 use super::size::{self, JOIN_TIMEOUT};
 use crate::cluster::{Cluster, workloads};
-use crate::engine::{Cause, Evidence, How, JobView, Notice, Snapshot, grade};
+use crate::engine::{Cause, Evidence, How, JobView, Notice, Sighting, Snapshot, grade};
 use crate::exit::Exit;
 use crate::plan::{Plan, Test};
 use crate::record::{Entry, Identity, JobEntry, Ledger};
@@ -177,13 +177,21 @@ impl Foreign {
             "only {seen} of the run's {size} Jobs were seen: this one was never created, or has \
              expired or been deleted. Create it sooner, or give it a longer ttlSecondsAfterFinished"
         );
-        let how = How::CannotStart(Cause::new("Missing", message));
+        let ending = Sighting::new(self.cluster.now())
+            .ending(How::CannotStart(Cause::new("Missing", message)));
         for number in 1..=self.missing() {
             // No Job can have this name.
             let job = format!("(missing-{number})");
             let test = self.ledger.add_test(Test::named(job.clone()));
             let facts = JobEntry { job, ..JobEntry::default() };
-            let entry = grade(&self.ledger, &[test], &how, &Evidence::default(), facts);
+            let entry = grade(
+                &self.ledger,
+                &self.identity.id,
+                &[test],
+                &ending,
+                &Evidence::default(),
+                facts,
+            );
             self.ledger.apply(Entry::Job(Box::new(entry)))?;
         }
         Ok(())
