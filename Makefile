@@ -19,7 +19,7 @@ SHELL_SCRIPTS = $(shell git grep -lE '^(\#!.*\b(ba)?sh|\# shellcheck shell=.*)$$
 # A stock Job controller would hold all the tests on the shared cluster to 20 requests a second between them.
 WITH_CLUSTER = CONTROLLER_FLAGS='--kube-api-qps=200 --kube-api-burst=400' $(CLUSTER) with
 
-.PHONY: build tools test lint demo chaos mutants bench docs dist
+.PHONY: build tools test lint demo chaos upgrade-test mutants bench docs dist
 
 build:
 	cargo build --locked --workspace --all-targets
@@ -50,6 +50,12 @@ demo:
 chaos: build
 	$(INSTALL)
 	CHAOS_TESTS=$(CHAOS_TESTS) $(CLUSTER) with cargo test --locked --workspace --test e2e -- --nocapture runs::chaos::
+
+# RELEASED_PLUGIN names a build of the last release, which is otherwise made from the repository's history.
+upgrade-test:
+	$(INSTALL)
+	cargo build --locked --workspace --bins
+	$(WITH_CLUSTER) tests/upgrade
 
 # The code that decides verdicts.
 VERDICT_CODE = engine/grade/*.rs engine/held.rs engine/judge.rs engine/sighting.rs record/ledger.rs exit.rs

@@ -6,5 +6,6 @@ mod installer;
 mod local_cluster;
 mod relay;
 mod runs;
+mod upgrade;
 mod usage;
 mod webhook;

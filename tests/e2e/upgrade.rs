@@ -1,0 +1,93 @@
+//! A run that the release with record version 1 left half-finished. `make upgrade-test` tries that release itself.
+
+use serde_json::{Value, json};
+use testjobs_common::naming::job_name;
+use testjobs_tests::{CommandExt, History, Kind, Namespace, eventually, name_of, until};
+
+/// `kubectl get jobs,configmaps -o json` after `kill -9`. Two tests have verdicts, the third runs until
+/// `/tmp/released` exists, and two have not begun.
+const STORED: &str = include_str!("fixtures/abandoned-run-v1.json");
+
+const IN_FLIGHT: &str = "pass-3-held";
+
+/// The objects of a list, without what only their first server could give them.
+fn objects(list: &str) -> Vec<Value> {
+    let mut objects: Vec<Value> =
+        serde_json::from_value(serde_json::from_str::<Value>(list).unwrap()["items"].take())
+            .unwrap();
+    for object in &mut objects {
+        let mut remove = |pointer: &str, unwanted: &dyn Fn(&str) -> bool| {
+            if let Some(Value::Object(fields)) = object.pointer_mut(pointer) {
+                fields.retain(|key, _| !unwanted(key));
+            }
+        };
+        remove("/metadata", &|key| ["namespace", "resourceVersion", "uid"].contains(&key));
+        remove("/spec", &|key| key == "selector");
+        remove("/spec/template/metadata/labels", &|key| !key.starts_with("testjobs.dev/"));
+    }
+    objects
+}
+
+fn is_owner(object: &Value) -> bool {
+    name_of(object) == "shop-record"
+}
+
+/// The name of the first Job of the third test, which depends on the owner's UID.
+fn job_in_flight(uid: &str) -> String {
+    job_name(&"shop".parse().unwrap(), IN_FLIGHT, &format!("{uid} 2.0"))
+}
+
+/// Creates the stored objects, with the new owner's UID wherever they have the old one's.
+fn restore(ns: &Namespace) {
+    let stored = objects(STORED);
+    let head = stored.iter().find(|object| name_of(object).ends_with("-head")).unwrap();
+    let old = head["metadata"]["labels"]["testjobs.dev/record"].as_str().unwrap();
+    assert!(STORED.contains(&job_in_flight(old)), "Jobs are no longer named as they were");
+
+    let owner = ns.add(Kind::Job, stored.iter().find(|object| is_owner(object)).unwrap());
+    let new = owner["metadata"]["uid"].as_str().unwrap();
+    let fitted = STORED
+        .replace(&job_in_flight(old), &job_in_flight(new))
+        .replace(old, new)
+        .replace(&old[..8], &new[..8]);
+    for object in objects(&fitted).iter().filter(|object| !is_owner(object)) {
+        ns.add(if object["kind"] == "Job" { Kind::Job } else { Kind::ConfigMap }, object);
+    }
+}
+
+#[test]
+fn a_half_finished_run_of_record_version_1_is_listed_finished_and_rerun() {
+    let ns = Namespace::new();
+    let pods = History::begin(&ns, Kind::Pod);
+    restore(&ns);
+    let pod = eventually("the test in flight to run", || {
+        ns.tests(Kind::Pod).pop().filter(|pod| pod["status"]["phase"] == "Running")
+    });
+
+    ns.testjobs(&["list"]).run().success().prints("shop").prints("2/5");
+    let mut wait = ns.testjobs(&["wait", "shop", "-o", "ndjson"]).start();
+    wait.until("the stored verdicts", |wait| wait.events("testFinished").len() == 2);
+    ns.admin().kubectl(&["exec", name_of(&pod), "--", "touch", "/tmp/released"]);
+    wait.wait().exits(1).says("log of fail-1");
+
+    let report = ns.testjobs(&["status", "shop", "-o", "json"]).run().success().report();
+    assert_eq!(report.state, "finished");
+    let expected = [
+        ("fail-1", "failed"),
+        ("fail-5", "failed"),
+        ("pass-2", "passed"),
+        (IN_FLIGHT, "passed"),
+        ("pass-4", "passed"),
+    ];
+    assert_eq!(report.verdicts(), expected);
+    assert_eq!(report.test(IN_FLIGHT).last_attempt().pod.as_deref(), Some(name_of(&pod)));
+    assert_eq!(pods.tests(), ["fail-5", IN_FLIGHT, "pass-4"]);
+    until("the tests' Jobs to go", || ns.tests(Kind::Job).is_empty());
+    // What keeps the older release away from entries that it would misread.
+    let owner = ns.get(Kind::Job, "shop-record").unwrap();
+    assert_ne!(owner["metadata"]["annotations"]["testjobs.dev/record-version"], json!("1"));
+
+    let rerun = ns.testjobs(&["rerun", "shop", "-o", "json"]).run().exits(1).report();
+    assert_eq!(rerun.verdicts(), expected[..2]);
+    assert_eq!(rerun.test("fail-1").last_attempt().exit_code, Some(7));
+}
