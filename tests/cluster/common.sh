@@ -21,6 +21,24 @@ need_linux_and_root() {
     die "the local cluster needs Linux and root. To test on a disposable cluster of your own, set TESTJOBS_KUBECONFIG (see docs/development.md)."
 }
 
+# Sets work to a folder from which a finished tool moves into TOOLS in one step.
+make_work_folder() {
+  mkdir -p "$TOOLS"
+  [[ -O $TOOLS ]] || die "$TOOLS belongs to another user; set TESTJOBS_TOOLS"
+  work=$(mktemp -d "$TOOLS/partial.XXXXXX")
+  trap 'rm -rf "$work"' EXIT
+}
+
+# from_conda_forge FOLDER PACKAGE...
+from_conda_forge() {
+  micromamba create -y -q --override-channels -c conda-forge -p "$@" >/dev/null
+}
+
+# copy_libraries ROOTFS PROGRAM... copies the shared libraries that the programs load.
+copy_libraries() {
+  ldd "${@:2}" | grep -oP '/\S+(?= \(0x)' | sort -u | xargs -r cp --parents --dereference -t "$1"
+}
+
 wait_for() {
   local what=$1 deadline=$((SECONDS + 180))
   shift
