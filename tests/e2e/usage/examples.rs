@@ -1,7 +1,7 @@
 //! Each file in `examples/`, with a local image in place of the public one.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::json;
@@ -9,14 +9,20 @@ use testjobs_tests::{CommandExt, Kind, Namespace, Suite, busybox, repository};
 
 use super::plugin;
 
+fn example_path(name: &str) -> PathBuf {
+    repository().join("examples").join(name)
+}
+
 fn example(name: &str) -> String {
-    fs::read_to_string(repository().join("examples").join(name)).unwrap()
+    fs::read_to_string(example_path(name)).unwrap()
 }
 
 #[test]
 fn every_example_has_a_test() {
     for file in fs::read_dir(repository().join("examples")).unwrap() {
-        let call = format!("example({:?})", file.unwrap().file_name().to_str().unwrap());
+        let file = file.unwrap();
+        let reader = if file.path().is_dir() { "example_path" } else { "example" };
+        let call = format!("{reader}({:?})", file.file_name().to_str().unwrap());
         assert!(include_str!("examples.rs").contains(&call), "no test has {call}");
     }
 }
@@ -78,4 +84,40 @@ fn tests_talk_to_a_postgresql_sidecar_in_a_restricted_namespace_and_a_failure_le
     let sidecars = results.join(run["tests"][1]["attempts"][0]["sidecarLogs"].as_str().unwrap());
     let log = fs::read_to_string(sidecars.join("database.log")).unwrap();
     assert!(log.contains("STATEMENT:  INSERT INTO orders VALUES (2, -100)"), "{log}");
+}
+
+#[test]
+fn the_tutorial_finds_its_failure_and_passes_once_that_is_mended() {
+    const FAILING: &str = "tests/test_shipping.py::test_free_from_fifty";
+    let ns = Namespace::new();
+    let (user, image) = (ns.editor(), Suite::Pytest.load(ns.cluster()));
+    // A folder of the node stands in for the Dockerfile's COPY, since no base image can be pulled.
+    let project = ns.cluster().dir().join(ns.name());
+    Command::new("cp").arg("-r").arg(example_path("tutorial")).arg(&project).run().success();
+    let mounts = json!([{"name": "shop", "mountPath": "/shop", "readOnly": true}]);
+    let spec = json!({
+        "containers": [{"name": "test", "workingDir": "/shop", "volumeMounts": mounts}],
+        "volumes": [{"name": "shop", "hostPath": {"path": project}}],
+    });
+    user.write("pod.json", json!({"apiVersion": "v1", "kind": "Pod", "spec": spec}).to_string());
+    let run = format!("run --image {image} --framework pytest --pod-template pod.json");
+    let page = fs::read_to_string(repository().join("docs/tutorial.md")).unwrap();
+    let shows = |words: &str, code, texts: &[&str]| {
+        let output = plugin(user, words).run().exits(code);
+        let printed = format!("{}{}", output.stdout, output.stderr);
+        for text in texts {
+            assert!(printed.contains(text), "`{words}` does not print {text:?}:\n{printed}");
+            assert!(page.contains(text), "the tutorial does not show {text:?}");
+        }
+    };
+
+    let cause = "where 499 = shipping(5000)";
+    shows(&format!("{run} --run-id first"), 1, &[cause, "4 tests: 3 passed, 1 failed"]);
+    shows(&format!("status first {FAILING}"), 0, &["Message:    assert 499 == 0"]);
+    shows(&format!("logs first {FAILING}"), 0, &[cause]);
+    shows("rerun first --run-id second", 1, &[FAILING, "1 test: 0 passed, 1 failed"]);
+    let mended = example("tutorial/shop.py").replace("order > ", "order >= ");
+    fs::write(project.join("shop.py"), mended).unwrap();
+    shows(&format!("{run} --batch auto --run-id third"), 0, &["4 tests: 4 passed"]);
+    shows("delete first second third", 0, &["run third deleted"]);
 }
