@@ -49,7 +49,9 @@ fn restore(ns: &Namespace) {
     let fitted = STORED
         .replace(&job_in_flight(old), &job_in_flight(new))
         .replace(old, new)
-        .replace(&old[..8], &new[..8]);
+        .replace(&old[..8], &new[..8])
+        // The driver must have been silent for long, whatever this machine's clock says.
+        .replace(r#"heartbeat\":\"2026"#, r#"heartbeat\":\"2016"#);
     for object in objects(&fitted).iter().filter(|object| !is_owner(object)) {
         ns.add(if object["kind"] == "Job" { Kind::Job } else { Kind::ConfigMap }, object);
     }
