@@ -24,6 +24,9 @@ pub const TEST_INDEXES: &str = "testjobs.dev/test-indexes";
 /// Annotation on other clients' Jobs: how many Jobs their run has.
 pub const RUN_SIZE: &str = "testjobs.dev/run-size";
 
+/// Annotation on a pod: the position of its part in the plan, unless that is the first.
+pub const PART_INDEX: &str = "testjobs.dev/part-index";
+
 /// Annotation on a record's owner Job: the SHA-256 of the plan.
 pub const PLAN_DIGEST: &str = "testjobs.dev/plan-digest";
 

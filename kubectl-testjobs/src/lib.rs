@@ -1,24 +1,22 @@
 //! The `kubectl testjobs` plugin. The command line is its interface; this library is not.
+//!
+//! `docs/architecture.md` is the map of these modules.
 
 mod cli;
-mod cluster;
-mod commands;
 mod console;
-mod driver;
 mod engine;
 mod evidence;
-mod exit;
 mod framework;
 mod input;
-mod plan;
-mod record;
-#[cfg(test)]
-mod reference;
+mod inspect;
+mod job;
+mod journal;
+mod k8s;
+mod model;
+mod observe;
 mod report;
-mod run;
-mod signals;
-mod time;
-mod viewer;
+mod runner;
+mod store;
 
 #[doc(hidden)]
 pub use cli::main;

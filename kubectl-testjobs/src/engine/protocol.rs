@@ -1,10 +1,9 @@
 //! What the engine is told, and what it asks for. Jobs and pods go by name.
 
 use super::grade::Evidence;
-use super::observe::{Cause, Complaint, JobView, PodView};
-use super::sighting::Snapshot;
-use crate::plan::TestId;
-use crate::record::Entry;
+use crate::journal::Entry;
+use crate::model::{Notice, TestId};
+use crate::observe::{Complaint, JobView, PodView, Refusal, Snapshot};
 
 #[derive(Clone, Debug)]
 pub enum Input {
@@ -26,20 +25,6 @@ pub enum Input {
     Stored,
     CollectedRest(String),
     Removed(String),
-}
-
-/// Why a Job may not have been created.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Refusal {
-    /// No answer came, so it may exist.
-    NoAnswer,
-    /// The server is in trouble, or a webhook is.
-    Unavailable(String),
-    Quota(String),
-    /// The quota is filled by what will not go by itself, this run's own Jobs aside.
-    Blocked(String),
-    /// Trying again would not help.
-    Denied(String),
 }
 
 /// Each names the [`Input`] that answers it, if one does. Only `Create` can fail: the others are
@@ -102,19 +87,4 @@ pub enum Effect {
         pod: String,
     },
     Notify(Notice),
-}
-
-/// For the user, and not for the record.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Notice {
-    Started {
-        job: String,
-        tests: Vec<TestId>,
-    },
-    /// A test cannot start yet.
-    Waiting {
-        job: String,
-        test: TestId,
-        cause: Cause,
-    },
 }

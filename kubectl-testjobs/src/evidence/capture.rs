@@ -173,7 +173,7 @@ impl Write for Capture {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::framework::{Config, Kind};
+    use crate::model::FrameworkConfig;
 
     #[test]
     fn the_file_is_whole_and_the_tail_is_its_last_lines() {
@@ -212,8 +212,7 @@ mod tests {
     fn ranges_and_times_hold_across_a_rotation() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("a.log");
-        let go =
-            Config { kind: Kind::Go, binaries: Vec::new(), list_args: Vec::new(), named: false };
+        let go = FrameworkConfig::new("go");
         let reading = |lines: &[(u8, &str)]| {
             let mut capture = Capture::new(Some(&path), Some(go.reader(&["TestA", "TestB"])));
             for (second, line) in lines {
@@ -223,12 +222,12 @@ mod tests {
         };
         let last = reading(&[(2, "--- FAIL: TestA (1s)"), (3, "=== RUN   TestB"), (4, "FAIL")]);
         let both = reading(&[(1, "=== RUN   TestA")]).completed_by(last);
-        let Reading { parts, last_line_at, .. } = both.finish(Some(&path)).reading;
+        let Reading { shares, last_line_at, .. } = both.finish(Some(&path)).reading;
 
         let log = "\x16=== RUN   TestA\n\x16--- FAIL: TestA (1s)\n\x16=== RUN   TestB\n\x16FAIL\n";
         assert_eq!(fs::read_to_string(&path).unwrap(), log);
-        assert_eq!([&parts[0].ranges[..], &parts[1].ranges], [[[0, 39]], [[39, 56]]]);
-        let times = [parts[0].last_line_at, parts[1].last_line_at, last_line_at];
+        assert_eq!([&shares[0].ranges[..], &shares[1].ranges], [[[0, 39]], [[39, 56]]]);
+        let times = [shares[0].last_line_at, shares[1].last_line_at, last_line_at];
         assert_eq!(times.map(|at| at.unwrap().as_second()), [2, 3, 4]);
     }
 

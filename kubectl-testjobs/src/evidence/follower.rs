@@ -9,9 +9,9 @@ use tokio::time::timeout;
 
 use super::capture::Capture;
 use super::{ROTATION_CHECK, source};
-use crate::cluster::{Cluster, logs};
-use crate::engine::{Container, PodView};
-use crate::time::since;
+use crate::k8s::{Cluster, logs};
+use crate::model::since;
+use crate::observe::{Container, PodView};
 
 /// The kubelet ends the stream about a second after the container.
 const SILENCE: Duration = Duration::from_secs(3);

@@ -18,13 +18,13 @@ use tokio::time::{Instant, sleep};
 
 use self::capture::{Capture, Captured};
 pub use self::follower::Follower;
-use crate::cluster::logs::{self, Source};
-use crate::cluster::{Cluster, artifacts};
-use crate::engine::{Container, Evidence, PodView};
-use crate::plan::{Keep, Plan, TestId};
-use crate::record::{artifacts_path, log_path, sidecar_path};
-use crate::run::{Run, Verdict};
-use crate::time::since;
+pub use self::unnamed::temporary_file;
+use crate::engine::Evidence;
+use crate::journal::{artifacts_path, log_path, sidecar_path};
+use crate::k8s::logs::{self, Source};
+use crate::k8s::{Cluster, artifacts};
+use crate::model::{Keep, Plan, Run, TestId, Verdict, since};
+use crate::observe::{Container, PodView};
 
 /// A kubelet by default looks this often for logs of over 10 MiB, and rotates them. It serves only
 /// the current file, and does not say that there were others.
@@ -84,7 +84,7 @@ impl Collector {
         let follower = follower.filter(|follower| follower.pod_uid == pod.uid);
         let (log, artifacts) = tokio::join!(
             self.best_log(path.as_deref(), tests, pod, follower),
-            self.artifacts(job, pod)
+            self.artifacts(job, tests[0], pod)
         );
         let Some((capture, whole)) = log else {
             return Evidence { log_incomplete: true, artifacts, ..Evidence::default() };
@@ -204,8 +204,8 @@ impl Collector {
         None
     }
 
-    async fn artifacts(&self, job: &str, pod: &PodView) -> bool {
-        let wanted = self.plan.artifacts.is_some() && pod.test != Container::Waiting;
+    async fn artifacts(&self, job: &str, test: TestId, pod: &PodView) -> bool {
+        let wanted = self.plan.part_of(test).artifacts.is_some() && pod.test != Container::Waiting;
         let Some(folder) = self.path(&artifacts_path(job)).filter(|_| wanted) else { return false };
         if !pod.helper_running {
             if pod.mark.is_none() {
@@ -244,7 +244,10 @@ impl Collector {
     /// Brings in the logs that another driver saved elsewhere: from kept pods, else the record.
     pub async fn restore(&self, run: &mut Run) {
         let mut tried = HashSet::new();
-        for attempt in run.tests.iter_mut().flat_map(|test| &mut test.attempts) {
+        let tests = self.plan.ids().zip(&mut run.tests);
+        for (test, attempt) in
+            tests.flat_map(|(id, test)| std::iter::repeat(id).zip(&mut test.attempts))
+        {
             let Some(path) = attempt.log.as_ref().filter(|path| !self.has(path)) else { continue };
             let kept = self.plan.settings.keep == Keep::All
                 || !attempt.verdict.is_some_and(Verdict::is_good);
@@ -252,7 +255,8 @@ impl Collector {
             let kept = kept && (attempt.log_ranges.is_empty() || !attempt.log_incomplete);
             if let Some(pod) = attempt.pod.as_deref().filter(|_| kept && tried.insert(path.clone()))
             {
-                self.save(Source { pod, container: &self.plan.container }, path).await;
+                self.save(Source { pod, container: &self.plan.part_of(test).container }, path)
+                    .await;
             }
             // One test's tail must not pass for the log of its whole batch.
             let tail = attempt.log_tail.as_ref().filter(|_| attempt.log_ranges.is_empty());
@@ -294,11 +298,13 @@ impl Collector {
     }
 
     fn capture(&self, path: Option<&Path>, tests: &[TestId]) -> Capture {
-        let reader = self.plan.framework.as_ref().filter(|_| !tests.is_empty()).map(|framework| {
-            let selectors: Vec<&str> =
-                tests.iter().map(|&id| self.plan.test(id).selector()).collect();
-            framework.reader(&selectors)
-        });
+        let reader = tests.first().and_then(|&id| self.plan.part_of(id).framework.as_ref()).map(
+            |framework| {
+                let selectors: Vec<&str> =
+                    tests.iter().map(|&id| self.plan.test(id).selector()).collect();
+                framework.reader(&selectors)
+            },
+        );
         Capture::new(path, reader)
     }
 

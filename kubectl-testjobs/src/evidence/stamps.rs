@@ -9,7 +9,7 @@ const LONGEST_STAMP: usize = 36;
 
 const MAX_MARKS: usize = 4096;
 
-/// Parts a stream into lines and their times. Only a line's first part has a time, however the
+/// Shares a stream into lines and their times. Only a line's first part has a time, however the
 /// runtime cut it, and the kubelet's own error texts have none.
 #[derive(Default)]
 pub struct Stamps {

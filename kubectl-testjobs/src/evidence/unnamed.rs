@@ -4,8 +4,6 @@ use std::fs::File;
 use std::io::{self, Seek};
 use std::path::Path;
 
-use crate::report::folder::temporary_file;
-
 /// Makes `file`, from `tempfile_in`, the file at `destination`.
 pub fn persist(mut file: File, destination: &Path) -> io::Result<()> {
     #[cfg(target_os = "linux")]
@@ -33,4 +31,9 @@ fn link(file: &File, destination: &Path) -> io::Result<()> {
         let folder = destination.parent().unwrap_or(Path::new("."));
         Ok(tempfile::Builder::new().make_in(folder, link)?.persist(destination)?)
     })
+}
+
+/// Unlike `tempfile_in`'s, it has the permissions of any new file.
+pub fn temporary_file(folder: &Path) -> io::Result<tempfile::NamedTempFile<File>> {
+    tempfile::Builder::new().make_in(folder, |path| File::create_new(path))
 }

@@ -9,19 +9,29 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::reader::{Output, Parser, Selection, seconds};
-use super::{Framework, Listed, Reported, Status, join, refuse_flags};
+use super::output::{Output, seconds};
+use super::reader::{Parser, Selection};
+use super::{BuiltIn, Framework, Listed, Reported, Status, join, refuse_flags};
 
 const MARK: char = '\x16';
 const MARKED_OUTPUT: &str = "-test.v=test2json";
 
+pub(super) const FRAMEWORK: BuiltIn = BuiltIn {
+    name: "go",
+    open: |config| if config.binaries.is_empty() { Box::new(Source) } else { Box::new(Prebuilt) },
+};
+
 /// `go test` on source code. Each package is a group.
-pub(super) struct Source;
+struct Source;
 
 /// Binaries from `go test -c`.
-pub(super) struct Prebuilt;
+struct Prebuilt;
 
 impl Framework for Source {
+    fn finds_groups(&self) -> bool {
+        true
+    }
+
     fn default_program(&self) -> &'static [&'static str] {
         &["go", "test"]
     }
@@ -103,6 +113,10 @@ impl Framework for Source {
 }
 
 impl Framework for Prebuilt {
+    fn takes_binaries(&self) -> bool {
+        true
+    }
+
     fn check(&self, program: &[String]) -> Result<(), String> {
         refuse_flags(program, &["-test.run", "-test.skip", "-test.list"])
     }

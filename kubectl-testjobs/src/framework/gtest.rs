@@ -9,8 +9,9 @@ use std::time::Duration;
 use quick_xml::events::Event;
 
 use super::junit::attribute;
-use super::reader::{Output, Parser, Selection, leading_number};
-use super::{Framework, Listed, Reported, Status, Together, counted, join, refuse_flags};
+use super::output::{Output, leading_number};
+use super::reader::{Parser, Selection};
+use super::{BuiltIn, Framework, Listed, Reported, Status, Together, counted, join, refuse_flags};
 
 const RUN: &str = "[ RUN      ] ";
 const OK: &str = "[       OK ] ";
@@ -21,9 +22,15 @@ const SECTION: &str = "[----------] ";
 const BANNER: &str = "[==========] ";
 const TAGS: [&str; 7] = [RUN, OK, FAILED, SKIPPED, PASSED, SECTION, BANNER];
 
-pub(super) struct Gtest;
+pub(super) const FRAMEWORK: BuiltIn = BuiltIn { name: "gtest", open: |_| Box::new(Gtest) };
+
+struct Gtest;
 
 impl Framework for Gtest {
+    fn takes_binaries(&self) -> bool {
+        true
+    }
+
     fn check(&self, program: &[String]) -> Result<(), String> {
         if program.first().is_none_or(|word| word.starts_with('-')) {
             return Err("gtest needs --binary for each test program in the image".into());

@@ -6,7 +6,7 @@ use quick_xml::XmlVersion;
 use quick_xml::events::{BytesStart, Event};
 
 use super::Status;
-use super::reader::{Output, seconds};
+use super::output::{Output, seconds};
 
 /// A `testcase` element. A test can have several, such as one more for a failed teardown.
 pub(super) struct Case {

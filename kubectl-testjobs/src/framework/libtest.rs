@@ -5,15 +5,26 @@
 
 use std::time::Duration;
 
-use super::reader::{Output, Parser, Selection, leading_number, seconds};
+use super::output::{Output, leading_number, seconds};
+use super::reader::{Parser, Selection};
 use super::{
-    Framework, Listed, Reported, SEPARATE_ARGUMENT_BYTES, Status, Together, counted, join,
+    BuiltIn, Framework, Listed, Reported, SEPARATE_ARGUMENT_BYTES, Status, Together, counted, join,
     refuse_flags,
 };
 
-pub(super) struct Libtest;
+pub(super) const FRAMEWORK: BuiltIn = BuiltIn { name: "libtest", open: |_| Box::new(Libtest) };
+
+struct Libtest;
 
 impl Framework for Libtest {
+    fn takes_binaries(&self) -> bool {
+        true
+    }
+
+    fn counts_its_list(&self) -> bool {
+        true
+    }
+
     fn check(&self, program: &[String]) -> Result<(), String> {
         // `cargo test` runs every binary in turn, and cannot be told which one a name is in.
         if program

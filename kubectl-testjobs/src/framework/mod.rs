@@ -4,22 +4,27 @@ mod go;
 mod gtest;
 mod junit;
 mod libtest;
-mod parts;
+mod name;
+mod output;
 mod pytest;
 mod reader;
+mod shares;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashSet;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-pub use self::parts::LogPart;
+pub use self::name::Name;
+use self::output::last_bytes;
 pub use self::pytest::without_launch;
-use self::reader::{Parser, Selection, last_bytes};
+use self::reader::{Parser, Selection};
 pub use self::reader::{Reader, Reading};
-use crate::plan::PLACEHOLDER;
+#[cfg(test)]
+pub use self::shares::LogShare;
+use crate::model::{FrameworkConfig, PLACEHOLDER};
 
 /// In the base command, stands for each `--binary`.
 const BINARY: &str = "{binary}";
@@ -27,30 +32,14 @@ const BINARY: &str = "{binary}";
 /// For selectors that each get an argument. It bounds the size of a Job, and of each event about it.
 const SEPARATE_ARGUMENT_BYTES: usize = 128 << 10;
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, schemars::JsonSchema,
-)]
-#[serde(rename_all = "lowercase")]
-pub enum Kind {
-    Pytest,
-    Go,
-    Libtest,
-    Gtest,
+/// A framework that `--framework` can name.
+struct BuiltIn {
+    name: &'static str,
+    open: fn(&FrameworkConfig) -> Box<dyn Framework + '_>,
 }
 
-/// A framework as the user set it up. Part of the stored plan.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Config {
-    pub kind: Kind,
-    /// `--binary`: prebuilt test programs, each a group.
-    pub binaries: Vec<String>,
-    /// `--list-arg`: chooses what is listed.
-    pub list_args: Vec<String>,
-    /// Whether the user named pytest's tests, so that no listing vouches for their names.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub named: bool,
-}
+const BUILT_IN: &[BuiltIn] =
+    &[pytest::FRAMEWORK, go::FRAMEWORK, libtest::FRAMEWORK, gtest::FRAMEWORK];
 
 /// Files of ours that a framework's process needs in its container.
 #[derive(Clone, Debug, PartialEq)]
@@ -148,6 +137,26 @@ trait Framework {
         &[]
     }
 
+    /// Whether `--binary` names its programs.
+    fn takes_binaries(&self) -> bool {
+        false
+    }
+
+    /// Whether only its list says which group a test is in.
+    fn finds_groups(&self) -> bool {
+        false
+    }
+
+    /// Whether its list says how many tests it has in all.
+    fn counts_its_list(&self) -> bool {
+        false
+    }
+
+    /// Whether a listing's non-zero exit code only means that there are no tests.
+    fn means_no_tests(&self, _exit_code: i32) -> bool {
+        false
+    }
+
     /// Refuses a program that would not run exactly the tests that are asked of it.
     fn check(&self, program: &[String]) -> Result<(), String>;
 
@@ -210,11 +219,11 @@ impl Listed {
 }
 
 // `base` is the user's `-- COMMAND`, and empty when there is none. Errors are for the user.
-impl Config {
+impl FrameworkConfig {
     /// Refuses settings that cannot work, before anything is created.
     pub fn check(&self, base: &[String]) -> Result<(), String> {
-        if self.kind == Kind::Pytest && !self.binaries.is_empty() {
-            return Err("pytest takes no --binary: give its command after `--`".into());
+        if !self.framework().takes_binaries() && !self.binaries.is_empty() {
+            return Err(format!("{} takes no --binary: give its command after `--`", self.name));
         }
         if base.iter().any(|word| word.contains(PLACEHOLDER)) {
             return Err("the framework selects each test: take {test} out of the command".into());
@@ -250,7 +259,17 @@ impl Config {
 
     /// Whether a listing's non-zero exit code only means that there are no tests.
     pub fn means_no_tests(&self, exit_code: i32) -> bool {
-        self.kind == Kind::Pytest && exit_code == pytest::NO_TESTS
+        self.framework().means_no_tests(exit_code)
+    }
+
+    /// Whether its list says how many tests it has, so that none can be lost unseen.
+    pub fn counts_its_list(&self) -> bool {
+        self.framework().counts_its_list()
+    }
+
+    /// Whether this release has the framework.
+    pub fn is_known(&self) -> bool {
+        BUILT_IN.iter().any(|it| it.name == self.name)
     }
 
     /// The tests in the logs of [`Self::listings`], given in that order.
@@ -285,7 +304,7 @@ impl Config {
     /// The tests that the user named, or `None` if it takes a listing to place them in groups.
     pub fn named(&self, names: &[String]) -> Option<Vec<Found>> {
         let group = match self.binaries.as_slice() {
-            [] if self.kind != Kind::Go => None,
+            [] if !self.framework().finds_groups() => None,
             [binary] => Some(binary),
             _ => return None,
         };
@@ -334,13 +353,8 @@ impl Config {
     }
 
     fn framework(&self) -> Box<dyn Framework + '_> {
-        match self.kind {
-            Kind::Pytest => Box::new(pytest::Pytest(self)),
-            Kind::Go if self.binaries.is_empty() => Box::new(go::Source),
-            Kind::Go => Box::new(go::Prebuilt),
-            Kind::Libtest => Box::new(libtest::Libtest),
-            Kind::Gtest => Box::new(gtest::Gtest),
-        }
+        let built_in = BUILT_IN.iter().find(|it| it.name == self.name);
+        (built_in.expect("input and the store let in only known frameworks").open)(self)
     }
 
     /// What is listed separately: each binary, or else the base command.

@@ -3,17 +3,14 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::BufRead;
-use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::parts::{LogPart, Parts};
-use super::{Report, Reported, Status};
+use super::Reported;
+use super::shares::{LogShare, Shares};
 
 /// The last part of a line has at least this many of its bytes, and no part over twice as many.
 const PART: usize = 128 * 1024;
-const OUTPUT_BYTES: usize = 4 * 1024;
-const MESSAGE_BYTES: usize = 500;
 
 /// One framework's reading of a log.
 pub(super) trait Parser: Send + Sync {
@@ -53,7 +50,7 @@ pub struct Reading {
     /// One for each test, in the order asked.
     pub reports: Vec<Reported>,
     /// Likewise.
-    pub parts: Vec<LogPart>,
+    pub shares: Vec<LogShare>,
     pub warnings: Vec<String>,
     /// When the log's last line was written, by its node's clock.
     pub last_line_at: Option<Timestamp>,
@@ -63,7 +60,7 @@ pub struct Reading {
 pub struct Reader {
     parser: Box<dyn Parser>,
     asked: Vec<usize>,
-    parts: Parts,
+    shares: Shares,
     line: Vec<u8>,
     /// Where the line began, and how many of its bytes have been passed on.
     start: u64,
@@ -76,9 +73,9 @@ impl Reader {
         selection: Selection,
         parser: impl FnOnce(Selection) -> Box<dyn Parser>,
     ) -> Self {
-        let (asked, parts) = (selection.asked.clone(), Parts::new(selection.names.len()));
+        let (asked, shares) = (selection.asked.clone(), Shares::new(selection.names.len()));
         let parser = parser(selection);
-        Self { parser, asked, parts, line: Vec::new(), start: 0, passed_on: 0, now: None }
+        Self { parser, asked, shares, line: Vec::new(), start: 0, passed_on: 0, now: None }
     }
 
     /// Says when the next bytes were written. Stdout and stderr are not quite in step, and the
@@ -107,8 +104,8 @@ impl Reader {
         }
         let warnings = self.parser.warnings();
         let reports = self.parser.finish();
-        let parts = self.parts.finish(&self.asked, &reports);
-        Reading { reports, parts, warnings, last_line_at: self.now }
+        let shares = self.shares.finish(&self.asked, &reports);
+        Reading { reports, shares, warnings, last_line_at: self.now }
     }
 
     fn end_line(&mut self) {
@@ -117,9 +114,9 @@ impl Reader {
         let end = self.start + (self.passed_on + self.line.len()) as u64;
         self.parser.line(line);
         if let Some(test) = self.parser.owner() {
-            self.parts.add(test, [self.start, end], self.parser.readable(line).as_deref());
+            self.shares.add(test, [self.start, end], self.parser.readable(line).as_deref());
         }
-        self.parser.news(&mut |test| self.parts.date(test, self.now));
+        self.parser.news(&mut |test| self.shares.date(test, self.now));
         (self.start, self.passed_on) = (end, 0);
         self.line.clear();
     }
@@ -184,66 +181,4 @@ impl Selection {
             |test| if Some(test) == suspect { Reported::Started } else { Reported::Nothing };
         self.answers((0..self.names.len()).map(report))
     }
-}
-
-/// The end of what one test printed, and the line that best says why it did not pass.
-#[derive(Clone, Default)]
-pub(super) struct Output {
-    tail: String,
-    message: Option<String>,
-}
-
-impl Output {
-    pub fn push(&mut self, line: &str) {
-        self.tail.push_str(last_bytes(line, OUTPUT_BYTES));
-        self.tail.push('\n');
-        if self.tail.len() > 2 * OUTPUT_BYTES {
-            self.tail = last_bytes(&self.tail, OUTPUT_BYTES).to_owned();
-        }
-    }
-
-    pub fn has_message(&self) -> bool {
-        self.message.is_some()
-    }
-
-    pub fn set_message(&mut self, text: &str) {
-        if let Some(line) = text.lines().map(str::trim).find(|line| !line.is_empty()) {
-            self.message = Some(line[..line.floor_char_boundary(MESSAGE_BYTES)].to_owned());
-        }
-    }
-
-    pub fn tail(&self) -> Option<String> {
-        let tail = last_bytes(&self.tail, OUTPUT_BYTES).trim_matches('\n');
-        (!tail.is_empty()).then(|| tail.to_owned())
-    }
-
-    pub fn report(self, status: Status, duration: Option<Duration>) -> Reported {
-        Reported::Ended(self.into_report(status, duration))
-    }
-
-    pub fn unconfirmed(self, status: Status, duration: Option<Duration>) -> Reported {
-        Reported::Unconfirmed(self.into_report(status, duration))
-    }
-
-    fn into_report(self, status: Status, duration: Option<Duration>) -> Report {
-        Report {
-            status,
-            duration,
-            output: self.tail().filter(|_| status == Status::Failed),
-            message: self.message.filter(|_| status != Status::Passed),
-        }
-    }
-}
-
-pub(super) fn last_bytes(text: &str, most: usize) -> &str {
-    &text[text.ceil_char_boundary(text.len().saturating_sub(most))..]
-}
-
-pub(super) fn seconds(text: &str) -> Option<Duration> {
-    Duration::try_from_secs_f64(text.parse().ok()?).ok()
-}
-
-/// The number that `text` begins with.
-pub(super) fn leading_number(text: &str) -> Option<usize> {
-    text.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }

@@ -1,7 +1,8 @@
-//! From flags and files to a [`Blueprint`]. Reads local files, and never the cluster.
+//! From flags and files to a [`Plan`]. Reads local files, and never the cluster.
 
 mod destination;
 mod file;
+mod keys;
 mod manifest;
 mod names;
 mod options;
@@ -32,7 +33,8 @@ use self::template::{Template, TemplateSource};
 use self::timings::Timings;
 use self::values::Pair;
 use crate::framework;
-use crate::plan::{Batch, Blueprint, Keep, Overrides, Plan, Settings, Test, container};
+use crate::job::container;
+use crate::model::{Batch, FrameworkConfig, Keep, Overrides, Part, Plan, Settings, Test};
 
 /// A listing may have to compile the tests, however quick each of them is.
 const MIN_LISTING_TIMEOUT: Duration = Duration::from_mins(10);
@@ -74,10 +76,10 @@ pub struct Request {
     pub parallelism_stated: bool,
     /// For the user, once each.
     pub warnings: Vec<String>,
-    /// Without tests, and with a pod that saves no artifacts.
-    base: Blueprint,
-    /// The pod of the run itself.
-    template: Value,
+    /// Without tests.
+    base: Plan,
+    /// The pod that lists the tests, which saves no artifacts.
+    discovery_template: Value,
     selection: Selection,
 }
 
@@ -92,34 +94,35 @@ impl InputArgs {
         let mut warnings = Vec::new();
         let template = options.pod_template.take().map(|source| source.load(&mut warnings));
         let mut base = base(&options, template.transpose()?.unwrap_or_default(), &mut warnings)?;
-        let mut template = base.template.clone();
-        pod::drop_artifacts(&mut base.template);
-        if base.plan.artifacts.is_some() {
-            pod::add_artifacts(&mut template, &base.plan, options.artifacts_image.as_deref());
+        let part = &mut base.parts[0];
+        let mut discovery_template = part.template.clone();
+        pod::drop_artifacts(&mut discovery_template);
+        if part.artifacts.is_some() {
+            pod::add_artifacts(part, options.artifacts_image.as_deref());
         } else {
-            template.clone_from(&base.template);
+            part.template.clone_from(&discovery_template);
         }
         let timings = read_timings(&options, &mut warnings)?;
 
         let mut seen = HashSet::new();
         warnings.retain(|warning| seen.insert(warning.clone()));
         Ok(Request {
-            run_id: options.run_id.take().unwrap_or_else(|| generate_id(&base.plan.image)),
+            run_id: options.run_id.take().unwrap_or_else(|| generate_id(&base.parts[0].image)),
             if_exists: options.if_exists.unwrap_or(IfExists::Fail),
             results_dir: options.results_dir.take(),
             parallelism_stated: options.parallelism.is_some(),
             warnings,
-            selection: Selection::new(options, &base.plan, own, timings)?,
+            selection: Selection::new(options, &base.parts[0], own, timings)?,
             base,
-            template,
+            discovery_template,
         })
     }
 }
 
 impl Request {
     /// A run whose "tests" are the commands that list the real ones, if any are needed.
-    pub fn listing(&self) -> Option<Blueprint> {
-        let commands = self.selection.listings(&self.base.plan);
+    pub fn discovery(&self) -> Option<Arc<Plan>> {
+        let commands = self.selection.listings(self.part());
         let several = commands.len() > 1;
         let test = |(index, command): (usize, Vec<String>)| {
             let title = selection::title(framework::without_launch(&command));
@@ -128,7 +131,8 @@ impl Request {
                 Overrides { command: Some(command), verbatim: true, ..Overrides::default() };
             Test { overrides: Some(Box::new(overrides)), ..Test::named(name) }
         };
-        let (plan, mut template) = (Plan::clone(&self.base.plan), self.base.template.clone());
+        let (plan, mut template) = (self.base.clone(), self.discovery_template.clone());
+        let part = self.part();
         let settings = Settings {
             test_timeout: plan.settings.test_timeout.max(MIN_LISTING_TIMEOUT),
             retries: 0,
@@ -138,16 +142,25 @@ impl Request {
             linger: Duration::ZERO,
             ttl: plan.settings.ttl.min(LISTING_TTL),
             record_ttl: plan.settings.record_ttl.min(LISTING_TTL),
-            ..plan.settings
+            ..plan.settings.clone()
         };
-        if let Some(bundle) = plan.framework.as_ref().and_then(|f| f.bundle(settings.test_timeout))
+        if let Some(bundle) = part.framework.as_ref().and_then(|f| f.bundle(settings.test_timeout))
         {
-            container::mount(&mut template, &plan.container, bundle);
+            container::mount(&mut template, &part.container, bundle);
         }
         let tests: Vec<Test> = commands.into_iter().enumerate().map(test).collect();
-        let plan =
-            Plan { command: Vec::new(), framework: None, artifacts: None, settings, tests, ..plan };
-        (!plan.tests.is_empty()).then(|| Blueprint { plan: Arc::new(plan), template })
+        let part = Part {
+            command: Vec::new(),
+            framework: None,
+            artifacts: None,
+            template,
+            ..part.clone()
+        };
+        (!tests.is_empty()).then(|| Arc::new(Plan { parts: vec![part], settings, tests, ..plan }))
+    }
+
+    fn part(&self) -> &Part {
+        &self.base.parts[0]
     }
 
     pub fn has_list_command(&self) -> bool {
@@ -156,24 +169,20 @@ impl Request {
 
     /// Whether the listings say how many tests they have in all, so that none can be lost unseen.
     pub fn lists_are_counted(&self) -> bool {
-        let kind = self.base.plan.framework.as_ref().map(|framework| framework.kind);
         !self.has_list_command()
-            && matches!(kind, Some(framework::Kind::Pytest | framework::Kind::Libtest))
+            && self.part().framework.as_ref().is_some_and(FrameworkConfig::counts_its_list)
     }
 
     /// Whether a listing's non-zero exit code only means that there are no tests.
     pub fn means_no_tests(&self, exit_code: i32) -> bool {
-        let framework = self.base.plan.framework.as_ref();
+        let framework = self.part().framework.as_ref();
         !self.selection.has_list_command() && framework.is_some_and(|f| f.means_no_tests(exit_code))
     }
 
-    /// The run, given the log of each test of [`Self::listing`]. It may have no tests.
-    pub fn blueprint(&self, listings: &[String]) -> Result<Blueprint> {
-        let tests = self.selection.tests(&self.base.plan, listings)?;
-        Ok(Blueprint {
-            plan: Arc::new(Plan { tests, ..Plan::clone(&self.base.plan) }),
-            template: self.template.clone(),
-        })
+    /// The run, given the log of each test of [`Self::discovery`]. It may have no tests.
+    pub fn plan(&self, listings: &[String]) -> Result<Arc<Plan>> {
+        let tests = self.selection.tests(self.part(), listings)?;
+        Ok(Arc::new(Plan { tests, ..self.base.clone() }))
     }
 }
 
@@ -210,38 +219,40 @@ fn check(options: &Options, suite: Option<&PathBuf>) -> Result<()> {
     Ok(())
 }
 
-fn base(options: &Options, template: Template, warnings: &mut Vec<String>) -> Result<Blueprint> {
+fn base(options: &Options, template: Template, warnings: &mut Vec<String>) -> Result<Plan> {
     let names_given = options.tests.is_some()
         || options.tests_from.is_some()
         || options.list_command.is_some()
         || !options.test.is_empty();
-    let framework = options.framework.map(|kind| framework::Config {
-        kind,
+    let framework = options.framework.map(|name| FrameworkConfig {
+        name: name.0.into(),
         binaries: options.binary.clone(),
         list_args: options.list_arg.clone(),
-        named: kind == framework::Kind::Pytest && names_given,
+        named: names_given,
     });
     if let Some(framework) = &framework {
         framework.check(&options.command).map_err(Error::msg)?;
     }
     let (container, image) = pod::test_container(&template.pod, options)?;
-    let plan = Plan {
+    let mut settings = settings(options, template.ttl);
+    let mut part = Part {
+        name: None,
+        image,
         container,
         command: options.command.clone(),
         framework,
         artifacts: pod::artifacts_path(options)?,
-        labels: Pair::map(&options.label),
         job: template.job,
-        settings: settings(options, template.ttl),
-        ..Plan::new(image, Vec::new())
+        template: Value::Null,
     };
-    let mut blueprint = Blueprint { plan: Arc::new(plan), template: template.pod };
-    pod::build(&mut blueprint.template, options, &blueprint.plan, warnings);
-    for warning in blueprint.admit()? {
+    let mut pod = template.pod;
+    pod::build(&mut pod, options, &part, settings.linger, warnings);
+    part.template = pod;
+    for warning in crate::job::admit(&mut part, &mut settings.ttl)? {
         // The policy names itself for the sake of other clients' users.
         warnings.push(warning.to_string().trim_start_matches("testjobs: ").to_owned());
     }
-    Ok(blueprint)
+    Ok(Plan { parts: vec![part], labels: Pair::map(&options.label), settings, tests: Vec::new() })
 }
 
 fn settings(options: &Options, template_ttl: Option<Duration>) -> Settings {

@@ -10,14 +10,14 @@ use serde::Deserialize;
 use testjobs_common::naming::RunId;
 
 use super::IfExists;
-use super::suite::{ApiVersion, Rule, SuiteKind, TestEntry};
+use super::keys::{ApiVersion, Rule, SuiteKind, TestEntry};
 use super::template::TemplateSource;
 use super::values::{
     Label, Pair, Pattern, Period, PullPolicy, Quantity, Resource, Text, Variable, Words,
 };
 use super::yaml::{self, OneOrMany};
 use crate::framework;
-use crate::plan::{Batch, Keep};
+use crate::model::{Batch, Keep};
 
 const TESTS: &str = "Finding tests";
 const POD: &str = "The pod";
@@ -77,7 +77,7 @@ pub struct Options {
 
     /// The test framework, which lists the tests, selects each one and reports on it
     #[arg(long, help_heading = TESTS)]
-    pub framework: Option<framework::Kind>,
+    pub framework: Option<framework::Name>,
 
     /// An argument for the framework's listing only, such as a folder or a marker (repeatable)
     #[arg(long, value_name = "ARG", allow_hyphen_values = true, help_heading = TESTS)]

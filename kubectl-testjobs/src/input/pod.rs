@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 
 use super::options::Options;
 use super::values::Pair;
-use crate::plan::container::{self, list, named};
-use crate::plan::{ARTIFACTS_CONTAINER, ARTIFACTS_MOUNT, Plan};
+use crate::job::container::{list, named};
+use crate::job::{ARTIFACTS_CONTAINER, ARTIFACTS_MOUNT, container};
+use crate::model::{FrameworkConfig, Part};
 
 /// `nobody`, which most images have in /etc/passwd.
 const RESTRICTED_USER: u32 = 65534;
@@ -59,11 +60,17 @@ pub fn artifacts_path(options: &Options) -> Result<Option<String>> {
     Ok(Some(format!("/{}", parts.join("/"))))
 }
 
-pub fn build(pod: &mut Value, options: &Options, plan: &Plan, warnings: &mut Vec<String>) {
+pub fn build(
+    pod: &mut Value,
+    options: &Options,
+    part: &Part,
+    linger: Duration,
+    warnings: &mut Vec<String>,
+) {
     let spec = &mut pod["spec"];
-    let test = named(&mut spec["containers"], &plan.container);
-    set_up_test(test, options, plan);
-    guard_verdict(test, plan, warnings);
+    let test = named(&mut spec["containers"], &part.container);
+    set_up_test(test, options, part);
+    guard_verdict(test, part, warnings);
     if let Some(account) = &options.service_account {
         spec["serviceAccountName"] = json!(account);
         container::remove(spec, "serviceAccount");
@@ -77,11 +84,11 @@ pub fn build(pod: &mut Value, options: &Options, plan: &Plan, warnings: &mut Vec
     if options.restricted == Some(true) {
         restrict(spec);
     }
-    fill_defaults(spec, plan.settings.linger);
+    fill_defaults(spec, linger);
 }
 
-fn set_up_test(test: &mut Value, options: &Options, plan: &Plan) {
-    test["image"] = json!(plan.image);
+fn set_up_test(test: &mut Value, options: &Options, part: &Part) {
+    test["image"] = json!(part.image);
     if let Some(policy) = options.image_pull_policy {
         test["imagePullPolicy"] = json!(policy);
     }
@@ -89,7 +96,7 @@ fn set_up_test(test: &mut Value, options: &Options, plan: &Plan) {
         test["workingDir"] = json!(workdir);
     }
     container::set_env(test, &Pair::map(&options.env));
-    for (name, value) in plan.framework.iter().flat_map(crate::framework::Config::env) {
+    for (name, value) in part.framework.iter().flat_map(FrameworkConfig::env) {
         let variable = named(&mut test["env"], name);
         if *variable == json!({"name": name}) {
             variable["value"] = json!(container::literal(value));
@@ -103,7 +110,7 @@ fn set_up_test(test: &mut Value, options: &Options, plan: &Plan) {
 
 /// The kubelet stops a container whose probe fails without leaving a mark on the pod, so a test
 /// that traps SIGTERM and exits 0 would pass. A restart would hide a failure.
-fn guard_verdict(test: &mut Value, plan: &Plan, warnings: &mut Vec<String>) {
+fn guard_verdict(test: &mut Value, part: &Part, warnings: &mut Vec<String>) {
     for field in ["livenessProbe", "startupProbe", "restartPolicy", "restartPolicyRules"] {
         if container::remove(test, field).is_some() {
             warnings.push(format!(
@@ -120,7 +127,7 @@ fn guard_verdict(test: &mut Value, plan: &Plan, warnings: &mut Vec<String>) {
         );
     }
     let has_command = test.get("command").or(test.get("args")).is_some();
-    if has_command && plan.framework.is_some() && plan.command.is_empty() {
+    if has_command && part.framework.is_some() && part.command.is_empty() {
         warnings.push(
             "the framework's command replaces the pod template's: give a base command after --"
                 .into(),
@@ -172,10 +179,10 @@ fn fill_defaults(spec: &mut Value, linger: Duration) {
 
 /// Gives the test a folder that outlives it, and adds the container that hands the folder over.
 /// A template's container of that name is the base for it.
-pub fn add_artifacts(pod: &mut Value, plan: &Plan, image: Option<&str>) {
-    let Some(path) = &plan.artifacts else { return };
-    let spec = &mut pod["spec"];
-    let test = named(&mut spec["containers"], &plan.container);
+pub fn add_artifacts(part: &mut Part, image: Option<&str>) {
+    let Some(path) = &part.artifacts else { return };
+    let spec = &mut part.template["spec"];
+    let test = named(&mut spec["containers"], &part.container);
     let mounts = list(&mut test["volumeMounts"]);
     let is_at_path = |mount: &&Value| {
         mount["mountPath"].as_str().is_some_and(|at| at.trim_end_matches('/') == path)
@@ -197,7 +204,7 @@ pub fn add_artifacts(pod: &mut Value, plan: &Plan, image: Option<&str>) {
     if let Some(image) = image {
         helper["image"] = json!(image);
     }
-    fill(helper, "image", plan.image.as_str());
+    fill(helper, "image", part.image.as_str());
     container::set_command(helper, &["tar".into(), "-tf".into(), "-".into()]);
     helper["stdin"] = json!(true);
     helper["stdinOnce"] = json!(true);

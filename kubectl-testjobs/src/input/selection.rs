@@ -4,13 +4,13 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
 
+use super::keys::{Rule, TestEntry};
 use super::options::Options;
-use super::suite::{Rule, TestEntry};
 use super::timings::Timings;
 use super::values::Pattern;
 use super::{file, names, ties};
-use crate::framework::{self, Found, Together};
-use crate::plan::{Overrides, PLACEHOLDER, Plan, Test};
+use crate::framework::{Found, Together};
+use crate::model::{FrameworkConfig, Overrides, PLACEHOLDER, Part, Test};
 
 /// Iterations included.
 const MAX_TESTS: usize = 1_000_000;
@@ -45,12 +45,12 @@ pub fn own_options(entries: &[TestEntry]) -> HashMap<String, Overrides> {
 impl Selection {
     pub fn new(
         mut options: Options,
-        plan: &Plan,
+        part: &Part,
         own: HashMap<String, Overrides>,
         timings: Timings,
     ) -> Result<Self> {
         let selection = Self {
-            source: Source::new(&mut options, plan)?,
+            source: Source::new(&mut options, part)?,
             filter: options.filter,
             skip: options.skip,
             rules: options.overrides.unwrap_or_default(),
@@ -59,7 +59,7 @@ impl Selection {
             together: options.together,
             timings,
         };
-        if let Some(framework) = &plan.framework {
+        if let Some(framework) = &part.framework {
             let ruled = selection.rules.iter().map(Rule::overrides);
             let all = ruled.chain(selection.own.values().cloned());
             for command in all.filter_map(|overrides| overrides.command) {
@@ -74,18 +74,18 @@ impl Selection {
     }
 
     /// The commands whose output [`Self::tests`] needs.
-    pub fn listings(&self, plan: &Plan) -> Vec<Vec<String>> {
+    pub fn listings(&self, part: &Part) -> Vec<Vec<String>> {
         let mut commands = Vec::new();
         if let Source::Command { words, .. } = &self.source {
             commands.push(words.clone());
         }
-        if let Some(framework) = plan.framework.as_ref().filter(|f| self.needs_listing_by(f)) {
-            commands.extend(framework.listings(&plan.command).into_iter().map(|l| l.command));
+        if let Some(framework) = part.framework.as_ref().filter(|f| self.needs_listing_by(f)) {
+            commands.extend(framework.listings(&part.command).into_iter().map(|l| l.command));
         }
         commands
     }
 
-    fn needs_listing_by(&self, framework: &framework::Config) -> bool {
+    fn needs_listing_by(&self, framework: &FrameworkConfig) -> bool {
         match &self.source {
             Source::Names(names) => !names.is_empty() && framework.named(names).is_none(),
             // The names are not known yet, so any will do.
@@ -94,8 +94,8 @@ impl Selection {
         }
     }
 
-    pub fn tests(&self, plan: &Plan, logs: &[String]) -> Result<Vec<Test>> {
-        let mut found = self.find(plan, logs)?;
+    pub fn tests(&self, part: &Part, logs: &[String]) -> Result<Vec<Test>> {
+        let mut found = self.find(part, logs)?;
         found.retain(|test| {
             let name = test.name.as_str();
             let any = |patterns: &[Pattern]| patterns.iter().any(|p| p.0.is_match(name));
@@ -107,7 +107,7 @@ impl Selection {
 
         let marks: Vec<Option<String>> = found.iter_mut().map(|test| test.tie.take()).collect();
         let mut tests: Vec<Test> = found.into_iter().map(|found| self.test(found)).collect();
-        if let Some(framework) = &plan.framework {
+        if let Some(framework) = &part.framework {
             ties::assign(&mut tests, &marks, self.together, framework)?;
         }
         // Round by round, so that every test has run once before any runs again.
@@ -118,7 +118,7 @@ impl Selection {
         Ok(tests)
     }
 
-    fn find(&self, plan: &Plan, logs: &[String]) -> Result<Vec<Found>> {
+    fn find(&self, part: &Part, logs: &[String]) -> Result<Vec<Found>> {
         let listed;
         let (names, logs) = match &self.source {
             Source::Names(names) => (Some(names), logs),
@@ -130,7 +130,7 @@ impl Selection {
             }
             Source::Framework => (None, logs),
         };
-        let Some(framework) = &plan.framework else {
+        let Some(framework) = &part.framework else {
             let alone = |name: &String| Found {
                 name: name.clone(),
                 group: None,
@@ -182,7 +182,7 @@ fn pick(all: &[Found], names: &[String]) -> Result<Vec<Found>> {
 }
 
 impl Source {
-    fn new(options: &mut Options, plan: &Plan) -> Result<Self> {
+    fn new(options: &mut Options, part: &Part) -> Result<Self> {
         let given =
             options.tests.is_some() || options.tests_from.is_some() || !options.test.is_empty();
         if let Some(words) = options.list_command.take() {
@@ -199,15 +199,15 @@ impl Source {
             names::check(names.iter().map(String::as_str))?;
             return Ok(Self::Names(names));
         }
-        if plan.framework.is_some() {
+        if part.framework.is_some() {
             return Ok(Self::Framework);
         }
         ensure!(
-            !plan.command.iter().any(|word| word.contains(PLACEHOLDER)),
+            !part.command.iter().any(|word| word.contains(PLACEHOLDER)),
             "the command has {PLACEHOLDER}, but there are no tests' names: give --test, \
              --tests-from, --list-command or --framework"
         );
-        let name = if plan.command.is_empty() { plan.image.clone() } else { title(&plan.command) };
+        let name = if part.command.is_empty() { part.image.clone() } else { title(&part.command) };
         Ok(Self::Names(vec![name]))
     }
 }

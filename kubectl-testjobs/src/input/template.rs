@@ -14,7 +14,8 @@ use serde_json::{Map, Value, json};
 use super::file;
 use super::manifest::Manifest;
 use super::yaml::{self, TextOr};
-use crate::plan::{JobBase, container};
+use crate::job::container;
+use crate::model::JobBase;
 
 /// A Job is stored whole, in an object of at most 1.5 MiB.
 const MAX_BYTES: usize = 512 << 10;

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use anyhow::{Result, bail, ensure};
 
-use crate::framework::{Config, Together};
-use crate::plan::Test;
+use crate::framework::Together;
+use crate::model::{FrameworkConfig, Test};
 
 /// A Job names its tests in an annotation, and a Job's annotations hold 256 KiB.
 const MAX_TIED_TESTS: usize = 25_000;
@@ -21,7 +21,7 @@ pub fn assign(
     tests: &mut [Test],
     marks: &[Option<String>],
     together: Option<Together>,
-    framework: &Config,
+    framework: &FrameworkConfig,
 ) -> Result<()> {
     // Each test points to an earlier one of its set, or to itself if it is the first.
     let mut links: Vec<usize> = (0..tests.len()).collect();
@@ -55,7 +55,7 @@ fn root(links: &mut [usize], mut index: usize) -> usize {
     index
 }
 
-fn tie(tests: &mut [Test], members: &[usize], framework: &Config) -> Result<()> {
+fn tie(tests: &mut [Test], members: &[usize], framework: &FrameworkConfig) -> Result<()> {
     let all = || members.iter().map(|&index| &tests[index]);
     let bytes: usize = all().map(|test| test.selector().len() + 1).sum();
     ensure!(

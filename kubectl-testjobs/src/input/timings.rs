@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use super::file;
-use crate::run::API_VERSION;
+use crate::model::API_VERSION;
 
 /// Seconds, by test's name.
 pub type Timings = HashMap<String, f64>;

@@ -13,7 +13,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use testjobs_common::labels;
 
 use super::yaml::{self, OneOrMany, TextOr};
-use crate::plan::Batch;
+use crate::model::Batch;
 
 /// Reads a type from a suite file as its flag would be read.
 macro_rules! from_text {
@@ -193,7 +193,7 @@ checked!(
     |name| {
         let valid = !name.is_empty() && name.bytes().all(|b| b.is_ascii_graphic() && b != b'=');
         ensure!(valid, "{name:?} is not a variable's name");
-        ensure!(!crate::plan::VARIABLES.contains(&name), "{name} is set for each test already");
+        ensure!(!crate::job::VARIABLES.contains(&name), "{name} is set for each test already");
     }
 );
 

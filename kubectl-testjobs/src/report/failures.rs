@@ -6,9 +6,9 @@ use std::path::Path;
 
 use anstyle::Style;
 
-use super::terminal::{clock, line, look, plural, why};
+use super::lines::{clock, line, look, plural, why};
 use crate::console::{BAD, BOLD, Printable};
-use crate::run::{Attempt, Run, TestResult, Verdict};
+use crate::model::{Attempt, Reason, Run, TestResult, Verdict};
 
 /// The summary shows the logs of this many failures, and only names the rest.
 const MAX_LOGS: usize = 50;
@@ -21,7 +21,7 @@ pub fn failures(run: &Run, folder: &Path) -> String {
     let mut text = String::new();
     for (index, (test, others)) in alike(run).into_iter().enumerate() {
         let (style, word) = look(test.verdict.unwrap_or(Verdict::Error));
-        let cause = why(test.reason.as_deref(), test.message.as_deref());
+        let cause = why(test.reason.as_ref(), test.message.as_deref());
         text += if index <= MAX_LOGS { "\n" } else { "" };
         text += &line(
             style,
@@ -69,7 +69,7 @@ fn alike(run: &Run) -> Vec<(&TestResult, Vec<&TestResult>)> {
 }
 
 fn is_reported(attempt: &Attempt) -> bool {
-    attempt.reason.as_deref() == Some("TestFailed")
+    attempt.reason == Some(Reason::TestFailed)
 }
 
 fn is_failure(attempt: &Attempt) -> bool {

@@ -1,16 +1,16 @@
 //! The reports in the results folder.
 
-use std::fs::{self, File};
+use std::fs::{self};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use anyhow::Context;
 
-use super::tenant::Tenant;
+use super::contents::Contents;
 use super::{Output, html, junit};
-use crate::exit::Exit;
-use crate::record::Identity;
-use crate::run::Run;
+use crate::evidence::temporary_file;
+use crate::journal::Identity;
+use crate::model::{Exit, Run};
 
 type Format = fn(&Run, &mut dyn Write) -> io::Result<()>;
 
@@ -44,7 +44,7 @@ pub fn check(folder: &Path) -> anyhow::Result<()> {
 /// If this run dies, an earlier run's green report must not pass for its own. Logs and artifacts
 /// stay only if they are of a run with the id `run`, which may be about to go on.
 pub fn vacate(folder: &Path, run: Option<&str>) -> anyhow::Result<()> {
-    let tenant = Tenant::of(folder);
+    let contents = Contents::of(folder);
     let remove = |path: &Path| match fs::remove_file(path) {
         Err(error) if path.is_file() => Err(Exit::BadInput.because(format!(
             "cannot write results to {}: cannot remove {}: {}",
@@ -56,9 +56,9 @@ pub fn vacate(folder: &Path, run: Option<&str>) -> anyhow::Result<()> {
     };
     let removed =
         REPORTS.iter().map(|(name, _)| remove(&folder.join(name))).fold(Ok(()), Result::and);
-    match tenant {
-        Some(tenant) if Some(&*tenant.id) == run => tenant.note(folder),
-        Some(tenant) => tenant.evict(folder),
+    match contents {
+        Some(contents) if Some(&*contents.id) == run => contents.note(folder),
+        Some(contents) => contents.evict(folder),
         None => {}
     }
     removed
@@ -68,15 +68,15 @@ pub fn vacate(folder: &Path, run: Option<&str>) -> anyhow::Result<()> {
 /// `jobs` are needed only where other clients named them.
 pub fn occupy(folder: &Path, run: &Identity, jobs: impl IntoIterator<Item = String>) {
     let (id, started_at) = (run.id.clone(), Some(run.started_at));
-    let mut tenant = Tenant { id, started_at, jobs: jobs.into_iter().collect() };
-    match Tenant::of(folder) {
-        Some(same) if same.id == tenant.id && same.started_at == started_at => {
-            tenant.jobs.extend(same.jobs);
+    let mut contents = Contents { id, started_at, jobs: jobs.into_iter().collect() };
+    match Contents::of(folder) {
+        Some(same) if same.id == contents.id && same.started_at == started_at => {
+            contents.jobs.extend(same.jobs);
         }
         Some(other) => other.evict(folder),
         None => {}
     }
-    tenant.note(folder);
+    contents.note(folder);
 }
 
 /// Each report appears whole or not at all. Returns the errors of those that did not.
@@ -94,12 +94,7 @@ pub fn write_reports(folder: &Path, run: &Run) -> Vec<anyhow::Error> {
         .filter_map(|&(name, format)| write(name, format).with_context(|| context(name)).err())
         .collect();
     if errors.is_empty() {
-        Tenant::drop_note(folder);
+        Contents::drop_note(folder);
     }
     errors
-}
-
-/// Unlike `tempfile_in`'s, it has the permissions of any new file.
-pub fn temporary_file(folder: &Path) -> io::Result<tempfile::NamedTempFile<File>> {
-    tempfile::Builder::new().make_in(folder, |path| File::create_new(path))
 }

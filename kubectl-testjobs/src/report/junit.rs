@@ -9,7 +9,7 @@ use quick_xml::events::{BytesDecl, BytesText, Event};
 use quick_xml::writer::ElementWriter;
 
 use super::markup::{Titles, printable};
-use crate::run::{Attempt, Run, TestResult, Verdict};
+use crate::model::{Attempt, Reason, Run, TestResult, Verdict};
 
 /// The suite of tests without a group. Not the run's id: CI systems track a test by this name.
 const NO_GROUP: &str = "testjobs";
@@ -76,7 +76,12 @@ impl<'a> Report<'a> {
         }
         let mut cases: Vec<_> = (run.problems.iter())
             .map(|it| {
-                error_case(format!("Job {}", it.job), &it.reason, &it.message, it.log.clone())
+                error_case(
+                    format!("Job {}", it.job),
+                    it.reason.as_str(),
+                    &it.message,
+                    it.log.clone(),
+                )
             })
             .collect();
         let shows = |test| matches!(self.status(test), Status::Failure | Status::Error);
@@ -174,7 +179,7 @@ fn outcome(xml: &mut Xml<'_>, test: &TestResult, status: Status) -> io::Result<(
         explained(
             xml.create_element(element),
             test.verdict,
-            test.reason.as_deref(),
+            test.reason.as_ref(),
             test.message.as_deref(),
         )
         .write_text_content(BytesText::new(&body))?;
@@ -191,7 +196,7 @@ fn outcome(xml: &mut Xml<'_>, test: &TestResult, status: Status) -> io::Result<(
         explained(
             xml.create_element(element),
             attempt.verdict,
-            attempt.reason.as_deref(),
+            attempt.reason.as_ref(),
             attempt.message.as_deref(),
         )
         .write_inner_content(|xml| {
@@ -205,11 +210,11 @@ fn outcome(xml: &mut Xml<'_>, test: &TestResult, status: Status) -> io::Result<(
 fn explained<'e, W>(
     element: ElementWriter<'e, W>,
     verdict: Option<Verdict>,
-    reason: Option<&str>,
+    reason: Option<&Reason>,
     message: Option<&str>,
 ) -> ElementWriter<'e, W> {
     let verdict = verdict.map_or_else(|| "unfinished".into(), |verdict| verdict.to_string());
-    let kind = reason.unwrap_or(&verdict);
+    let kind = reason.map_or(&*verdict, Reason::as_str);
     element.with_attributes([
         ("type", printable(kind).as_str()),
         ("message", &printable(message.unwrap_or(kind))),
@@ -242,8 +247,8 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::model::Summary;
     use crate::report::markup::{run_with_a_problem, sample_run};
-    use crate::run::Summary;
 
     fn xml(run: &Run) -> String {
         let mut out = Vec::new();

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::run::{Run, TestResult};
+use crate::model::{Run, TestResult};
 
 /// The text without colour codes, and without the characters that XML cannot hold even escaped.
 pub fn printable(text: &str) -> String {
@@ -40,7 +40,7 @@ pub fn sample_run() -> Run {
 /// A run whose tests all passed, though a process failed.
 #[cfg(test)]
 pub fn run_with_a_problem(exit_code: u8) -> Run {
-    use crate::run::{Problem, Summary, Verdict};
+    use crate::model::{Problem, Summary, Verdict};
 
     let mut run = sample_run();
     run.tests.retain(|test| test.verdict == Some(Verdict::Passed));

@@ -3,14 +3,15 @@
 mod failures;
 mod html;
 mod junit;
+mod lines;
 mod markup;
 
+mod contents;
 pub mod folder;
 pub mod ndjson;
 mod output;
 mod reporter;
 pub mod tables;
-mod tenant;
 mod terminal;
 
 pub use self::output::Output;

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Output;
-use crate::run::{Attempt, Run, TestResult};
+use crate::model::{Attempt, Reason, Run, TestResult};
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
@@ -26,7 +26,7 @@ pub enum Event<'a> {
         name: &'a str,
         iteration: u32,
         job: &'a str,
-        reason: &'a str,
+        reason: &'a Reason,
         message: &'a str,
     },
     AttemptFinished {
@@ -38,7 +38,7 @@ pub enum Event<'a> {
     /// Once for each test.
     TestFinished(&'a TestResult),
     Stopping {
-        reason: &'a str,
+        reason: &'a Reason,
         message: &'a str,
     },
     /// The run without its tests.

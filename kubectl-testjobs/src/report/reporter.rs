@@ -11,10 +11,8 @@ use indicatif::{ProgressDrawTarget, ProgressStyle};
 use super::ndjson::Event;
 use super::{Output, terminal};
 use crate::console::{Console, print};
-use crate::engine::Notice;
-use crate::plan::Plan;
-use crate::record::{Entry, Identity, Ledger, Next};
-use crate::run::Run;
+use crate::journal::{Entry, Identity, Ledger};
+use crate::model::{Next, Notice, Plan, Reason, Run};
 
 /// CI systems kill a job that is silent for long.
 const LONGEST_SILENCE: Duration = Duration::from_mins(1);
@@ -27,7 +25,7 @@ pub struct Reporter {
     /// How many of the ledger's entries, and of its verdicts, have been told.
     entries: usize,
     judged: usize,
-    reasons: HashSet<String>,
+    reasons: HashSet<Reason>,
     following: bool,
     spoke_at: Instant,
 }
@@ -109,7 +107,7 @@ impl Reporter {
             Notice::Waiting { job, test, cause } if self.reasons.insert(cause.reason.clone()) => {
                 let test = ledger.plan().test(*test);
                 let (name, iteration, reason, message) =
-                    (&*test.name, test.iteration, &*cause.reason, &*cause.message);
+                    (&*test.name, test.iteration, &cause.reason, &*cause.message);
                 self.emit(|out| {
                     Event::Waiting { name, iteration, job, reason, message }.write(out)
                 });
@@ -156,7 +154,7 @@ impl Reporter {
 
 fn events(out: &mut dyn Write, ledger: &Ledger, entry: &Entry) -> io::Result<()> {
     match entry {
-        Entry::Job(job) => job.outcomes.iter().try_for_each(|outcome| {
+        Entry::Ended(job) => job.outcomes.iter().try_for_each(|outcome| {
             let test = ledger.plan().test(outcome.test);
             Event::AttemptFinished {
                 name: &test.name,
@@ -174,7 +172,7 @@ fn events(out: &mut dyn Write, ledger: &Ledger, entry: &Entry) -> io::Result<()>
         }
         Entry::Released { .. } => Ok(()),
         Entry::Stopped(stop) => {
-            Event::Stopping { reason: stop.reason(), message: &stop.to_string() }.write(out)
+            Event::Stopping { reason: &stop.reason(), message: &stop.to_string() }.write(out)
         }
         Entry::Finished(_) => ledger
             .open_tests()

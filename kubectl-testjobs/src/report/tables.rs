@@ -9,8 +9,7 @@ use tabwriter::TabWriter;
 
 use super::terminal::counts;
 use crate::console::Printable;
-use crate::run::{Attempt, Run, TestResult};
-use crate::time::{brief, measured, since};
+use crate::model::{Attempt, Reason, Run, TestResult, brief, measured, since};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Style {
@@ -75,7 +74,9 @@ pub fn tests(out: &mut dyn Write, tests: &[&TestResult], style: Style) -> io::Re
         ("STATUS", true, &|test| Some(status(test))),
         ("DURATION", true, &|test| test.duration_seconds.map(seconds)),
         ("ATTEMPTS", true, &|test| Some(test.attempts.len().to_string())),
-        ("REASON", true, &|test| test.reason.clone().or_else(|| under_way(test)?.reason.clone())),
+        ("REASON", true, &|test| {
+            test.reason.as_ref().or_else(|| under_way(test)?.reason.as_ref()).map(Reason::to_string)
+        }),
         ("JOB", style.wide, &|test| test.attempts.last()?.job.clone()),
         ("POD", style.wide, &|test| test.attempts.last()?.pod.clone()),
         ("NODE", style.wide, &|test| test.attempts.last()?.node.clone()),
@@ -135,7 +136,7 @@ pub fn describe(
         fields.extend([
             ("Attempt", Some((index + 1).to_string())),
             ("  Status", Some(attempt_status(attempt))),
-            ("  Reason", attempt.reason.clone()),
+            ("  Reason", attempt.reason.as_ref().map(Reason::to_string)),
             ("  Message", attempt.message.clone()),
             ("  Exit code", attempt.exit_code.map(|code| code.to_string())),
             ("  Job", attempt.job.clone()),
@@ -170,12 +171,12 @@ pub fn describe(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::fixture;
-    use crate::run::State;
+    use crate::model::State;
+    use crate::store::format::fixtures;
 
     #[test]
     fn tables_align_and_keep_names_as_text() {
-        let (identity, ledger) = fixture::open();
+        let (identity, ledger) = fixtures::open();
         let mut run = ledger.run(&identity, State::Finished);
         run.tests[0].name = "with\ttab\nand newline".into();
         let (mut out, now) = (Vec::new(), run.finished_at.unwrap());

@@ -1,48 +1,12 @@
 //! The lines that people read during and after a run.
 
-use std::fmt::Display;
 use std::path::Path;
 
-use anstyle::Style;
-
 use super::failures::{batch_hint, failures};
+use super::lines::{clock, line, look, plural, why};
 use crate::console::{BAD, BOLD, DOUBTFUL, GOOD, Printable};
-use crate::engine::Cause;
-use crate::plan::Plan;
-use crate::record::{Entry, Identity, Ledger, Next, Outcome};
-use crate::run::{Run, Summary, Verdict};
-use crate::time::{measured, since};
-
-pub(super) fn line(style: Style, word: &str, text: impl Display) -> String {
-    format!("{style}{word:>12}{style:#} {text}\n")
-}
-
-pub(super) fn look(verdict: Verdict) -> (Style, &'static str) {
-    match verdict {
-        Verdict::Passed => (GOOD, "PASS"),
-        Verdict::Flaky => (DOUBTFUL, "FLAKY"),
-        Verdict::Failed => (BAD, "FAIL"),
-        Verdict::Timeout => (BAD, "TIMEOUT"),
-        Verdict::Skipped => (DOUBTFUL, "SKIP"),
-        Verdict::Error => (BAD, "ERROR"),
-        Verdict::Cancelled => (DOUBTFUL, "CANCELLED"),
-    }
-}
-
-pub(super) fn clock(seconds: Option<f64>) -> String {
-    format!("[{:>10}]", seconds.map(|seconds| measured(seconds, 3)).unwrap_or_default())
-}
-
-pub(super) fn plural(count: usize) -> String {
-    format!("{count} test{}", if count == 1 { "" } else { "s" })
-}
-
-/// ` (reason: message)`, without the reasons that only repeat the verdict.
-pub(super) fn why(reason: Option<&str>, message: Option<&str>) -> String {
-    let reason = reason.filter(|reason| !["ExitCode", "TestFailed", "Timeout"].contains(reason));
-    let parts: Vec<&str> = reason.into_iter().chain(message).collect();
-    if parts.is_empty() { String::new() } else { format!(" ({})", Printable(&parts.join(": "))) }
-}
+use crate::journal::{Entry, Identity, Ledger};
+use crate::model::{Cause, Next, Outcome, Plan, Run, Summary, Verdict, since};
 
 pub fn opening(Identity { id, namespace, .. }: &Identity, plan: &Plan) -> String {
     line(
@@ -90,7 +54,7 @@ pub fn counts(summary: Summary) -> String {
 /// The lines for one journal entry. `judged` counts the verdicts shown so far.
 pub fn entry(ledger: &Ledger, entry: &Entry, judged: &mut usize) -> String {
     match entry {
-        Entry::Job(job) => {
+        Entry::Ended(job) => {
             let mut lines: String = job
                 .outcomes
                 .iter()
@@ -100,13 +64,13 @@ pub fn entry(ledger: &Ledger, entry: &Entry, judged: &mut usize) -> String {
                 job.outcomes.iter().filter(|outcome| matches!(outcome.next, Next::Split(_)));
             let told = split.clone().find(|outcome| !outcome.verdict.is_good());
             if split.next().is_some() {
-                let cause = told.map(|it| why(it.reason.as_deref(), it.message.as_deref()));
+                let cause = told.map(|it| why(it.reason.as_ref(), it.message.as_deref()));
                 let cause =
                     cause.unwrap_or_else(|| " (kept together with one that runs again)".into());
                 lines += &line(
                     DOUBTFUL,
                     "AGAIN",
-                    format!("{} of Job {}{cause}", plural(1 + split.count()), Printable(&job.job)),
+                    format!("{} of Job {}{cause}", plural(1 + split.count()), Printable(&job.name)),
                 );
             }
             lines
@@ -142,8 +106,8 @@ fn attempt(ledger: &Ledger, outcome: &Outcome, next: Next, judged: &mut usize) -
         }
     };
     let test = ledger.plan().test(outcome.test);
-    let title = crate::run::title(&test.name, test.iteration);
-    let cause = why(outcome.reason.as_deref(), outcome.message.as_deref());
+    let title = crate::model::title(&test.name, test.iteration);
+    let cause = why(outcome.reason.as_ref(), outcome.message.as_deref());
     let width = total.len();
     Some(line(
         style,
@@ -221,12 +185,12 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::record::fixture;
-    use crate::run::State;
+    use crate::model::State;
+    use crate::store::format::fixtures;
 
     #[test]
     fn a_run_reads_line_by_line_and_ends_in_its_failures() {
-        let (identity, ledger) = fixture::open();
+        let (identity, ledger) = fixtures::open();
         let (mut text, mut judged) = (opening(&identity, ledger.plan()), 0);
         text.extend(ledger.entries().iter().map(|each| entry(&ledger, each, &mut judged)));
         text += &summary(&ledger.run(&identity, State::Finished), Path::new("results"));
@@ -234,8 +198,8 @@ mod tests {
     }
 
     /// The summary of 50 copies of a test that took 2s to start, changed by `vary`.
-    fn summary_of_many(vary: impl Fn(usize, &mut crate::run::Attempt)) -> String {
-        let (identity, ledger) = fixture::open();
+    fn summary_of_many(vary: impl Fn(usize, &mut crate::model::Attempt)) -> String {
+        let (identity, ledger) = fixtures::open();
         let mut run = ledger.run(&identity, State::Finished);
         run.tests = vec![run.tests[0].clone(); 50];
         run.tests
@@ -260,7 +224,7 @@ mod tests {
 
     #[test]
     fn a_run_that_saw_two_images_says_so() {
-        let (identity, ledger) = fixture::open();
+        let (identity, ledger) = fixtures::open();
         let run = Run {
             image_ids: vec!["a".into(), "b".into()],
             ..ledger.run(&identity, State::Finished)

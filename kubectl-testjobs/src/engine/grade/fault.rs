@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use super::{Graded, Grader, Said, error, outcome, reported, unrunnable};
-use crate::engine::observe::Cause;
-use crate::record::{Next, Outcome, UNFINISHED};
-use crate::run::Verdict;
+use crate::model::{Cause, Next, Outcome, Reason, Verdict};
 
 impl Grader<'_> {
     pub(super) fn failed_exit(&self, cause: &Cause, code: Option<i32>) -> Graded {
@@ -18,7 +16,7 @@ impl Grader<'_> {
             && !self.evidence.log_incomplete
             && (started == 1 || (started > 1 && self.alone));
         let explained = failures > 0 || crashed;
-        let only_failures = (self.plan.framework.as_ref().zip(code))
+        let only_failures = (self.framework().zip(code))
             .is_some_and(|(framework, code)| framework.means_only_failures(code));
         let failed = |test| outcome(test, Verdict::Failed, Some(cause), self.after_failure(test));
         let mut outcomes = self.each(|test, said| match said {
@@ -38,7 +36,7 @@ impl Grader<'_> {
 
     /// No pass counts: the kernel may have killed only a child of the test that seems fine.
     pub(super) fn out_of_memory(&self) -> Vec<Outcome> {
-        let cause = Cause::new("OOMKilled", "ran out of memory");
+        let cause = Cause::new(Reason::OutOfMemory, "ran out of memory");
         let started = self.count(|said| said == Said::Started);
         let failed = |test, next| outcome(test, Verdict::Failed, Some(&cause), next);
         if let &[test] = self.tests {
@@ -79,13 +77,13 @@ impl Grader<'_> {
             Said::Started if started == 1 && !slow => timeout(test, Next::Split(1)),
             Said::Started => {
                 let message = format!("it was running when its batch of {size} timed out");
-                error(test, &Cause::new(UNFINISHED, message), Next::Split(1))
+                error(test, &Cause::new(Reason::Unfinished, message), Next::Split(1))
             }
             Said::Good { report, .. } if keeps => reported(test, report, Next::Held(0)),
             // Without the test that was running, they would run out of time again.
             _ if self.alone && slow => {
                 let message = "the tests that it is kept together with used up --test-timeout";
-                error(test, &Cause::new("NoResult", message), Next::Done)
+                error(test, &Cause::new(Reason::NoResult, message), Next::Done)
             }
             _ if slow => self.again(test, said, "timed out", open, 0),
             _ => self.again(test, said, "timed out", open, started),

@@ -7,15 +7,14 @@ mod ties;
 
 use jiff::Timestamp;
 
-use super::judge::{Disturbance, Ending, How};
-use super::observe::Cause;
 use crate::framework::{Reading, Report, Reported, Status, Unrunnable};
-use crate::plan::{Plan, TestId};
-use crate::record::{JobEntry, Ledger, Next, Outcome, repeat_command};
-use crate::run::Verdict;
-use crate::time::since;
+use crate::journal::{Ledger, repeat_command};
+use crate::model::{
+    Cause, Disturbance, End, Execution, FrameworkConfig, Next, Outcome, Plan, Reason, TestId,
+    Verdict, since,
+};
 
-/// Bounds what a batch in which every test fails adds to the record in one entry.
+/// Bounds what a batch in which every test fails adds to the record in one facts.
 const TAIL_BUDGET: usize = 256 << 10;
 const MAX_MESSAGE_CHARS: usize = 500;
 
@@ -31,48 +30,52 @@ pub struct Evidence {
     pub artifacts: bool,
 }
 
-/// Completes `entry`, which holds the facts of an attempt of the run with the id `run`.
-pub fn grade(
-    ledger: &Ledger,
-    run: &str,
-    tests: &[TestId],
-    ending: &Ending,
-    evidence: &Evidence,
-    entry: JobEntry,
-) -> JobEntry {
+/// An execution that has ended, with its report.
+pub struct Ended<'a> {
+    /// All that is known of it but its evidence and outcomes.
+    pub facts: Execution,
+    pub tests: &'a [TestId],
+    pub end: &'a End,
+    pub disturbance: Disturbance,
+    pub evidence: &'a Evidence,
+}
+
+/// Completes an execution of the run with the id `run`.
+pub fn grade(ledger: &Ledger, run: &str, ended: Ended<'_>) -> Execution {
+    let Ended { facts, tests, end, disturbance, evidence } = ended;
     let plan = ledger.plan();
-    let ended_at = entry.finished_at.filter(|_| entry.exit_code.is_some());
+    let ended_at = facts.finished_at.filter(|_| facts.exit_code.is_some());
     let grader = Grader {
         ledger,
         plan,
         tests,
         evidence,
         alone: plan.are_alone(tests),
-        disturbed_at: match ending.disturbance {
+        disturbed_at: match disturbance {
             Disturbance::None => None,
             Disturbance::From(at) => Some(at),
             Disturbance::Untimed(most) => {
                 ended_at.or(evidence.reading.last_line_at).map(|it| it - most)
             }
         },
-        seen_running: entry.exit_code.is_none(),
+        seen_running: facts.exit_code.is_none(),
     };
-    let Graded { mut outcomes, unexplained } = grader.outcomes(&ending.how);
+    let Graded { mut outcomes, unexplained } = grader.outcomes(end);
     ties::keep_together(plan, &mut outcomes);
 
     let seconds =
-        entry.started_at.zip(entry.finished_at).map(|(start, end)| since(start, end).as_secs_f64());
+        facts.started_at.zip(facts.finished_at).map(|(start, end)| since(start, end).as_secs_f64());
     let mut budget = TAIL_BUDGET;
     for (index, outcome) in outcomes.iter_mut().enumerate() {
         if tests.len() == 1 {
             outcome.seconds = outcome.seconds.or(seconds);
-        } else if let Some(part) = evidence.reading.parts.get(index) {
+        } else if let Some(part) = evidence.reading.shares.get(index) {
             outcome.log_ranges.clone_from(&part.ranges);
             outcome.tail = outcome.tail.take().or_else(|| part.tail.clone());
         }
         let passed_on = matches!(outcome.next, Next::Split(_)) && !outcome.is_suspect();
         // The end of a batch's log may be another test's.
-        let is_own = grader.alone || evidence.reading.parts.is_empty();
+        let is_own = grader.alone || evidence.reading.shares.is_empty();
         let wanted = !outcome.verdict.is_good() && !passed_on;
         let tail =
             outcome.tail.take().or_else(|| evidence.tail.clone().filter(|_| wanted && is_own));
@@ -82,13 +85,13 @@ pub fn grade(
             outcome.message = failed_beside_others(ledger, run, outcome.test);
         }
     }
-    JobEntry {
+    Execution {
         log: evidence.log,
         log_incomplete: evidence.log_incomplete,
         artifacts: evidence.artifacts,
         unexplained,
         outcomes,
-        ..entry
+        ..facts
     }
 }
 
@@ -97,7 +100,7 @@ fn failed_beside_others(ledger: &Ledger, run: &str, test: TestId) -> Option<Stri
     let (job, _) = ledger.attempts(test).rfind(|(_, outcome)| outcome.verdict.is_failure())?;
     let others = job.outcomes.iter().filter(|it| !ledger.plan().are_tied(test, it.test)).count();
     (others > 0).then(|| {
-        let command = repeat_command(run, &job.job);
+        let command = repeat_command(run, &job.name);
         format!("failed beside other tests and passed alone. To repeat its batch: {command}")
     })
 }
@@ -134,24 +137,24 @@ enum Said<'a> {
 }
 
 impl<'a> Grader<'a> {
-    fn outcomes(&self, how: &How) -> Graded {
-        let outcomes = match how {
-            How::CannotStart(cause) => self.each(|test, _| error(test, cause, Next::Done)),
-            How::Cancelled => {
+    fn outcomes(&self, end: &End) -> Graded {
+        let outcomes = match end {
+            End::CannotStart(cause) => self.each(|test, _| error(test, cause, Next::Done)),
+            End::Cancelled => {
                 self.each(|test, _| outcome(test, Verdict::Cancelled, None, Next::Done))
             }
             // No pass counts here: a test may have passed by handling the signal.
-            How::Interrupted(cause) => {
+            End::Interrupted(cause) => {
                 self.each(|test, _| error(test, cause, self.after_interruption(test)))
             }
-            How::Exited(0) => self.clean_exit(),
-            How::Exited(code) => {
-                let cause = Cause::new("ExitCode", format!("exited with code {code}"));
+            End::Exited(0) => self.clean_exit(),
+            End::Exited(code) => {
+                let cause = Cause::new(Reason::ExitCode, format!("exited with code {code}"));
                 return self.failed_exit(&cause, Some(*code));
             }
-            How::JobFailed(cause) => return self.failed_exit(cause, None),
-            How::OutOfMemory => self.out_of_memory(),
-            How::TimedOut(cause) => self.timed_out(cause),
+            End::JobFailed(cause) => return self.failed_exit(cause, None),
+            End::OutOfMemory => self.out_of_memory(),
+            End::TimedOut(cause) => self.timed_out(cause),
         };
         Graded { outcomes, unexplained: None }
     }
@@ -168,7 +171,7 @@ impl<'a> Grader<'a> {
     fn said(&self) -> impl Iterator<Item = Said<'a>> {
         let reading = &self.evidence.reading;
         (0..self.tests.len()).map(move |index| {
-            let written = reading.parts.get(index).and_then(|part| part.last_line_at);
+            let written = reading.shares.get(index).and_then(|part| part.last_line_at);
             let in_peace = self.disturbed_at.is_none_or(|at| written.is_some_and(|it| it < at));
             match reading.reports.get(index) {
                 None | Some(Reported::Nothing) => Said::Nothing,
@@ -186,6 +189,10 @@ impl<'a> Grader<'a> {
         })
     }
 
+    fn framework(&self) -> Option<&FrameworkConfig> {
+        self.plan.part_of(self.tests[0]).framework.as_ref()
+    }
+
     fn count(&self, which: impl Fn(Said<'a>) -> bool) -> usize {
         self.said().filter(|&said| which(said)).count()
     }
@@ -196,9 +203,9 @@ impl<'a> Grader<'a> {
         };
         let (open, started) = (self.count(is_open), self.count(|said| said == Said::Started));
         let no_result =
-            |text: &str| Cause::new("NoResult", format!("the test exited 0, but {text}"));
+            |text: &str| Cause::new(Reason::NoResult, format!("the test exited 0, but {text}"));
         self.each(|test, said| match said {
-            _ if self.plan.framework.is_none() => outcome(test, Verdict::Passed, None, Next::Done),
+            _ if self.framework().is_none() => outcome(test, Verdict::Passed, None, Next::Done),
             Said::Good { report, confirmed: true } => reported(test, report, Next::Done),
             Said::Unrunnable(why, message) => unrunnable(test, why, message),
             _ if self.alone && self.evidence.log_incomplete => error(
@@ -228,7 +235,8 @@ impl<'a> Grader<'a> {
             _ if started > 0 => open - started,
             _ => open.div_ceil(2),
         };
-        let cause = Cause::new("Unreported", format!("its batch of {} {what}", self.tests.len()));
+        let cause =
+            Cause::new(Reason::Unreported, format!("its batch of {} {what}", self.tests.len()));
         error(test, &cause, Next::Split(size))
     }
 
@@ -255,7 +263,7 @@ fn reported(test: TestId, report: &Report, next: Next) -> Outcome {
     let (verdict, reason) = match report.status {
         Status::Passed => (Verdict::Passed, None),
         Status::Skipped => (Verdict::Skipped, None),
-        Status::Failed => (Verdict::Failed, Some("TestFailed".into())),
+        Status::Failed => (Verdict::Failed, Some(Reason::TestFailed)),
     };
     Outcome {
         reason,
@@ -268,8 +276,8 @@ fn reported(test: TestId, report: &Report, next: Next) -> Outcome {
 
 fn unrunnable(test: TestId, why: Unrunnable, message: &str) -> Outcome {
     let reason = match why {
-        Unrunnable::MissingPrerequisite => "MissingPrerequisite",
-        Unrunnable::UnstableId => "UnstableId",
+        Unrunnable::MissingPrerequisite => Reason::MissingPrerequisite,
+        Unrunnable::UnstableId => Reason::UnstableId,
     };
     error(test, &Cause::new(reason, message), Next::Done)
 }
@@ -280,14 +288,9 @@ fn error(test: TestId, cause: &Cause, next: Next) -> Outcome {
 
 fn outcome(test: TestId, verdict: Verdict, cause: Option<&Cause>, next: Next) -> Outcome {
     Outcome {
-        test,
-        verdict,
-        next,
         reason: cause.map(|cause| cause.reason.clone()),
         message: cause.and_then(|cause| clipped(&cause.message)),
-        seconds: None,
-        tail: None,
-        log_ranges: Vec::new(),
+        ..Outcome::new(test, verdict, next)
     }
 }
 

@@ -4,17 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::*;
-use crate::exit::Exit;
-use crate::framework::{Config, LogPart};
-use crate::plan::Test;
-use crate::record::{Entry, Identity};
-use crate::run::State;
+use crate::framework::LogShare;
+use crate::journal::{Entry, Identity};
+use crate::model::{Exit, FrameworkConfig, Reason, State, Test};
 
 fn at(second: i64) -> Timestamp {
     Timestamp::from_second(1_800_000_000 + second).unwrap()
 }
 
-struct Case {
+struct Trial {
     ledger: Ledger,
     disturbance: Disturbance,
     log_incomplete: bool,
@@ -22,12 +20,11 @@ struct Case {
     late_exit: Option<i32>,
 }
 
-impl Case {
+impl Trial {
     /// Four Go tests with a timeout of 10s.
     fn new(change: impl FnOnce(&mut Plan)) -> Self {
         let mut plan = Plan::new("image", ["a", "b", "c", "d"].map(Test::named).to_vec());
-        let config = serde_json::json!({"kind": "go", "binaries": [], "listArgs": []});
-        plan.framework = Some(serde_json::from_value::<Config>(config).unwrap());
+        plan.parts[0].framework = Some(FrameworkConfig::new("go"));
         plan.settings.test_timeout = Duration::from_secs(10);
         change(&mut plan);
         let ledger = Ledger::new(Arc::new(plan));
@@ -52,26 +49,27 @@ impl Case {
     /// A letter for each test, whose lines come a second apart: `P`assed, `F`ailed or `S`kipped, in
     /// lower case if unconfirmed; `L` passed after a long time; `>` started; `U`nrunnable; `-` for
     /// nothing; and a space for a test that is not in this Job.
-    fn run(&mut self, how: How, log: &str) -> String {
+    fn run(&mut self, how: End, log: &str) -> String {
         let said = log.chars().enumerate().filter(|(_, letter)| *letter != ' ');
         let (tests, reports): (Vec<_>, Vec<_>) =
             said.map(|(id, it)| (TestId(id), letter(it))).unzip();
-        let part = |second| LogPart { last_line_at: Some(at(second)), ..LogPart::default() };
-        let parts = (0..).map(part).take(tests.len()).collect();
-        let reading = Reading { reports, parts, last_line_at: Some(at(3)), ..Reading::default() };
+        let part = |second| LogShare { last_line_at: Some(at(second)), ..LogShare::default() };
+        let shares = (0..).map(part).take(tests.len()).collect();
+        let reading = Reading { reports, shares, last_line_at: Some(at(3)), ..Reading::default() };
         let evidence =
             Evidence { reading, log_incomplete: self.log_incomplete, ..Evidence::default() };
-        let exit_code = if let How::Exited(code) = how { Some(code) } else { self.late_exit };
-        let job = format!("job-{}", self.ledger.entries().len());
-        let facts = JobEntry { job, exit_code, finished_at: Some(at(4)), ..JobEntry::default() };
-        let ending = Ending { how, pod: None, disturbance: self.disturbance };
-        let entry = grade(&self.ledger, "shop", &tests, &ending, &evidence, facts);
+        let exit_code = if let End::Exited(code) = how { Some(code) } else { self.late_exit };
+        let name = format!("job-{}", self.ledger.entries().len());
+        let facts = Execution { name, exit_code, finished_at: Some(at(4)), ..Execution::default() };
+        let disturbance = self.disturbance;
+        let ended = Ended { facts, tests: &tests, end: &how, disturbance, evidence: &evidence };
+        let entry = grade(&self.ledger, "shop", ended);
         let word = |it: &Outcome| match it.next {
             Next::Done => it.verdict.to_string(),
             next => format!("{}:{next:?}", it.verdict),
         };
         let words: Vec<String> = entry.outcomes.iter().map(word).collect();
-        self.ledger.apply(Entry::Job(Box::new(entry))).unwrap();
+        self.ledger.apply(Entry::Ended(Box::new(entry))).unwrap();
         words.join(" ")
     }
 
@@ -96,53 +94,53 @@ fn letter(letter: char) -> Reported {
     if letter.is_uppercase() { Reported::Ended(report) } else { Reported::Unconfirmed(report) }
 }
 
-fn timeout() -> How {
-    How::TimedOut(Cause::new("Timeout", ""))
+fn timeout() -> End {
+    End::TimedOut(Cause::new(Reason::Timeout, ""))
 }
 
-fn evicted() -> How {
-    How::Interrupted(Cause::new("Evicted", ""))
+fn evicted() -> End {
+    End::Interrupted(Cause::new(Reason::Evicted, ""))
 }
 
 #[test]
 fn a_test_alone_passes_only_with_a_confirmed_report_and_exit_0() {
     for (how, log, expected) in [
-        (How::Exited(0), "P", "passed"),
-        (How::Exited(0), "S", "skipped"),
-        (How::Exited(0), "F", "failed"),
-        (How::Exited(0), "p", "error"),
-        (How::Exited(0), ">", "error"),
-        (How::Exited(0), "-", "error"),
-        (How::Exited(0), "U", "error"),
-        (How::Exited(1), "P", "failed"),
-        (How::Exited(1), "S", "failed"),
-        (How::Exited(1), ">", "failed"),
-        (How::Exited(1), "U", "failed"),
-        (How::JobFailed(Cause::new("ExitCode", "")), "-", "failed"),
-        (How::OutOfMemory, "P", "failed"),
+        (End::Exited(0), "P", "passed"),
+        (End::Exited(0), "S", "skipped"),
+        (End::Exited(0), "F", "failed"),
+        (End::Exited(0), "p", "error"),
+        (End::Exited(0), ">", "error"),
+        (End::Exited(0), "-", "error"),
+        (End::Exited(0), "U", "error"),
+        (End::Exited(1), "P", "failed"),
+        (End::Exited(1), "S", "failed"),
+        (End::Exited(1), ">", "failed"),
+        (End::Exited(1), "U", "failed"),
+        (End::JobFailed(Cause::new(Reason::ExitCode, "")), "-", "failed"),
+        (End::OutOfMemory, "P", "failed"),
         (timeout(), "P", "timeout"),
         (timeout(), "F", "timeout"),
         (evicted(), "P", "error:InfraRetry"),
-        (How::Cancelled, "P", "cancelled"),
+        (End::Cancelled, "P", "cancelled"),
     ] {
-        assert_eq!(Case::plain().run(how.clone(), log), expected, "{how:?} {log}");
+        assert_eq!(Trial::plain().run(how.clone(), log), expected, "{how:?} {log}");
     }
 }
 
 #[test]
 fn a_reported_failure_stands_however_its_batch_ends() {
-    let lost = How::JobFailed(Cause::new("ExitCode", ""));
+    let lost = End::JobFailed(Cause::new(Reason::ExitCode, ""));
     let all = [
-        How::Exited(0),
-        How::Exited(2),
+        End::Exited(0),
+        End::Exited(2),
         lost,
-        How::OutOfMemory,
+        End::OutOfMemory,
         timeout(),
         evicted(),
-        How::Cancelled,
+        End::Cancelled,
     ];
     for (how, log) in all.iter().flat_map(|how| [(how, "F>--"), (how, "f>--")]) {
-        assert!(Case::plain().run(how.clone(), log).starts_with("failed "), "{how:?} {log}");
+        assert!(Trial::plain().run(how.clone(), log).starts_with("failed "), "{how:?} {log}");
     }
 }
 
@@ -155,54 +153,54 @@ fn a_failure_counts_only_from_before_an_interruption_began() {
         (untimed(2), None, 1),
         (untimed(2), Some(1), 2),
     ] {
-        let outcomes = Case { disturbance, late_exit, ..Case::plain() }.run(evicted(), "FFFF");
+        let outcomes = Trial { disturbance, late_exit, ..Trial::plain() }.run(evicted(), "FFFF");
         assert_eq!(outcomes.matches("failed").count(), failures, "{disturbance:?}");
     }
 }
 
 #[test]
 fn passes_beside_a_failure_are_held_until_that_keeps_the_run_red() {
-    assert_eq!(Case::plain().run(How::Exited(1), "FPSU"), "failed passed skipped error");
+    assert_eq!(Trial::plain().run(End::Exited(1), "FPSU"), "failed passed skipped error");
     let held = "failed:Retry passed:Held(2) skipped:Held(2) error:Split(1)";
-    assert_eq!(Case::with_retry().run(How::Exited(1), "FPs-"), held);
-    assert_eq!(Case::with_retry().run(How::Exited(0), "FP"), "failed:Retry passed");
+    assert_eq!(Trial::with_retry().run(End::Exited(1), "FPs-"), held);
+    assert_eq!(Trial::with_retry().run(End::Exited(0), "FP"), "failed:Retry passed");
     let mut strict =
-        Case::new(|plan| (plan.settings.retries, plan.settings.fail_on_flaky) = (1, true));
-    assert_eq!(strict.run(How::Exited(1), "FP"), "failed:Retry passed");
+        Trial::new(|plan| (plan.settings.retries, plan.settings.fail_on_flaky) = (1, true));
+    assert_eq!(strict.run(End::Exited(1), "FP"), "failed:Retry passed");
 }
 
 #[test]
 fn a_crash_is_a_failure_of_the_one_test_that_was_running() {
-    let crash = |mut case: Case, log| case.run(How::Exited(139), log);
-    assert_eq!(crash(Case::plain(), "p>--"), "passed failed error:Split(2) error:Split(2)");
-    assert_eq!(crash(Case::with_retry(), "P>"), "passed:Held(1) failed:Retry");
-    assert_eq!(crash(Case::plain(), "F>"), "failed error:Split(1)");
+    let crash = |mut case: Trial, log| case.run(End::Exited(139), log);
+    assert_eq!(crash(Trial::plain(), "p>--"), "passed failed error:Split(2) error:Split(2)");
+    assert_eq!(crash(Trial::with_retry(), "P>"), "passed:Held(1) failed:Retry");
+    assert_eq!(crash(Trial::plain(), "F>"), "failed error:Split(1)");
     assert_eq!(
-        crash(Case::plain(), "P>>-"),
+        crash(Trial::plain(), "P>>-"),
         "error:Split(2) error:Split(1) error:Split(1) error:Split(2)"
     );
     assert_eq!(
-        crash(Case { log_incomplete: true, ..Case::plain() }, "P>"),
+        crash(Trial { log_incomplete: true, ..Trial::plain() }, "P>"),
         "error:Split(1) error:Split(1)"
     );
-    assert_eq!(crash(Case::tied(0), "P>>"), "passed failed failed");
+    assert_eq!(crash(Trial::tied(0), "P>>"), "passed failed failed");
 }
 
 #[test]
 fn a_failed_exit_that_no_test_answers_for_keeps_the_run_from_success() {
     for (mut case, exit) in [
-        (Case::plain(), Exit::Incomplete),
-        (Case::with_retry(), Exit::Success),
+        (Trial::plain(), Exit::Incomplete),
+        (Trial::with_retry(), Exit::Success),
         (
-            Case::new(|it| (it.settings.retries, it.settings.fail_on_flaky) = (1, true)),
+            Trial::new(|it| (it.settings.retries, it.settings.fail_on_flaky) = (1, true)),
             Exit::Incomplete,
         ),
     ] {
-        assert_eq!(case.run(How::Exited(1), "PPPP"), ["error:Split(2)"; 4].join(" "));
-        case.run(How::Exited(1), "PP");
+        assert_eq!(case.run(End::Exited(1), "PPPP"), ["error:Split(2)"; 4].join(" "));
+        case.run(End::Exited(1), "PP");
         for log in ["  PP", "P", " P"] {
             assert!(case.problems().is_empty());
-            case.run(How::Exited(0), log);
+            case.run(End::Exited(0), log);
         }
         let message = "a batch of 2 tests exited with code 1, and they all passed when run apart. \
                        To repeat it: kubectl testjobs rerun shop --job job-1";
@@ -213,10 +211,10 @@ fn a_failed_exit_that_no_test_answers_for_keeps_the_run_from_success() {
 
 #[test]
 fn a_test_that_fails_apart_answers_for_its_batch() {
-    let mut case = Case::with_retry();
-    case.run(How::Exited(1), "PPPP");
+    let mut case = Trial::with_retry();
+    case.run(End::Exited(1), "PPPP");
     for (code, log) in [(1, "P"), (0, "P"), (0, " PPP")] {
-        case.run(How::Exited(code), log);
+        case.run(End::Exited(code), log);
     }
     assert_eq!((case.problems().len(), case.ledger.summary().flaky), (0, 1));
 }
@@ -224,13 +222,13 @@ fn a_test_that_fails_apart_answers_for_its_batch() {
 #[test]
 fn an_early_exit_0_costs_only_the_tests_without_a_confirmed_report() {
     assert_eq!(
-        Case::plain().run(How::Exited(0), "Pp>-"),
+        Trial::plain().run(End::Exited(0), "Pp>-"),
         "passed error:Split(2) error:Split(1) error:Split(2)"
     );
-    assert_eq!(Case::tied(0).run(How::Exited(0), "P>-"), "passed:Split(1) error error:Split(1)");
-    assert_eq!(Case::tied(0).run(How::Exited(0), "P--"), "passed error error");
+    assert_eq!(Trial::tied(0).run(End::Exited(0), "P>-"), "passed:Split(1) error error:Split(1)");
+    assert_eq!(Trial::tied(0).run(End::Exited(0), "P--"), "passed error error");
     assert_eq!(
-        Case { log_incomplete: true, ..Case::plain() }.run(How::Exited(0), "-"),
+        Trial { log_incomplete: true, ..Trial::plain() }.run(End::Exited(0), "-"),
         "error:InfraRetry"
     );
 }
@@ -238,39 +236,39 @@ fn an_early_exit_0_costs_only_the_tests_without_a_confirmed_report() {
 #[test]
 fn a_hang_holds_the_tests_that_had_finished() {
     assert_eq!(
-        Case::plain().run(timeout(), "Pp>-"),
+        Trial::plain().run(timeout(), "Pp>-"),
         "passed:Held(2) passed:Held(2) timeout:Split(1) error:Split(1)"
     );
     assert_eq!(
-        Case::plain().run(timeout(), "LP>-"),
+        Trial::plain().run(timeout(), "LP>-"),
         "passed:Held(1) passed:Held(1) error:Split(1) error:Split(1)"
     );
-    assert_eq!(Case::plain().run(timeout(), "PP"), "error:Split(1) error:Split(1)");
-    let mut unwatched = Case { late_exit: Some(0), ..Case::plain() };
+    assert_eq!(Trial::plain().run(timeout(), "PP"), "error:Split(1) error:Split(1)");
+    let mut unwatched = Trial { late_exit: Some(0), ..Trial::plain() };
     assert_eq!(unwatched.run(timeout(), "P>"), "error:Split(1) timeout:Split(1)");
-    assert_eq!(Case::tied(0).run(timeout(), "P>-"), "passed:Split(1) timeout error:Split(1)");
-    assert_eq!(Case::tied(0).run(timeout(), "L>-"), "passed timeout error");
-    assert_eq!(Case::tied(0).run(timeout(), "PP"), "timeout timeout");
+    assert_eq!(Trial::tied(0).run(timeout(), "P>-"), "passed:Split(1) timeout error:Split(1)");
+    assert_eq!(Trial::tied(0).run(timeout(), "L>-"), "passed timeout error");
+    assert_eq!(Trial::tied(0).run(timeout(), "PP"), "timeout timeout");
 }
 
 #[test]
 fn no_pass_counts_in_a_batch_that_ran_out_of_memory() {
     assert_eq!(
-        Case::plain().run(How::OutOfMemory, "P>-"),
+        Trial::plain().run(End::OutOfMemory, "P>-"),
         "error:Split(2) failed:Split(1) error:Split(2)"
     );
-    assert_eq!(Case::plain().run(How::OutOfMemory, ">>"), "error:Split(1) error:Split(1)");
-    assert_eq!(Case::tied(0).run(How::OutOfMemory, "P>"), "error:Split(1) failed");
-    assert_eq!(Case::tied(0).run(How::OutOfMemory, "PP"), "failed failed");
+    assert_eq!(Trial::plain().run(End::OutOfMemory, ">>"), "error:Split(1) error:Split(1)");
+    assert_eq!(Trial::tied(0).run(End::OutOfMemory, "P>"), "error:Split(1) failed");
+    assert_eq!(Trial::tied(0).run(End::OutOfMemory, "PP"), "failed failed");
 }
 
 #[test]
 fn a_test_that_fails_beside_others_and_passes_alone_says_how_to_repeat_its_batch() {
-    let mut case = Case::with_retry();
-    case.run(How::Exited(0), "FP");
-    case.run(How::Exited(0), "  F");
+    let mut case = Trial::with_retry();
+    case.run(End::Exited(0), "FP");
+    case.run(End::Exited(0), "  F");
     for log in ["P", "  P"] {
-        case.run(How::Exited(0), log);
+        case.run(End::Exited(0), log);
     }
     let [beside, alone] = [0, 2].map(|id| case.ledger.result(TestId(id)));
     assert_eq!([beside.verdict, alone.verdict], [Some(Verdict::Flaky); 2]);
@@ -282,27 +280,27 @@ fn a_test_that_fails_beside_others_and_passes_alone_says_how_to_repeat_its_batch
 #[test]
 fn a_retry_repeats_tied_tests_up_to_the_last_that_needs_it() {
     assert_eq!(
-        Case::tied(1).run(How::Exited(0), "PFPP"),
+        Trial::tied(1).run(End::Exited(0), "PFPP"),
         "passed:Split(1) failed:Retry passed passed"
     );
     assert_eq!(
-        Case::tied(1).run(How::Exited(0), "FPSP"),
+        Trial::tied(1).run(End::Exited(0), "FPSP"),
         "failed:Retry passed:Split(1) skipped:Split(1) passed"
     );
-    assert_eq!(Case::tied(1).run(How::Exited(1), "FP"), "failed:Retry passed:Split(1)");
-    assert_eq!(Case::tied(0).run(How::Exited(1), "PFS"), "passed failed skipped");
+    assert_eq!(Trial::tied(1).run(End::Exited(1), "FP"), "failed:Retry passed:Split(1)");
+    assert_eq!(Trial::tied(0).run(End::Exited(1), "PFS"), "passed failed skipped");
 }
 
 #[test]
 fn rerun_takes_all_that_is_tied_to_a_failure() {
-    let mut case = Case::new(|plan| plan.tests[..3].iter_mut().for_each(|it| it.tie = Some(0)));
-    case.run(How::Exited(1), "PFPP");
+    let mut case = Trial::new(|plan| plan.tests[..3].iter_mut().for_each(|it| it.tie = Some(0)));
+    case.run(End::Exited(1), "PFPP");
     assert_eq!(case.ledger.unsuccessful().collect::<Vec<_>>(), [0, 1, 2].map(TestId));
 }
 
 #[test]
 fn interruptions_use_up_infrastructure_retries_only_alone() {
-    let mut case = Case::new(|plan| plan.settings.infra_retries = 1);
+    let mut case = Trial::new(|plan| plan.settings.infra_retries = 1);
     assert_eq!(case.run(evicted(), "PPP"), ["error:Split(2)"; 3].join(" "));
     assert_eq!([(); 2].map(|()| case.run(evicted(), "P")), ["error:InfraRetry", "error"]);
 }

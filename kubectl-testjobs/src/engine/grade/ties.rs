@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::plan::Plan;
-use crate::record::{Next, Outcome};
-use crate::run::Verdict;
+use crate::model::{Next, Outcome, Plan, Verdict};
 
 /// `outcomes` are those of one Job, in the plan's order.
 pub fn keep_together(plan: &Plan, outcomes: &mut [Outcome]) {

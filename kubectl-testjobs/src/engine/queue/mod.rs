@@ -10,9 +10,8 @@ use std::sync::Arc;
 
 use self::order::starting_order;
 use self::workload::{Slots, Workload};
-use crate::framework::Config;
-use crate::plan::{Batch, Plan, TestId};
-use crate::record::{JobEntry, Ledger, Next};
+use crate::journal::Ledger;
+use crate::model::{Batch, Execution, FrameworkConfig, Next, Plan, TestId};
 
 const MAX_BATCH_TESTS: usize = 1000;
 
@@ -55,7 +54,7 @@ impl Queue {
         let order = starting_order(&plan);
         for (rank, &id) in order.iter().enumerate() {
             let next = groups.len();
-            let group = *groups.entry(&plan.test(id).group).or_insert(next);
+            let group = *groups.entry((plan.test(id).part, &plan.test(id).group)).or_insert(next);
             places[id.0] = Place { rank, group, lane: None };
         }
         let mut queue = Self {
@@ -66,7 +65,7 @@ impl Queue {
             waiting: BTreeSet::new(),
             lanes: BTreeSet::new(),
         };
-        ledger.jobs().for_each(|job| queue.learn(job));
+        ledger.executions().for_each(|job| queue.learn(job));
         ledger
             .open_tests()
             .filter(|&id| ledger.next(id).is_none_or(Next::runs_again))
@@ -119,7 +118,12 @@ impl Queue {
         let first = *self.waiting.first()?;
         let lane = self.places[self.order[first].0].lane?;
         let budget = self.workload.budget(&self.plan.settings, slots);
-        let room = self.plan.framework.as_ref().map_or(usize::MAX, Config::batch_bytes);
+        let room = self
+            .plan
+            .part_of(self.order[first])
+            .framework
+            .as_ref()
+            .map_or(usize::MAX, FrameworkConfig::batch_bytes);
         let (mut bytes, mut work) = (0, 0.0);
         let mut batch: Vec<TestId> = Vec::new();
         // Where the tests that are tied to the last one begin.
@@ -154,7 +158,7 @@ impl Queue {
     }
 
     /// Takes note of how long a batch took.
-    pub fn learn(&mut self, job: &JobEntry) {
+    pub fn learn(&mut self, job: &Execution) {
         self.workload.learn(job);
     }
 

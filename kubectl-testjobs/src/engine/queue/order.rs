@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::plan::{Batch, Plan, Test, TestId};
+use crate::model::{Batch, Plan, Test, TestId};
 
 /// Longest first. A test with no timing is new, and may be the longest of all.
 ///
@@ -41,16 +41,16 @@ fn leaders(plan: &Plan) -> Vec<TestId> {
 
 /// Numbers each test's family, in the plan's order, and counts them.
 fn families(plan: &Plan, leaders: &[TestId]) -> (Vec<usize>, usize) {
-    let Some(framework) = plan.framework.as_ref().filter(|_| plan.settings.batch != Batch::NONE)
-    else {
+    if plan.settings.batch == Batch::NONE {
         return (leaders.iter().map(|leader| leader.0).collect(), plan.tests.len());
-    };
+    }
     let mut numbers = HashMap::new();
     let family_of = leaders.iter().map(|&leader| {
         let test = plan.test(leader);
         let next = numbers.len();
-        let family = framework.family(test.selector());
-        *numbers.entry((&test.group, test.iteration, family)).or_insert(next)
+        let framework = plan.part(test.part).framework.as_ref();
+        let family = framework.map_or(test.selector(), |it| it.family(test.selector()));
+        *numbers.entry((test.part, &test.group, test.iteration, family)).or_insert(next)
     });
     (family_of.collect(), numbers.len())
 }

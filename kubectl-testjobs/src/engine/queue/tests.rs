@@ -1,19 +1,11 @@
 use super::*;
-use crate::framework::Kind;
-use crate::plan::Test;
-use crate::record::Outcome;
-use crate::run::Verdict;
+use crate::model::{Outcome, Test, Verdict};
 
 fn plan(tests: Vec<Test>, batch: Batch) -> Plan {
     let mut plan = Plan::new("image", tests);
     plan.settings.batch = batch;
     plan.settings.parallelism = 2.try_into().unwrap();
-    plan.framework = Some(Config {
-        kind: Kind::Pytest,
-        binaries: Vec::new(),
-        list_args: Vec::new(),
-        named: false,
-    });
+    plan.parts[0].framework = Some(FrameworkConfig::new("pytest"));
     plan
 }
 
@@ -57,8 +49,8 @@ fn a_batch_has_one_group_one_iteration_and_no_overrides() {
 #[test]
 fn long_names_make_smaller_batches() {
     let mut plan = plan(vec![Test::named("x".repeat(20 << 10)); 7], fixed(10));
-    for (kind, first) in [(Kind::Pytest, 6), (Kind::Libtest, 6), (Kind::Go, 2), (Kind::Gtest, 2)] {
-        plan.framework.as_mut().unwrap().kind = kind;
+    for (kind, first) in [("pytest", 6), ("libtest", 6), ("go", 2), ("gtest", 2)] {
+        plan.parts[0].framework = Some(FrameworkConfig::new(kind));
         let mut queue = Queue::new(&Ledger::new(Arc::new(plan.clone())));
         assert_eq!(queue.pop(1).unwrap().len(), first, "{kind:?}");
     }
@@ -73,19 +65,11 @@ fn automatic_batches_shrink_with_the_work_that_is_left() {
 #[test]
 fn a_slow_start_up_makes_batches_larger() {
     let mut queue = queue(vec![timed(None); 40], Batch::Auto);
-    let passed = |test| Outcome {
-        test,
-        verdict: Verdict::Passed,
-        next: Next::Done,
-        reason: None,
-        message: None,
-        seconds: Some(0.1),
-        tail: None,
-        log_ranges: Vec::new(),
-    };
+    let passed =
+        |test| Outcome { seconds: Some(0.1), ..Outcome::new(test, Verdict::Passed, Next::Done) };
     let outcomes = queue.pop(1).unwrap().into_iter().map(passed).collect();
     let [started_at, finished_at] = [0, 6].map(|second| jiff::Timestamp::from_second(second).ok());
-    queue.learn(&JobEntry { started_at, finished_at, outcomes, ..JobEntry::default() });
+    queue.learn(&Execution { started_at, finished_at, outcomes, ..Execution::default() });
     assert_eq!(queue.pop(1).unwrap().len(), 30);
 }
 

@@ -1,8 +1,6 @@
 //! How much work is left, and how much of it one batch should take.
 
-use crate::plan::{Batch, Plan, Settings, Test};
-use crate::record::{JobEntry, Next};
-use crate::time::since;
+use crate::model::{Batch, Execution, Next, Plan, Settings, Test, since};
 
 /// While all slots are busy, less work than this is not worth the start of a pod of its own.
 const MIN_BATCH_SECONDS: f64 = 5.0;
@@ -60,7 +58,7 @@ impl Workload {
     }
 
     /// Takes note of how long a batch took.
-    pub fn learn(&mut self, job: &JobEntry) {
+    pub fn learn(&mut self, job: &Execution) {
         let settled = job
             .outcomes
             .iter()

@@ -6,10 +6,10 @@ use rand::RngExt;
 
 use super::World;
 use super::scenario::Obstruction;
-use crate::engine::{Effect, Evidence, Input, JobView, Refusal, Snapshot};
-use crate::plan::TestId;
-use crate::record::Entry;
-use crate::time::since;
+use crate::engine::{Effect, Evidence, Input};
+use crate::journal::Entry;
+use crate::model::{TestId, since};
+use crate::observe::{JobView, Refusal, Snapshot};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -166,7 +166,7 @@ impl World {
             return Evidence { log_incomplete: true, ..Evidence::default() };
         }
         let mut evidence = Evidence { log: true, ..Evidence::default() };
-        if self.scenario.plan.framework.is_some() {
+        if self.scenario.plan.parts[0].framework.is_some() {
             evidence.reading = pod.process.log();
             if holds {
                 self.note_shown_failures(name);
@@ -177,8 +177,8 @@ impl World {
 
     fn store(&mut self, entry: Entry) {
         self.check_stop(&entry);
-        if let Entry::Job(job) = &entry {
-            let own = |(_, pod): &mut (TestId, String)| job.pod.as_ref() == Some(pod);
+        if let Entry::Ended(job) = &entry {
+            let own = |(_, pod): &mut (TestId, String)| job.pod.name.as_ref() == Some(pod);
             self.shown_failures.extend(self.pending_failures.extract_if(.., own));
         }
         self.stored.apply(entry).unwrap();

@@ -5,16 +5,15 @@ use std::time::Duration;
 use super::World;
 use super::model::Job;
 use super::pod::Pod;
-use crate::engine::{Container, Effect};
-use crate::plan::{Keep, TestId};
-use crate::record::{Entry, JobEntry, Outcome, Stop};
-use crate::run::Verdict;
-use crate::time::since;
+use crate::engine::Effect;
+use crate::journal::{Entry, Stop};
+use crate::model::{Execution, Keep, Outcome, Reason, TestId, Verdict, since};
+use crate::observe::Container;
 
 impl World {
     /// For an effect of the driver that holds the run.
     pub(super) fn check_effect(&self, effect: &Effect) {
-        let has_verdict = |job: &str| self.stored.jobs().any(|entry| entry.job == job);
+        let has_verdict = |job: &str| self.stored.executions().any(|entry| entry.name == job);
         let is_ordinary =
             |job: &str| self.model.jobs.get(job).is_some_and(|it| self.is_ordinary(it));
         match effect {
@@ -79,13 +78,13 @@ impl World {
             Stop::RunTimeout => {
                 settings.run_timeout.is_some_and(|limit| since(self.start, self.now) >= limit)
             }
-            Stop::SharedFault { .. } => self.scenario.has_lasting_fault(),
+            Stop::SharedFault(_) => self.scenario.has_lasting_fault(),
         };
         assert!(has_cause, "a stop without a cause: {stop:?}");
     }
 
     /// The attempts of a test, with no others beside it that could be parted from it.
-    fn attempts_alone(&self, test: TestId) -> impl Iterator<Item = (&JobEntry, &Outcome)> {
+    fn attempts_alone(&self, test: TestId) -> impl Iterator<Item = (&Execution, &Outcome)> {
         self.stored.attempts(test).filter(|(job, _)| {
             self.scenario.is_alone(&job.outcomes.iter().map(|it| it.test).collect::<Vec<_>>())
         })
@@ -93,12 +92,12 @@ impl World {
 
     /// How often the cluster kept a test that ran alone from a verdict.
     fn interruptions(&self, test: TestId) -> usize {
-        let lost = |&(job, outcome): &(&JobEntry, &Outcome)| {
-            let by_cluster = matches!(outcome.reason.as_deref(), Some("Evicted" | "Lost"));
-            let disturbed = self.model.mishaps_of(&job.job).next().is_some();
-            let remade = self.late.values().any(|(name, _)| *name == job.job);
+        let lost = |&(job, outcome): &(&Execution, &Outcome)| {
+            let by_cluster = matches!(outcome.reason, Some(Reason::Evicted | Reason::Lost));
+            let disturbed = self.model.mishaps_of(&job.name).next().is_some();
+            let remade = self.late.values().any(|(name, _)| *name == job.name);
             assert!(disturbed || remade || !by_cluster, "lost without a cause: {job:?}");
-            let unread = job.log_incomplete && outcome.reason.as_deref() == Some("NoResult");
+            let unread = job.log_incomplete && outcome.reason == Some(Reason::NoResult);
             by_cluster || unread
         };
         self.attempts_alone(test).filter(lost).count()
@@ -117,8 +116,8 @@ impl World {
         let failures = self.stored.outcomes(test).filter(|it| it.verdict.is_failure()).count();
         // The time and memory of a batch are shared, so to pass their limits there uses no retry.
         let free = self.stored.attempts(test).filter(|(job, outcome)| {
-            let shared = matches!(outcome.reason.as_deref(), Some("Timeout" | "OOMKilled"));
-            shared && !self.attempts_alone(test).any(|(alone, _)| alone.job == job.job)
+            let shared = matches!(outcome.reason, Some(Reason::Timeout | Reason::OutOfMemory));
+            shared && !self.attempts_alone(test).any(|(alone, _)| alone.name == job.name)
         });
         let counted = failures - free.count();
         let allowed = settings.retries as usize + 1;
@@ -147,7 +146,7 @@ impl World {
             assert!(beyond_reach || !pod.is_running(), "pod {} is left running", pod.view.name);
         }
         for job in self.model.jobs.values().filter(|job| !too_late(&job.view.uid)) {
-            let entry = self.stored.jobs().find(|entry| entry.job == job.view.name);
+            let entry = self.stored.executions().find(|entry| entry.name == job.view.name);
             let mut outcomes = entry.iter().flat_map(|entry| &entry.outcomes);
             let wanted = match plan.settings.keep {
                 Keep::All => entry.is_some(),

@@ -25,10 +25,11 @@ use rand::{RngExt, SeedableRng};
 use self::api::Message;
 use self::model::{Mishap, Model};
 use self::scenario::{Obstruction, Scenario};
-use super::{Effect, Engine, Input, Namer, Notice, Snapshot};
-use crate::plan::TestId;
-use crate::record::Ledger;
-use crate::time::since;
+use super::{Effect, Engine, Input};
+use crate::job::Namer;
+use crate::journal::Ledger;
+use crate::model::{Notice, TestId, since};
+use crate::observe::Snapshot;
 
 const STEP: Duration = Duration::from_millis(500);
 const LIST_PAUSE: Duration = Duration::from_secs(8);

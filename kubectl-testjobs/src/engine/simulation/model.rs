@@ -10,9 +10,11 @@ use rand::rngs::SmallRng;
 use super::pod::{Pod, stamp};
 use super::process::{Act, Process};
 use super::scenario::{Obstruction, Scenario};
-use crate::engine::observe::{Interrupter, Obstacle, ObstacleKind};
-use crate::engine::{Cause, Complaint, Container, Input, JobView, PodView, Snapshot};
-use crate::plan::TestId;
+use crate::engine::Input;
+use crate::model::{Cause, Reason, TestId};
+use crate::observe::{
+    Complaint, Container, Interrupter, JobView, Obstacle, ObstacleKind, PodView, Snapshot,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mishap {
@@ -204,7 +206,7 @@ impl Job {
             Some(Obstruction::PodNeverFits) => ObstacleKind::Fatal,
             _ => return false,
         };
-        let obstacle = Obstacle { kind, cause: Cause::new("Quota", "exceeded quota") };
+        let obstacle = Obstacle { kind, cause: Cause::new(Reason::Quota, "exceeded quota") };
         self.complaint = Some(Complaint { uid: self.view.uid.clone(), obstacle });
         true
     }
@@ -218,7 +220,7 @@ impl Job {
         self.view.end = Some(Cause::new(if code == Some(0) { "Complete" } else { "Failed" }, ""));
         let own = code.filter(|code| ![0, 143].contains(code) && !pod.disrupted);
         self.view.failure =
-            own.map(|code| Cause::new("ExitCode", format!("exited with code {code}")));
+            own.map(|code| Cause::new(Reason::ExitCode, format!("exited with code {code}")));
     }
 }
 

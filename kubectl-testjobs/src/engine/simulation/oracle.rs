@@ -7,10 +7,8 @@ use super::model::Mishap;
 use super::pod::{GRACE, Pod};
 use super::process::{Act, Reaction};
 use super::scenario::When;
-use crate::plan::TestId;
-use crate::record::{Identity, JobEntry};
-use crate::run::{State, Verdict};
-use crate::time::since;
+use crate::journal::Identity;
+use crate::model::{Execution, State, TestId, Verdict, since};
 
 impl Act {
     fn is_reported_failure(self) -> bool {
@@ -24,7 +22,7 @@ impl Act {
 
 impl World {
     pub(super) fn check_verdicts(&self) {
-        for job in self.stored.jobs() {
+        for job in self.stored.executions() {
             self.check_blame(job);
             self.check_nothing_is_dropped(job);
         }
@@ -62,7 +60,7 @@ impl World {
             _ => return,
         };
         let (job, _) = self.stored.attempts(test).next_back().unwrap();
-        let process = &self.model.pod(job.pod.as_ref().expect("a pass has a pod")).process;
+        let process = &self.model.pod(job.pod.name.as_ref().expect("a pass has a pod")).process;
         let deed = process.deed(test);
         assert!(deed.is_some_and(|deed| wanted.contains(&deed)), "a false pass: {test:?} {deed:?}");
 
@@ -70,12 +68,12 @@ impl World {
         let clean = process.own_exit.is_some() && clean.contains(&process.own_exit);
         let answers = |&other: &TestId| {
             let ran_badly = process.deed(other).is_some_and(|it| it != Act::Pass);
-            (ran_badly || self.is_in_doubt(&job.job)) && self.keeps_the_run_red(other)
+            (ran_badly || self.is_in_doubt(&job.name)) && self.keeps_the_run_red(other)
         };
         assert!(
             clean || process.tests.iter().any(answers),
             "a pass whose process failed, with nothing to answer for that: {test:?} in {}",
-            job.job
+            job.name
         );
         if self.verdict(test) == Verdict::Skipped && self.scenario.habits[test.0].0 != Act::Skip {
             let earlier = self.scenario.unit(test).take_while(|&other| other < test).last();
@@ -108,13 +106,14 @@ impl World {
     fn reacted_at_once(&self, pod: &Pod) -> bool {
         let kill = pod.kill.as_ref().filter(|kill| kill.late_mark.is_none());
         let (kill, last) = (kill.map(|kill| kill.at.as_second()), pod.process.log().last_line_at);
-        self.scenario.plan.framework.is_some() && kill == last.map(jiff::Timestamp::as_second)
+        self.scenario.plan.parts[0].framework.is_some()
+            && kill == last.map(jiff::Timestamp::as_second)
     }
 
     /// No test is blamed for what it did not do.
-    fn check_blame(&self, job: &JobEntry) {
+    fn check_blame(&self, job: &Execution) {
         for outcome in job.outcomes.iter().filter(|outcome| outcome.verdict.is_failure()) {
-            let at_fault = self.pods_of(&job.job).any(|pod| {
+            let at_fault = self.pods_of(&job.name).any(|pod| {
                 let process = &pod.process;
                 let own = |deed: Act| deed.spoils_the_exit() || deed.is_reported_failure();
                 // Tests that cannot be parted answer for their process together.
@@ -122,27 +121,27 @@ impl World {
                     && process.deeds.iter().any(|&(deed, _)| deed.spoils_the_exit());
                 process.deed(outcome.test).is_some_and(own) || shared
             });
-            assert!(at_fault || self.is_in_doubt(&job.job), "a false failure: {job:?}");
+            assert!(at_fault || self.is_in_doubt(&job.name), "a false failure: {job:?}");
         }
     }
 
-    fn check_nothing_is_dropped(&self, job: &JobEntry) {
+    fn check_nothing_is_dropped(&self, job: &Execution) {
         let settings = &self.scenario.plan.settings;
         let stands = |test| match self.verdict(test) {
             Verdict::Flaky => settings.retries > 0,
             verdict => verdict.is_failure(),
         };
         for &(test, _) in
-            self.shown_failures.iter().filter(|(_, pod)| job.pod.as_ref() == Some(pod))
+            self.shown_failures.iter().filter(|(_, pod)| job.pod.name.as_ref() == Some(pod))
         {
-            assert!(stands(test), "a reported failure is dropped: {test:?} in {}", job.job);
+            assert!(stands(test), "a reported failure is dropped: {test:?} in {}", job.name);
         }
 
         let harmless = |mishap| mishap == Mishap::RemoveEndedPod;
-        let mut pods = self.pods_of(&job.job);
+        let mut pods = self.pods_of(&job.name);
         let (Some(pod), None) = (pods.next(), pods.next()) else { return };
         let (process, stopped) = (&pod.process, self.stored.stop().is_some());
-        if stopped || !self.model.mishaps_of(&job.job).all(harmless) {
+        if stopped || !self.model.mishaps_of(&job.name).all(harmless) {
             return;
         }
         // The tests of a batch share its memory, so that limit says little about any one of them.
@@ -159,7 +158,7 @@ impl World {
                 || outweighed,
             "a failed exit is dropped{}: {}",
             if pod.gone && job.exit_code.is_none() { " with its pod" } else { "" },
-            job.job
+            job.name
         );
     }
 
@@ -205,7 +204,7 @@ impl World {
                 self.scenario.has_lasting_fault() || self.is_out_of_infra_retries(test)
             }
             _ => {
-                self.stored.attempts(test).any(|(job, _)| self.is_in_doubt(&job.job))
+                self.stored.attempts(test).any(|(job, _)| self.is_in_doubt(&job.name))
                     || (act == Act::Leak && !self.is_green())
             }
         };

@@ -8,9 +8,9 @@ use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 
 use super::process::{Act, Process, Reaction};
-use crate::engine::observe::{Interrupter, Mark, Termination};
-use crate::engine::{Cause, Container, Input, JobView, PodView};
-use crate::time::since;
+use crate::engine::Input;
+use crate::model::{Cause, Reason, since};
+use crate::observe::{Container, Interrupter, JobView, Mark, PodView, Termination};
 
 pub const GRACE: Duration = Duration::from_secs(10);
 
@@ -110,7 +110,8 @@ impl Pod {
 
     /// The last delete erases the time of the first, unless a condition holds it.
     pub fn force_delete(&mut self, now: Timestamp) {
-        let unknown = Mark { by: Interrupter::Api, at: None, cause: Cause::new("Evicted", "") };
+        let unknown =
+            Mark { by: Interrupter::Api, at: None, cause: Cause::new(Reason::Evicted, "") };
         let mark = self.view.mark.get_or_insert(unknown);
         mark.at = mark.at.filter(|_| self.disrupted);
         if !self.view.over {
@@ -122,7 +123,7 @@ impl Pod {
     pub fn stop_quietly(&mut self, by: Interrupter, now: Timestamp) {
         if !self.view.over {
             self.disrupted |= by == Interrupter::Kubelet;
-            let late_mark = Some(Mark { by, at: None, cause: Cause::new("Evicted", "") });
+            let late_mark = Some(Mark { by, at: None, cause: Cause::new(Reason::Evicted, "") });
             self.kill.get_or_insert(Kill { at: now, late_mark });
             self.next_change = now;
         }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::framework::{LogPart, Reading, Report, Reported, Status, Unrunnable};
-use crate::plan::TestId;
+use crate::framework::{LogShare, Reading, Report, Reported, Status, Unrunnable};
+use crate::model::TestId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Act {
@@ -61,7 +61,7 @@ impl Process {
     pub fn new(tests: Vec<TestId>, acts: Vec<Act>, dialect: Dialect) -> Self {
         let log = Reading {
             reports: vec![Reported::Nothing; tests.len()],
-            parts: vec![LogPart::default(); tests.len()],
+            shares: vec![LogShare::default(); tests.len()],
             ..Reading::default()
         };
         Self { tests, acts, dialect, deeds: Vec::new(), own_exit: None, reaction: None, log }
@@ -156,7 +156,7 @@ impl Process {
 
     fn write(&mut self, position: usize, said: Reported, now: Timestamp) {
         self.log.reports[position] = said;
-        self.log.parts[position].last_line_at = Some(now);
+        self.log.shares[position].last_line_at = Some(now);
         self.log.last_line_at = Some(now);
     }
 }

@@ -8,8 +8,7 @@ use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 
 use super::process::{Act, Dialect};
-use crate::framework::{Config, Kind};
-use crate::plan::{Batch, Keep, Plan, Test, TestId};
+use crate::model::{Batch, FrameworkConfig, Keep, Plan, Test, TestId};
 
 /// When a test does what it is known for. At other times it passes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,17 +71,14 @@ impl Scenario {
         if batched {
             let four = Batch::Fixed(4.try_into().unwrap());
             settings.batch = *[Batch::Auto, four, four, Batch::NONE].choose(rng).unwrap();
-            let kind = *[Kind::Go, Kind::Go, Kind::Pytest].choose(rng).unwrap();
-            let config: Config = serde_json::from_value(
-                serde_json::json!({"kind": kind, "binaries": [], "listArgs": []}),
-            )
-            .unwrap();
+            let kind = *["go", "go", "pytest"].choose(rng).unwrap();
+            let config = FrameworkConfig::new(kind);
             dialect = Dialect {
                 announces: rng.random_bool(0.7),
                 confirms_at_the_end: rng.random_bool(0.3),
                 only_failures: (2..128).find(|&code| config.means_only_failures(code)),
             };
-            plan.framework = Some(config);
+            plan.parts[0].framework = Some(config);
             bad.extend([Skip, ExitEarly, Leak, Leak, Careless]);
         }
         // A run with few bad tests has the best chance of turning green when it should not.

@@ -2,7 +2,8 @@
 
 use super::junit_log::JunitLog;
 use super::marks::{Mark, Marks, first_word};
-use crate::framework::reader::{Parser, Selection, last_bytes, seconds};
+use crate::framework::output::{last_bytes, seconds};
+use crate::framework::reader::{Parser, Selection};
 use crate::framework::{Report, Reported, Status, Unrunnable};
 
 const OUTPUT_BYTES: usize = 4 << 10;

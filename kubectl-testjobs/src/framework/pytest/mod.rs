@@ -12,12 +12,13 @@ use serde_json::json;
 use self::marks::Marks;
 use super::reader::{Parser, Selection};
 use super::{
-    Bundle, Config, Framework, Listed, SEPARATE_ARGUMENT_BYTES, Together, counted, join,
+    BuiltIn, Bundle, Framework, Listed, SEPARATE_ARGUMENT_BYTES, Together, counted, join,
     refuse_flags,
 };
+use crate::model::FrameworkConfig;
 
 /// pytest's exit code when it collected nothing.
-pub(super) const NO_TESTS: i32 = 5;
+const NO_TESTS: i32 = 5;
 
 /// The plugin's exit code when nothing went wrong but the failures that it reported.
 const ONLY_FAILURES: i32 = 86;
@@ -25,9 +26,20 @@ const ONLY_FAILURES: i32 = 86;
 /// The arguments that make pytest start the plugin, one a line.
 const LAUNCH: &str = include_str!("plugin/launch.args");
 
-pub(super) struct Pytest<'a>(pub &'a Config);
+pub(super) const FRAMEWORK: BuiltIn =
+    BuiltIn { name: "pytest", open: |config| Box::new(Pytest(config)) };
+
+struct Pytest<'a>(pub &'a FrameworkConfig);
 
 impl Framework for Pytest<'_> {
+    fn counts_its_list(&self) -> bool {
+        true
+    }
+
+    fn means_no_tests(&self, exit_code: i32) -> bool {
+        exit_code == NO_TESTS
+    }
+
     fn default_program(&self) -> &'static [&'static str] {
         &["pytest"]
     }
@@ -78,7 +90,7 @@ impl Framework for Pytest<'_> {
 
     /// Every process gets the listing's arguments, since paths among them decide its configuration.
     fn run(&self, program: &[String], _group: Option<&str>, selectors: &[&str]) -> Vec<String> {
-        let Config { list_args, named, .. } = self.0;
+        let FrameworkConfig { list_args, named, .. } = self.0;
         let (program, held_back) = hold_back(program);
         let request = json!({
             "arguments": join(&held_back, list_args),

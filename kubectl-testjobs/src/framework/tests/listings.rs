@@ -1,14 +1,13 @@
 use super::{config, recorded};
-use crate::framework::Kind;
 
-const LISTINGS: [(Kind, &[&str], &str); 4] = [
-    (Kind::Pytest, &[], recorded!("pytest-list")),
-    (Kind::Go, &[], recorded!("go-list")),
-    (Kind::Libtest, &["/t/cart"], recorded!("libtest-list")),
-    (Kind::Gtest, &["/t/cart"], recorded!("gtest-list")),
+const LISTINGS: [(&str, &[&str], &str); 4] = [
+    ("pytest", &[], recorded!("pytest-list")),
+    ("go", &[], recorded!("go-list")),
+    ("libtest", &["/t/cart"], recorded!("libtest-list")),
+    ("gtest", &["/t/cart"], recorded!("gtest-list")),
 ];
 
-fn names(kind: Kind, binaries: &[&str], log: &str) -> Result<Vec<String>, String> {
+fn names(kind: &str, binaries: &[&str], log: &str) -> Result<Vec<String>, String> {
     let logs = vec![log.to_owned(); binaries.len().max(1)];
     let found = config(kind, binaries).found(&logs).map_err(|error| error.to_string())?;
     Ok(found.into_iter().map(|test| test.name).collect())
@@ -16,7 +15,7 @@ fn names(kind: Kind, binaries: &[&str], log: &str) -> Result<Vec<String>, String
 
 #[test]
 fn every_test_is_found_and_no_noise() {
-    let prebuilt = (Kind::Go, &["/t/cart"][..], recorded!("go-binary-list"));
+    let prebuilt = ("go", &["/t/cart"][..], recorded!("go-binary-list"));
     let all = LISTINGS.into_iter().chain([prebuilt]);
     let lists: Vec<_> =
         all.map(|(kind, binaries, log)| names(kind, binaries, log).unwrap().join("\n")).collect();
@@ -43,7 +42,7 @@ fn a_list_without_its_end_is_an_error() {
 
 #[test]
 fn a_list_that_lost_a_line_is_an_error() {
-    for (kind, binaries, log) in LISTINGS.into_iter().filter(|(kind, ..)| *kind != Kind::Go) {
+    for (kind, binaries, log) in LISTINGS.into_iter().filter(|(kind, ..)| *kind != "go") {
         let lines: Vec<_> =
             log.lines().filter(|it| !it.to_lowercase().contains("skipped")).collect();
         let error = names(kind, binaries, &lines.join("\n")).unwrap_err();
@@ -53,15 +52,15 @@ fn a_list_that_lost_a_line_is_an_error() {
 
 #[test]
 fn go_set_up_without_a_newline_hides_no_test() {
-    let found = names(Kind::Go, &["/t"], "in TestMain\nloading...TestA\nTestB\n");
+    let found = names("go", &["/t"], "in TestMain\nloading...TestA\nTestB\n");
     assert_eq!(found.unwrap(), ["TestA", "TestB"]);
-    assert_eq!(names(Kind::Go, &["/t"], "in TestMain\nTestB\n").unwrap(), ["TestB"]);
+    assert_eq!(names("go", &["/t"], "in TestMain\nTestB\n").unwrap(), ["TestB"]);
 }
 
 #[test]
 fn one_name_in_several_binaries_gives_unique_names() {
-    let found = names(Kind::Go, &["/a/cart", "/b/cart", "/b/stock"], "TestA\n");
+    let found = names("go", &["/a/cart", "/b/cart", "/b/stock"], "TestA\n");
     assert_eq!(found.unwrap(), ["/a/cart::TestA", "/b/cart::TestA", "stock::TestA"]);
-    let twice = names(Kind::Go, &["/t"], "TestA\nTestA\n");
+    let twice = names("go", &["/t"], "TestA\nTestA\n");
     assert!(twice.unwrap_err().contains("two tests named TestA"));
 }

@@ -3,11 +3,11 @@
 
 mod commands;
 mod listings;
-mod parts;
 mod pytest;
 mod reports;
+mod shares;
 
-use super::{Config, Kind};
+use crate::model::FrameworkConfig;
 
 macro_rules! recorded {
     ($name:literal) => {
@@ -16,9 +16,9 @@ macro_rules! recorded {
 }
 use recorded;
 
-fn config(kind: Kind, binaries: &[&str]) -> Config {
+fn config(kind: &str, binaries: &[&str]) -> FrameworkConfig {
     let binaries = binaries.iter().map(|&binary| binary.into()).collect();
-    Config { kind, binaries, list_args: Vec::new(), named: false }
+    FrameworkConfig { binaries, ..FrameworkConfig::new(kind) }
 }
 
 fn words(command: &str) -> Vec<String> {

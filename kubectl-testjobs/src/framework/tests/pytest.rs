@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use super::{config, recorded, words};
-use crate::framework::{Config, Kind, Reading, Report, Reported, Status, Together, Unrunnable};
+use crate::framework::{Reading, Report, Reported, Status, Together, Unrunnable};
+use crate::model::FrameworkConfig;
 
 const MARK: &str = "[testjobs 0123abcd]";
 
 fn read(selectors: &[&str], log: &str) -> Reading {
-    let mut reader = config(Kind::Pytest, &[]).reader(selectors);
+    let mut reader = config("pytest", &[]).reader(selectors);
     reader.feed(log.as_bytes());
     reader.finish()
 }
@@ -19,7 +20,7 @@ fn ended(reported: &Reported) -> &Report {
 }
 
 fn statuses(log: &str) -> Vec<Status> {
-    let found = config(Kind::Pytest, &[]).found(&[recorded!("pytest-list").into()]).unwrap();
+    let found = config("pytest", &[]).found(&[recorded!("pytest-list").into()]).unwrap();
     let selectors: Vec<&str> = found.iter().map(|test| test.selector.as_str()).collect();
     read(&selectors, log).reports.iter().map(|it| ended(it).status).collect()
 }
@@ -34,10 +35,10 @@ fn the_plugin_and_the_junit_report_agree() {
 #[test]
 fn a_crash_keeps_the_reports_before_it_and_owns_its_stack() {
     let log = recorded!("pytest-plugin-crash");
-    let Reading { reports, parts, .. } = read(&["a", "b", "e"], log);
+    let Reading { reports, shares, .. } = read(&["a", "b", "e"], log);
     assert_eq!(ended(&reports[0]).status, Status::Passed);
     assert_eq!(reports[1..], [Reported::Started, Reported::Nothing]);
-    let [[start, end]] = parts[1].ranges[..] else { panic!("{parts:?}") };
+    let [[start, end]] = shares[1].ranges[..] else { panic!("{shares:?}") };
     let own = &log[usize::try_from(start).unwrap()..usize::try_from(end).unwrap()];
     assert!(own.lines().next().unwrap().contains("START 2"), "{own}");
     assert!(own.ends_with("in test_b_crashes\n"), "{own}");
@@ -92,7 +93,7 @@ fn no_part_of_a_failure_crowds_out_another() {
 
 #[test]
 fn a_listing_has_ties_and_may_be_empty() {
-    let found = |log: String| config(Kind::Pytest, &[]).found(&[log]).unwrap();
+    let found = |log: String| config("pytest", &[]).found(&[log]).unwrap();
     let tied = found(format!("{MARK} TESTS [\"a.py\",\"db\",[\"::t\"]]\n{MARK} LISTED 1\n"));
     assert_eq!((tied[0].name.as_str(), tied[0].tie.as_deref()), ("a.py::t", Some("db")));
     assert_eq!(found(format!("{MARK} LISTED 0\n")), []);
@@ -100,7 +101,7 @@ fn a_listing_has_ties_and_may_be_empty() {
 
 #[test]
 fn a_class_is_not_looked_for_in_parameters() {
-    let pytest = config(Kind::Pytest, &[]);
+    let pytest = config("pytest", &[]);
     for (id, file, class) in [
         ("a[1]/b.py::C::D::t[x::y]", "a[1]/b.py", "a[1]/b.py::C"),
         ("b.py::t[x::y]", "b.py", "b.py"),
@@ -113,7 +114,7 @@ fn a_class_is_not_looked_for_in_parameters() {
 
 #[test]
 fn a_job_has_the_listings_command_and_then_its_tests() {
-    let pytest = Config { list_args: words("lib"), ..config(Kind::Pytest, &[]) };
+    let pytest = FrameworkConfig { list_args: words("lib"), ..config("pytest", &[]) };
     let base = words("uv run -p 3.13 pytest -p mine -x --noconftest");
     let listing = pytest.listings(&base).remove(0).command;
     assert_eq!(crate::framework::without_launch(&listing), words("uv run -p 3.13 pytest -x"));

@@ -3,23 +3,23 @@ use std::fmt::Write;
 use proptest::prelude::*;
 
 use super::{config, recorded};
-use crate::framework::{Kind, Reported, Status};
+use crate::framework::{Reported, Status};
 
 /// A listing, and the log of all its tests as one batch.
-const BATCHES: [(Kind, &str, &str); 4] = [
-    (Kind::Pytest, recorded!("pytest-list"), recorded!("pytest-run")),
-    (Kind::Go, recorded!("go-binary-list"), recorded!("go-run")),
-    (Kind::Libtest, recorded!("libtest-list"), recorded!("libtest-run")),
-    (Kind::Gtest, recorded!("gtest-list"), recorded!("gtest-run")),
+const BATCHES: [(&str, &str, &str); 4] = [
+    ("pytest", recorded!("pytest-list"), recorded!("pytest-run")),
+    ("go", recorded!("go-binary-list"), recorded!("go-run")),
+    ("libtest", recorded!("libtest-list"), recorded!("libtest-run")),
+    ("gtest", recorded!("gtest-list"), recorded!("gtest-run")),
 ];
 
-fn selectors(kind: Kind, listing: &str) -> Vec<String> {
+fn selectors(kind: &str, listing: &str) -> Vec<String> {
     let found = config(kind, &["/t"]).found(&[listing.into()]).unwrap();
     found.into_iter().map(|test| test.selector).collect()
 }
 
 fn read<'a>(
-    kind: Kind,
+    kind: &str,
     selectors: &[impl AsRef<str>],
     chunks: impl IntoIterator<Item = &'a [u8]>,
 ) -> Vec<Reported> {
@@ -37,7 +37,7 @@ fn status(reported: &Reported) -> Option<Status> {
 }
 
 /// A word for each of the selectors, which are separated by spaces.
-fn outcomes(kind: Kind, selectors: &str, log: &str) -> String {
+fn outcomes(kind: &str, selectors: &str, log: &str) -> String {
     let selectors: Vec<_> = selectors.split_whitespace().collect();
     let word = |it: &Reported| match it {
         Reported::Ended(report) => format!("{:?}", report.status),
@@ -67,33 +67,32 @@ fn each_test_of_a_batch_gets_its_own_report() {
                 writeln!(text, "    |{line}").unwrap();
             }
         }
-        insta::assert_snapshot!(format!("{kind:?}").to_lowercase(), text);
+        insta::assert_snapshot!(format!("{kind}").to_lowercase(), text);
     }
 }
 
 #[test]
 fn a_crash_has_one_suspect() {
     assert_eq!(
-        outcomes(Kind::Pytest, PYTEST_TRIO, recorded!("pytest-crash")),
+        outcomes("pytest", PYTEST_TRIO, recorded!("pytest-crash")),
         "Nothing Started Nothing"
     );
-    let go = outcomes(Kind::Go, "TestAPasses TestBCrashes TestEPasses", recorded!("go-crash"));
+    let go = outcomes("go", "TestAPasses TestBCrashes TestEPasses", recorded!("go-crash"));
     assert_eq!(go, "Nothing Failed Nothing");
-    let libtest =
-        outcomes(Kind::Libtest, "e_passes a_passes b_crashes", recorded!("libtest-crash"));
+    let libtest = outcomes("libtest", "e_passes a_passes b_crashes", recorded!("libtest-crash"));
     assert_eq!(libtest, "Nothing Passed? Started");
     let tests = "Unruly.APasses Unruly.BCrashes Unruly.EPasses";
-    assert_eq!(outcomes(Kind::Gtest, tests, recorded!("gtest-crash")), "Passed? Started Nothing");
+    assert_eq!(outcomes("gtest", tests, recorded!("gtest-crash")), "Passed? Started Nothing");
 }
 
 #[test]
 fn a_test_that_hangs_is_suspected_before_its_line_is_finished() {
     let until = |log: &'static str, line| log.split(line).next().unwrap();
     let pytest = until(recorded!("pytest-crash"), "test_unruly.py::test_b");
-    assert_eq!(outcomes(Kind::Pytest, PYTEST_TRIO, pytest), "Nothing Started Nothing");
+    assert_eq!(outcomes("pytest", PYTEST_TRIO, pytest), "Nothing Started Nothing");
     let libtest = until(recorded!("libtest-crash"), "test b_crashes");
     assert_eq!(
-        outcomes(Kind::Libtest, "a_passes b_crashes e_passes", libtest),
+        outcomes("libtest", "a_passes b_crashes e_passes", libtest),
         "Passed? Started Nothing"
     );
 }
@@ -101,30 +100,27 @@ fn a_test_that_hangs_is_suspected_before_its_line_is_finished() {
 #[test]
 fn a_test_that_claims_a_pass_and_exits_has_none() {
     for (kind, test, log) in [
-        (Kind::Pytest, "test_unruly.py::test_c_exits_early", recorded!("pytest-exit")),
-        (Kind::Go, "TestCExitsEarly", recorded!("go-exit")),
-        (Kind::Libtest, "c_exits_early", recorded!("libtest-exit")),
-        (Kind::Gtest, "Unruly.CExitsEarly", recorded!("gtest-exit")),
+        ("pytest", "test_unruly.py::test_c_exits_early", recorded!("pytest-exit")),
+        ("go", "TestCExitsEarly", recorded!("go-exit")),
+        ("libtest", "c_exits_early", recorded!("libtest-exit")),
+        ("gtest", "Unruly.CExitsEarly", recorded!("gtest-exit")),
     ] {
         let outcome = outcomes(kind, test, log);
-        assert!(
-            matches!(outcome.as_str(), "Nothing" | "Started" | "Passed?"),
-            "{kind:?}: {outcome}"
-        );
+        assert!(matches!(outcome.as_str(), "Nothing" | "Started" | "Passed?"), "{kind}: {outcome}");
     }
 }
 
 #[test]
 fn a_name_that_matches_nothing_has_no_report() {
     let tests = "test_unruly.py::test_a_passes test_unruly.py::test_nope";
-    assert!(!outcomes(Kind::Pytest, tests, recorded!("pytest-no-match")).contains("Passed"));
-    assert_eq!(outcomes(Kind::Go, "Nope", recorded!("go-no-match")), "Nothing");
+    assert!(!outcomes("pytest", tests, recorded!("pytest-no-match")).contains("Passed"));
+    assert_eq!(outcomes("go", "Nope", recorded!("go-no-match")), "Nothing");
     assert_eq!(
-        outcomes(Kind::Libtest, "a_passes nope", recorded!("libtest-no-match")),
+        outcomes("libtest", "a_passes nope", recorded!("libtest-no-match")),
         "Passed Nothing"
     );
     let tests = "Unruly.APasses Unruly.Nope Unruly.DISABLED_Nope";
-    assert_eq!(outcomes(Kind::Gtest, tests, recorded!("gtest-no-match")), "Passed Nothing Nothing");
+    assert_eq!(outcomes("gtest", tests, recorded!("gtest-no-match")), "Passed Nothing Nothing");
 }
 
 #[test]
@@ -132,7 +128,7 @@ fn a_pytest_test_fails_with_a_subtest_and_is_not_skipped_with_one() {
     let tests =
         "test_s.py::test_sub test_s.py::test_subf test_s.py::T::test_u test_s.py::test_exit";
     assert_eq!(
-        outcomes(Kind::Pytest, tests, recorded!("pytest-subtests")),
+        outcomes("pytest", tests, recorded!("pytest-subtests")),
         "Passed Failed Failed Nothing"
     );
 }
@@ -140,29 +136,29 @@ fn a_pytest_test_fails_with_a_subtest_and_is_not_skipped_with_one() {
 #[test]
 fn pytest_ids_that_share_an_address_get_no_report() {
     let tests = "cart/test_cart.py::test_total cart.py::test_cart::test_total";
-    assert_eq!(outcomes(Kind::Pytest, tests, recorded!("pytest-run")), "Nothing Nothing");
+    assert_eq!(outcomes("pytest", tests, recorded!("pytest-run")), "Nothing Nothing");
 }
 
 #[test]
 fn one_execution_is_no_verdict_for_two_iterations() {
-    assert_eq!(outcomes(Kind::Go, "TestTotal TestTotal", recorded!("go-run")), "Passed Nothing");
+    assert_eq!(outcomes("go", "TestTotal TestTotal", recorded!("go-run")), "Passed Nothing");
 }
 
 #[test]
 fn a_disabled_gtest_test_is_skipped_when_alone_too() {
-    assert_eq!(outcomes(Kind::Gtest, "Cart.DISABLED_Old", recorded!("gtest-disabled")), "Skipped");
+    assert_eq!(outcomes("gtest", "Cart.DISABLED_Old", recorded!("gtest-disabled")), "Skipped");
 }
 
 #[test]
 fn a_failed_gtest_environment_fails_its_tests() {
     for log in [recorded!("gtest-environment-up"), recorded!("gtest-environment-down")] {
-        assert_eq!(outcomes(Kind::Gtest, "Cart.Total", log), "Failed");
+        assert_eq!(outcomes("gtest", "Cart.Total", log), "Failed");
     }
 }
 
 #[test]
 fn a_libtest_test_that_runs_alone_has_its_panic_as_the_message() {
-    let reports = read(Kind::Libtest, &["total"], [recorded!("libtest-alone").as_bytes()]);
+    let reports = read("libtest", &["total"], [recorded!("libtest-alone").as_bytes()]);
     let [Reported::Ended(report)] = &reports[..] else { panic!("{reports:?}") };
     assert_eq!((report.status, report.message.as_deref()), (Status::Failed, Some("out of stock")));
 }
@@ -177,7 +173,7 @@ fn a_report_is_found_at_the_end_of_a_huge_line() {
             reports.iter().map(status).collect::<Vec<_>>()
         };
         assert!(loud.len() > noise.len());
-        assert_eq!(statuses(&loud), statuses(log), "{kind:?}");
+        assert_eq!(statuses(&loud), statuses(log), "{kind}");
     }
 }
 
@@ -185,7 +181,7 @@ fn a_report_is_found_at_the_end_of_a_huge_line() {
 fn a_failure_keeps_only_the_end_of_its_output() {
     let log =
         format!("\x16=== RUN   TestA\n{}end\n\x16--- FAIL: TestA (1.50s)\n", "é\n".repeat(9999));
-    let reports = read(Kind::Go, &["TestA"], [log.as_bytes()]);
+    let reports = read("go", &["TestA"], [log.as_bytes()]);
     let [Reported::Ended(report)] = &reports[..] else { panic!("{reports:?}") };
     let output = report.output.as_deref().unwrap();
     assert!((4000..=4096).contains(&output.len()) && output.ends_with("é\nend"), "{output}");

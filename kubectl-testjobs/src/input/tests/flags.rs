@@ -1,20 +1,20 @@
 use std::time::Duration;
 
 use super::*;
-use crate::plan::{Keep, Settings};
+use crate::model::{Keep, Settings};
 
 #[test]
 fn the_defaults_are_the_plans() {
     let request = resolve("--image registry.example:5000/team/shop:42", &[]).unwrap();
     assert!(request.run_id.as_str().starts_with("shop-"), "{}", request.run_id);
     assert!(request.warnings.is_empty() && !request.parallelism_stated);
-    assert_eq!(request.listing(), None);
-    assert_eq!(request.blueprint(&[]).unwrap().plan.settings, Settings::default());
+    assert_eq!(request.discovery(), None);
+    assert_eq!(request.plan(&[]).unwrap().settings, Settings::default());
 }
 
 #[test]
 fn every_setting_has_its_flag() {
-    let blueprint = flags(
+    let plan = flags(
         "--image i --parallelism 2 --test-timeout 1h30m --start-timeout 90s --run-timeout 1.5h \
          --retries 4 --infra-retries 5 --max-fail 6 --fail-on-flaky --keep none --linger 0 \
          --ttl 2h --record-ttl 3d",
@@ -34,7 +34,7 @@ fn every_setting_has_its_flag() {
         record_ttl: Duration::from_hours(72),
         ..Settings::default()
     };
-    assert_eq!(blueprint.plan.settings, expected);
+    assert_eq!(plan.settings, expected);
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn with_no_source_of_tests_the_command_is_the_one_test() {
 fn a_ttl_outside_the_policy_is_brought_within_it_with_a_warning() {
     let request = resolve("--image i --ttl 5s", &[]).unwrap();
     assert_eq!(request.warnings, ["spec.ttlSecondsAfterFinished was changed from 5 to 60"]);
-    assert_eq!(request.blueprint(&[]).unwrap().plan.settings.ttl, Duration::from_mins(1));
+    assert_eq!(request.plan(&[]).unwrap().settings.ttl, Duration::from_mins(1));
 }
 
 #[test]

@@ -1,24 +1,26 @@
+use std::sync::Arc;
+
 use serde_json::json;
 
 use super::*;
 
 /// Two programs, each of which has a test `shared`.
-fn two_binaries(line: &str, logs: &[&str]) -> anyhow::Result<Blueprint> {
+fn two_binaries(line: &str, logs: &[&str]) -> anyhow::Result<Arc<Plan>> {
     let request =
         resolve(&format!("--image i --framework libtest --binary /a --binary /b {line}"), &[]);
     let request = request.unwrap();
     let list = |own: &str| format!("shared: test\n{own}: test\n\n2 tests, 0 benchmarks\n");
     let logs: Vec<String> =
         logs.iter().map(|&log| log.into()).chain([list("x"), list("y")]).collect();
-    assert_eq!(request.listing().unwrap().plan.tests.len(), logs.len());
-    request.blueprint(&logs)
+    assert_eq!(request.discovery().unwrap().tests.len(), logs.len());
+    request.plan(&logs)
 }
 
 #[test]
 fn a_name_without_its_group_picks_the_test_in_every_group() {
-    let blueprint = two_binaries("--test shared --test b::y", &[]).unwrap();
-    assert_eq!(names(&blueprint), ["a::shared", "b::shared", "b::y"]);
-    let command = container(&blueprint, 1)["command"].take();
+    let plan = two_binaries("--test shared --test b::y", &[]).unwrap();
+    assert_eq!(names(&plan), ["a::shared", "b::shared", "b::y"]);
+    let command = container(&plan, 1)["command"].take();
     assert_eq!(command[0], "/b");
     assert!(command.as_array().unwrap().contains(&json!("shared")));
 }
@@ -37,16 +39,16 @@ fn a_name_that_the_listing_lacks_is_refused() {
 #[test]
 fn names_need_no_listing_where_there_is_one_group() {
     let request = resolve("--image i --framework pytest --test t.py::a", &[]).unwrap();
-    assert_eq!(request.listing(), None);
-    assert_eq!(names(&request.blueprint(&[]).unwrap()), ["t.py::a"]);
+    assert_eq!(request.discovery(), None);
+    assert_eq!(names(&request.plan(&[]).unwrap()), ["t.py::a"]);
 }
 
 #[test]
 fn a_listing_has_the_frameworks_variables_unless_the_user_sets_them() {
     let seed = |line: &str| {
         let request = resolve(&format!("--image i --framework pytest {line}"), &[]).unwrap();
-        let listing = request.listing().unwrap();
-        assert_eq!(listing.plan.framework, None);
+        let listing = request.discovery().unwrap();
+        assert_eq!(listing.parts[0].framework, None);
         variable(&container(&listing, 0), "PYTHONHASHSEED").clone()
     };
     assert!(seed("").is_string());
@@ -60,7 +62,7 @@ fn a_tests_own_command_must_suit_the_framework_too() {
 }
 
 fn ties(request: Result<Request, String>) -> Vec<Option<usize>> {
-    planned(request).plan.tests.iter().map(|test| test.tie).collect()
+    planned(request).tests.iter().map(|test| test.tie).collect()
 }
 
 const CLASSES: &str = "framework: gtest\nbinary: /t\ntests: [A.a, B.a, A.b]\n";
@@ -76,8 +78,8 @@ fn together_ties_the_tests_of_a_file_or_class() {
 #[test]
 fn tied_tests_share_their_overrides_and_cannot_differ_in_them() {
     let one = format!("{CLASSES}overrides: [{{match: A.b, env: {{X: y}}}}");
-    let blueprint = planned(suite(&format!("{one}]\n"), "--together class"));
-    let job = job(&blueprint, &[0, 2]);
+    let plan = planned(suite(&format!("{one}]\n"), "--together class"));
+    let job = job(&plan, &[0, 2]);
     assert_eq!(variable(&job["spec"]["template"]["spec"]["containers"][0], "X"), "y");
     let two = suite(&format!("{one}, {{match: A.a, retries: 1}}]\n"), "--together class");
     assert_refused(two, "\"A.a\" and \"A.b\" are kept together");

@@ -3,17 +3,17 @@ use proptest::test_runner::RngSeed;
 use testjobs_common::policy::Policy;
 
 use super::*;
-use crate::plan::Test;
+use crate::model::Test;
 
 #[test]
 fn a_job_has_all_that_the_flags_ask_for() {
-    let blueprint = flags(
+    let plan = flags(
         "--image shop:1 --test a --test 'b $(X)' --env A=1 --env-from-secret db --label team=shop \
          --requests cpu=100m --limits memory=1Gi --service-account tests --workdir /app \
          --image-pull-secret registry --image-pull-policy never --artifacts out \
          -- run --name={test}",
     );
-    insta::assert_snapshot!(serde_saphyr::to_string(&job(&blueprint, &[1])).unwrap());
+    insta::assert_snapshot!(serde_saphyr::to_string(&job(&plan, &[1])).unwrap());
 }
 
 #[test]
@@ -45,9 +45,9 @@ proptest! {
 
     #[test]
     fn a_name_arrives_byte_for_byte(name in r"(\$|\(|\)|\{test\}|A|.|\n){1,12}") {
-        let mut blueprint = flags("--image i --test x -- run ${test}$ {test}");
-        std::sync::Arc::make_mut(&mut blueprint.plan).tests = vec![Test::named(&name)];
-        let container = container(&blueprint, 0);
+        let mut plan = flags("--image i --test x -- run ${test}$ {test}");
+        std::sync::Arc::make_mut(&mut plan).tests = vec![Test::named(&name)];
+        let container = container(&plan, 0);
         prop_assert_eq!(expand(&container["command"][1]), format!("${name}$"));
         prop_assert_eq!(&expand(&container["command"][2]), &name);
         prop_assert_eq!(expand(variable(&container, "TESTJOBS_TEST")), name);

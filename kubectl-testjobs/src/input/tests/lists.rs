@@ -24,7 +24,7 @@ fn a_list_gives_the_same_run_however_it_was_saved() {
 
 #[test]
 fn an_empty_list_is_a_run_of_no_tests() {
-    assert!(planned(list(b"\r\n")).plan.tests.is_empty());
+    assert!(planned(list(b"\r\n")).tests.is_empty());
 }
 
 #[test]
@@ -48,7 +48,7 @@ fn filters_choose_and_skips_remove() {
 
 #[test]
 fn repeats_go_round_by_round() {
-    let plan = flags("--image i --test a --test b --repeat 3").plan;
+    let plan = flags("--image i --test a --test b --repeat 3");
     let order: Vec<_> = plan.tests.iter().map(|t| format!("{}{}", t.name, t.iteration)).collect();
     assert_eq!(order, ["a1", "b1", "a2", "b2", "a3", "b3"]);
 }
@@ -58,21 +58,21 @@ fn a_list_command_runs_as_written_in_the_tests_pod() {
     let line = "--image i --env A=1 --retries 2 --artifacts /out --test-timeout 2s \
                 --list-command \"find '{test} $(A)'\" -- run {test}";
     let request = resolve(line, &[]).unwrap();
-    let listing = request.listing().unwrap();
+    let listing = request.discovery().unwrap();
     let container = container(&listing, 0);
     assert_eq!(container["command"], json!(["find", "{test} $$(A)"]));
     assert_eq!(variable(&container, "A"), "1");
-    assert_eq!(listing.template["spec"]["containers"].as_array().unwrap().len(), 1);
-    assert_eq!((&listing.plan.artifacts, listing.plan.settings.retries), (&None, 0));
-    assert_eq!(listing.plan.settings.test_timeout.as_secs(), 600);
-    assert_eq!(names(&request.blueprint(&["a\r\n\nb\n".into()]).unwrap()), ["a", "b"]);
+    assert_eq!(listing.parts[0].template["spec"]["containers"].as_array().unwrap().len(), 1);
+    assert_eq!((&listing.parts[0].artifacts, listing.settings.retries), (&None, 0));
+    assert_eq!(listing.settings.test_timeout.as_secs(), 600);
+    assert_eq!(names(&request.plan(&["a\r\n\nb\n".into()]).unwrap()), ["a", "b"]);
 }
 
 #[test]
 fn a_list_regex_picks_lines_and_their_first_group() {
     let found = |regex: &str| {
         let request = resolve(&format!("--image i --list-command ls --list-regex '{regex}'"), &[]);
-        request.unwrap().blueprint(&["warning: x\n  a: test\r\n  b: test\n".into()]).unwrap()
+        request.unwrap().plan(&["warning: x\n  a: test\r\n  b: test\n".into()]).unwrap()
     };
     assert_eq!(names(&found("^  (.*): test$")), ["a", "b"]);
     assert_eq!(names(&found("test$")), ["a: test", "b: test"]);
@@ -83,7 +83,7 @@ fn timings_of_the_first_release_open() {
     let files = [("run.json", &include_bytes!("../../../fixtures/run-v1.json")[..])];
     let line = "--image i --timings @run.json --test cart::checkout --test cart::empty \
                 --test search::index --test new";
-    let plan = planned(resolve(line, &files)).plan;
+    let plan = planned(resolve(line, &files));
     let expected: Vec<_> = plan.tests.iter().map(|test| test.expected_seconds).collect();
     // The third was cut short.
     assert_eq!(expected, [Some(4.0), Some(1.25), None, None]);

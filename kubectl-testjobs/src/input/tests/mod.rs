@@ -9,12 +9,14 @@ mod schema;
 mod suites;
 
 use std::fs;
+use std::sync::Arc;
 
 use clap::Parser;
 use serde_json::Value;
 
 use super::{InputArgs, Request};
-use crate::plan::{Blueprint, JobRequest, TestId};
+use crate::job::JobRequest;
+use crate::model::{Plan, TestId};
 
 const HEADER: &str = "apiVersion: testjobs.dev/v1\nkind: Suite\nimage: shop:1\n";
 
@@ -39,8 +41,8 @@ fn resolve(line: &str, files: &[(&str, &[u8])]) -> Result<Request, String> {
     input.resolve().map_err(|error| format!("{error:#}").replace(&prefix, ""))
 }
 
-fn flags(line: &str) -> Blueprint {
-    resolve(line, &[]).unwrap().blueprint(&[]).unwrap()
+fn flags(line: &str) -> Arc<Plan> {
+    resolve(line, &[]).unwrap().plan(&[]).unwrap()
 }
 
 /// Resolves a suite file whose first three lines are [`HEADER`].
@@ -49,27 +51,30 @@ fn suite(body: &str, line: &str) -> Result<Request, String> {
     resolve(&format!("-f @suite.yaml {line}"), &[("suite.yaml", text.as_bytes())])
 }
 
-fn planned(request: Result<Request, String>) -> Blueprint {
-    request.unwrap().blueprint(&[]).unwrap()
+fn planned(request: Result<Request, String>) -> Arc<Plan> {
+    request.unwrap().plan(&[]).unwrap()
 }
 
-fn names(blueprint: &Blueprint) -> Vec<&str> {
-    blueprint.plan.tests.iter().map(|test| test.name.as_str()).collect()
+fn names(plan: &Arc<Plan>) -> Vec<&str> {
+    plan.tests.iter().map(|test| test.name.as_str()).collect()
 }
 
-fn job(blueprint: &Blueprint, tests: &[usize]) -> Value {
-    blueprint.job(&JobRequest {
-        run: &"shop-1".parse().unwrap(),
-        owner: Some(("shop-1", "owner-uid")),
-        name: "shop-1-job",
-        tests: &tests.iter().copied().map(TestId).collect::<Vec<_>>(),
-        ttl: blueprint.plan.settings.ttl,
-    })
+fn job(plan: &Arc<Plan>, tests: &[usize]) -> Value {
+    crate::job::build(
+        plan,
+        &JobRequest {
+            run: &"shop-1".parse().unwrap(),
+            owner: Some(("shop-1", "owner-uid")),
+            name: "shop-1-job",
+            tests: &tests.iter().copied().map(TestId).collect::<Vec<_>>(),
+            ttl: plan.settings.ttl,
+        },
+    )
 }
 
 /// The first container of the Job of one test.
-fn container(blueprint: &Blueprint, test: usize) -> Value {
-    job(blueprint, &[test])["spec"]["template"]["spec"]["containers"][0].take()
+fn container(plan: &Arc<Plan>, test: usize) -> Value {
+    job(plan, &[test])["spec"]["template"]["spec"]["containers"][0].take()
 }
 
 fn variable<'a>(container: &'a Value, name: &str) -> &'a Value {
@@ -79,7 +84,7 @@ fn variable<'a>(container: &'a Value, name: &str) -> &'a Value {
 
 #[track_caller]
 fn assert_refused(request: Result<Request, String>, reason: &str) {
-    let message = match request.map(|request| request.blueprint(&[])) {
+    let message = match request.map(|request| request.plan(&[])) {
         Err(message) => message,
         Ok(Err(error)) => format!("{error:#}"),
         Ok(Ok(_)) => panic!("accepted, but expected: {reason}"),

@@ -42,7 +42,7 @@ status: {succeeded: 1}
 #[test]
 fn a_job_from_a_cluster_serves_as_a_template() {
     let request = template(EXPORTED_JOB, "--container tests --test a$ --env HOST=db").unwrap();
-    let job = job(&request.blueprint(&[]).unwrap(), &[0]);
+    let job = job(&request.plan(&[]).unwrap(), &[0]);
     let job = serde_saphyr::to_string(&job).unwrap();
     insta::assert_snapshot!(format!("{}\n\n{job}", request.warnings.join("\n")));
 }
@@ -55,9 +55,9 @@ fn a_hook_that_can_stop_the_test_unseen_gets_a_warning() {
 
 #[test]
 fn a_template_needs_no_kind_and_no_container() {
-    let blueprint = planned(template("spec: {nodeSelector: {gpu: true}}", "--image i"));
-    assert_eq!(blueprint.template["spec"]["nodeSelector"], json!({"gpu": "true"}));
-    assert_eq!(container(&blueprint, 0)["name"], "test");
+    let plan = planned(template("spec: {nodeSelector: {gpu: true}}", "--image i"));
+    assert_eq!(plan.parts[0].template["spec"]["nodeSelector"], json!({"gpu": "true"}));
+    assert_eq!(container(&plan, 0)["name"], "test");
 }
 
 #[test]
@@ -83,8 +83,8 @@ fn a_template_that_cannot_serve_is_refused_with_the_cause() {
 #[test]
 fn restricted_covers_every_container() {
     let manifest = "spec: {initContainers: [{name: db, securityContext: {runAsUser: 999}}]}";
-    let spec =
-        &planned(template(manifest, "--image i --restricted --artifacts /out")).template["spec"];
+    let spec = &planned(template(manifest, "--image i --restricted --artifacts /out")).parts[0]
+        .template["spec"];
     let pod = json!({
         "runAsNonRoot": true, "runAsUser": 65534, "seccompProfile": {"type": "RuntimeDefault"},
     });
@@ -99,8 +99,8 @@ fn restricted_covers_every_container() {
 #[test]
 fn native_sidecars_get_the_linger_as_their_grace() {
     let grace = |manifest| {
-        let blueprint = planned(template(manifest, "--image i --linger 45s"));
-        blueprint.template["spec"]["terminationGracePeriodSeconds"].clone()
+        let plan = planned(template(manifest, "--image i --linger 45s"));
+        plan.parts[0].template["spec"]["terminationGracePeriodSeconds"].clone()
     };
     assert_eq!(grace("spec: {initContainers: [{name: db, restartPolicy: Always}]}"), 45);
     assert_eq!(grace("spec: {initContainers: [{name: setup}]}"), 10);
@@ -110,9 +110,9 @@ fn native_sidecars_get_the_linger_as_their_grace() {
 #[test]
 fn a_templates_own_tolerations_of_a_lost_node_stay() {
     let count = |toleration: &str| {
-        let blueprint =
+        let plan =
             planned(template(&format!("spec: {{tolerations: [{toleration}]}}"), "--image i"));
-        blueprint.template["spec"]["tolerations"].as_array().unwrap().len()
+        plan.parts[0].template["spec"]["tolerations"].as_array().unwrap().len()
     };
     assert_eq!(count("{operator: Exists}"), 1);
     assert_eq!(count("{key: node.kubernetes.io/unreachable, tolerationSeconds: 99}"), 2);
@@ -127,13 +127,13 @@ spec:
   containers:
   - {name: t, image: i, volumeMounts: [{name: shared, mountPath: /out/, subPath: a}]}
   - {name: testjobs-artifacts, image: tar, resources: {limits: {memory: 1Gi}}}";
-    let spec = &planned(template(manifest, "--artifacts /out")).template["spec"];
+    let spec = &planned(template(manifest, "--artifacts /out")).parts[0].template["spec"];
     assert_eq!(spec["volumes"].as_array().unwrap().len(), 1);
     let helper = &spec["containers"][1];
     assert_eq!(helper["image"], "tar");
     assert_eq!(helper["resources"], json!({"limits": {"memory": "1Gi"}}));
     let mount = json!({"name": "shared", "mountPath": "/testjobs-artifacts", "subPath": "a", "readOnly": true});
     assert_eq!(helper["volumeMounts"], json!([mount]));
-    let without = planned(template(manifest, "")).template;
+    let without = planned(template(manifest, "")).parts[0].template.clone();
     assert_eq!(without["spec"]["containers"].as_array().unwrap().len(), 1);
 }

@@ -5,8 +5,8 @@ use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use serde_json::{Value, json};
 
+use crate::cli::reference::assert_generated;
 use crate::input::options::Options;
-use crate::reference::assert_generated;
 
 /// Keys that are also accepted in another spelling, of which schemars knows nothing.
 const ALIASES: [(&str, &str, &str); 6] = [

@@ -21,7 +21,7 @@ fn a_suite_of_the_first_release_equals_its_flags() {
     let request = resolve("-f @suite.yaml", &files).unwrap();
     assert_eq!(request.run_id.as_str(), "nightly");
     assert!(request.results_dir.as_ref().unwrap().is_absolute());
-    assert_eq!(request.blueprint(&[]).unwrap(), from_flags);
+    assert_eq!(request.plan(&[]).unwrap(), from_flags);
 }
 
 #[test]
@@ -48,17 +48,17 @@ fn a_suite_gives_the_same_run_however_it_was_saved() {
 #[test]
 fn flags_replace_values_and_lists_and_add_to_mappings() {
     let body = "retries: 3\nrestricted: true\nskip: a\nenv: {A: file, B: file}\ntests: [a, b, c]\n";
-    let blueprint = planned(suite(body, "--retries 0 --restricted=false --skip b --env B=flag"));
-    assert_eq!((blueprint.plan.settings.retries, names(&blueprint)), (0, vec!["a", "c"]));
-    let container = container(&blueprint, 0);
+    let plan = planned(suite(body, "--retries 0 --restricted=false --skip b --env B=flag"));
+    assert_eq!((plan.settings.retries, names(&plan)), (0, vec!["a", "c"]));
+    let container = container(&plan, 0);
     assert_eq!([variable(&container, "A"), variable(&container, "B")], ["file", "flag"]);
     assert_eq!(container.get("securityContext"), None);
 }
 
 #[test]
 fn a_test_chosen_by_a_flag_keeps_its_options_from_the_suite() {
-    let blueprint = planned(suite("tests: [a, {name: b, retries: 2}]\n", "--test b"));
-    assert_eq!((names(&blueprint), blueprint.plan.retries(TestId(0))), (vec!["b"], 2));
+    let plan = planned(suite("tests: [a, {name: b, retries: 2}]\n", "--test b"));
+    assert_eq!((names(&plan), plan.retries(TestId(0))), (vec!["b"], 2));
 }
 
 #[test]
@@ -67,20 +67,20 @@ fn a_tests_own_options_win_over_rules_which_win_over_the_suite() {
                 overrides:\n- {match: ^big, timeout: 1h, env: {B: rule, C: rule}}\n\
                 tests:\n- small\n- name: big\n  env: {C: $own}\n  limits: {memory: 4Gi}\n  \
                 command: [other, '{test}']\n";
-    let blueprint = planned(suite(body, ""));
-    assert_eq!(blueprint.plan.tests[0].overrides, None);
-    assert_eq!(blueprint.plan.timeout(TestId(1)).as_secs(), 3600);
-    let big = container(&blueprint, 1);
+    let plan = planned(suite(body, ""));
+    assert_eq!(plan.tests[0].overrides, None);
+    assert_eq!(plan.timeout(TestId(1)).as_secs(), 3600);
+    let big = container(&plan, 1);
     assert_eq!(["A", "B", "C"].map(|name| variable(&big, name)), ["suite", "rule", "$$own"]);
     assert_eq!(big["resources"], json!({"limits": {"cpu": "1", "memory": "4Gi"}}));
     assert_eq!(big["command"], json!(["other", "big"]));
-    assert_eq!(container(&blueprint, 0)["command"], json!(["run", "small"]));
+    assert_eq!(container(&plan, 0)["command"], json!(["run", "small"]));
 }
 
 #[test]
 fn keys_with_nothing_under_them_are_empty() {
-    let blueprint = planned(suite("env:\nskip:\ncommand:\nretries:\npodTemplate:\ntests:\n", ""));
-    assert!(blueprint.plan.tests.is_empty());
+    let plan = planned(suite("env:\nskip:\ncommand:\nretries:\npodTemplate:\ntests:\n", ""));
+    assert!(plan.tests.is_empty());
     assert_eq!(variable(&container(&planned(suite("env:\n  A:\n", "")), 0), "A"), "");
 }
 

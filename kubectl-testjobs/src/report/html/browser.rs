@@ -7,7 +7,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::run::Run;
+use crate::model::Run;
 
 /// Chromium takes the protocol on descriptors 3 and 4, and has no sandbox for root.
 const LAUNCH: &str = r#"

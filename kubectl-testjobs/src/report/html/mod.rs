@@ -13,7 +13,7 @@ use askama::Template;
 
 use self::timeline::{Bar, Timeline, WIDTH};
 use super::markup::{Titles, printable};
-use crate::run::{Attempt, Run, TestResult, Verdict};
+use crate::model::{Attempt, Run, TestResult, Verdict};
 
 /// Rows past these are hidden until a search finds them or more are asked for, so that the browser
 /// has little to lay out.
@@ -153,4 +153,8 @@ fn duration(seconds: f64) -> String {
         ..3599.5 => two(60.0, 1.0, ["m", "s"]),
         _ => two(3600.0, 60.0, ["h", "m"]),
     }
+}
+
+fn reason(reason: Option<&crate::model::Reason>) -> Option<&str> {
+    reason.map(crate::model::Reason::as_str)
 }

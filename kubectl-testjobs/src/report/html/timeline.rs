@@ -6,7 +6,7 @@ use std::fmt::Write;
 
 use jiff::Timestamp;
 
-use crate::run::{Attempt, Run, Verdict};
+use crate::model::{Attempt, Run, Verdict};
 
 /// The chart's width in its own units. It is stretched to fit the page.
 pub const WIDTH: f64 = 1000.0;

@@ -1,0 +1,182 @@
+//! `--dry-run`, for the commands that start a run.
+
+use std::io::{self, BufWriter, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use testjobs_common::naming::RunId;
+
+use crate::console::signals::Signals;
+use crate::engine::{PROBES, Queue};
+use crate::input::Request;
+use crate::job::{JobRequest, Namer};
+use crate::journal::Ledger;
+use crate::k8s::{Cluster, Resource, preflight};
+use crate::model::{Execution, Exit, Next, Outcome, Plan, TestId, Verdict};
+use crate::report::Output;
+use crate::runner::create::check;
+use crate::runner::{Session, discovery};
+
+#[derive(Clone, Copy, Debug, clap::Args)]
+#[command(next_help_heading = "Output")]
+pub struct PrintArgs {
+    /// Print the Jobs and create nothing; `server` also has the cluster check them
+    #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true)]
+    #[arg(default_value = "none", default_missing_value = "client")]
+    dry_run: DryRun,
+    /// The output format
+    #[arg(short, long)]
+    pub output: Option<Output>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum DryRun {
+    None,
+    Client,
+    Server,
+}
+
+impl PrintArgs {
+    pub fn is_dry_run(self) -> bool {
+        self.dry_run != DryRun::None
+    }
+
+    /// The run to rehearse. If its tests would have to be listed, that is rehearsed instead.
+    pub async fn plan_or_rehearse_listing(
+        self,
+        session: &Session,
+        request: &Request,
+    ) -> anyhow::Result<Option<Arc<Plan>>> {
+        let Some(listing) = request.discovery() else {
+            return discovery::plan(session, request, &mut Signals::listen()?).await.map(Some);
+        };
+        session.console.note(
+            "A dry run cannot list the tests. These are the Jobs that would; `discover` runs them.",
+        );
+        self.rehearse(session, &discovery::id(request), &listing).await.map(|_| None)
+    }
+
+    /// Prints the Jobs that a driver would start if every test passed.
+    pub async fn rehearse(
+        self,
+        session: &Session,
+        id: &RunId,
+        plan: &Arc<Plan>,
+    ) -> anyhow::Result<Exit> {
+        let settings = &plan.settings;
+        let mut queue = Queue::new(&Ledger::new(plan.clone()));
+        let (guessing, window) = (queue.is_guessing(), settings.parallelism.get() as usize);
+        let window = if guessing { window.min(PROBES) } else { window };
+        // The first slot to come free is filled before its batch's time is on record.
+        let first: Vec<_> =
+            (1..=window).rev().chain([1]).map_while(|idle| queue.pop(idle)).collect();
+        let mut idle = 1;
+        if guessing && !queue.is_empty() {
+            session.console.note(
+                "A run sizes its later batches by how long the first ones take. Here they \
+                 are sized for quick tests; slow ones get more and smaller batches.",
+            );
+            for tests in &first {
+                queue.learn(&passed_at_once(tests));
+            }
+            // The rest of the window opens with the first time that is known.
+            idle += settings.parallelism.get() as usize - window;
+        }
+        let later = (1..=idle).rev().chain(std::iter::repeat(1)).map_while(|idle| queue.pop(idle));
+        self.show(session, id, plan, first.into_iter().chain(later), settings.ttl).await?;
+        Ok(Exit::Success)
+    }
+
+    /// Prints a Job for each batch, and holds only a few at a time.
+    pub async fn show(
+        self,
+        session: &Session,
+        id: &RunId,
+        plan: &Arc<Plan>,
+        batches: impl IntoIterator<Item = Vec<TestId>>,
+        ttl: Duration,
+    ) -> anyhow::Result<()> {
+        let server = (self.dry_run == DryRun::Server).then(|| session.cluster()).transpose()?;
+        if let Some(cluster) = &server {
+            check(cluster, id, plan).await?;
+            preflight::try_record(cluster).await?;
+        }
+        let ledger = Ledger::new(plan.clone());
+        let namer = Namer { run: id.clone(), record_uid: String::new() };
+        let job = async |tests: Vec<TestId>| {
+            let name = &namer.name(&ledger, &tests);
+            if server.is_none() && !self.output.is_some_and(Output::is_structured) {
+                return Ok(json!({"metadata": {"name": name}}));
+            }
+            let mut job = crate::job::build(
+                &plan,
+                &JobRequest { run: id, owner: None, name, tests: &tests, ttl },
+            );
+            if let Some(namespace) = &session.global.namespace {
+                job["metadata"]["namespace"] = json!(namespace);
+            }
+            let Some(cluster) = &server else { return Ok(job) };
+            let test = plan.test(tests[0]);
+            let checked = as_stored(cluster, job, test.overrides.is_some()).await;
+            checked.with_context(|| format!("the cluster refuses the Job of {}", test.name))
+        };
+        let mut jobs = std::pin::pin!(stream::iter(batches).map(job).buffered(16));
+        let mut out = BufWriter::new(io::stdout());
+        let (mut written, mut first) = (Ok(()), true);
+        while written.is_ok()
+            && let Some(job) = jobs.try_next().await?
+        {
+            written = self.write(&mut out, &job, std::mem::take(&mut first));
+        }
+        let end = if self.output == Some(Output::Json) { "\n  ]\n}\n" } else { "" };
+        match written.and_then(|()| out.write_all(end.as_bytes())).and_then(|()| out.flush()) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Writes one item of the list, and before the `first` the list's opening.
+    fn write(self, out: &mut dyn Write, job: &Value, first: bool) -> io::Result<()> {
+        let name = crate::k8s::name_of(job);
+        match self.output {
+            Some(Output::Name) => writeln!(out, "job.batch/{name}"),
+            Some(Output::Ndjson) => Output::Ndjson.write(out, job),
+            Some(Output::Json) => {
+                let opening = "{\n  \"apiVersion\": \"v1\",\n  \"kind\": \"List\",\n  \"items\": [";
+                out.write_all(if first { opening } else { "," }.as_bytes())?;
+                let text = serde_json::to_string_pretty(job)?;
+                text.split('\n').try_for_each(|line| write!(out, "\n    {line}"))
+            }
+            Some(Output::Yaml) => {
+                if first {
+                    out.write_all(b"apiVersion: v1\nkind: List\nitems:\n")?;
+                }
+                Output::Yaml.write(out, &std::slice::from_ref(job))
+            }
+            None | Some(Output::Wide) => {
+                let by = if self.dry_run == DryRun::Server { "server " } else { "" };
+                writeln!(out, "job.batch/{name} created ({by}dry run)")
+            }
+        }
+    }
+}
+
+/// The check of the whole run does not speak for a Job that has its `own_pod`.
+async fn as_stored(cluster: &Cluster, job: Value, own_pod: bool) -> anyhow::Result<Value> {
+    let stored = preflight::unless_queued(cluster.dry_run(Resource::Jobs, &job).await)?;
+    if own_pod {
+        preflight::try_pod(cluster, &job).await?;
+    }
+    Ok(stored.unwrap_or(job))
+}
+
+fn passed_at_once(tests: &[TestId]) -> Execution {
+    let outcome =
+        |&test| Outcome { seconds: Some(0.0), ..Outcome::new(test, Verdict::Passed, Next::Done) };
+    let (outcomes, at) = (tests.iter().map(outcome).collect(), Some(Timestamp::UNIX_EPOCH));
+    Execution { started_at: at, finished_at: at, outcomes, ..Execution::default() }
+}

@@ -1,0 +1,169 @@
+//! The command line: a file for each command, with its arguments and its wiring.
+
+mod cancel;
+mod completion;
+mod delete;
+mod discover;
+mod doctor;
+mod dry_run;
+mod gc;
+mod list;
+mod logs;
+#[cfg(test)]
+pub mod reference;
+mod rerun;
+mod results;
+mod run;
+mod status;
+mod submit;
+mod targets;
+mod version;
+mod wait;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+use testjobs_common::labels;
+use tracing_subscriber::EnvFilter;
+
+use crate::console::Console;
+use crate::k8s::GlobalArgs;
+use crate::model::Exit;
+use crate::runner::Session;
+
+const EXAMPLES: &str = "\
+Examples:
+  # Find the tests in an image, and run each as a Job
+  kubectl testjobs run --image shop-tests:42 --framework pytest
+
+  # Run a command for each line of a file
+  kubectl testjobs run --image shop-tests:42 --tests-from list.txt -- ./run-one {test}
+
+  # Start a suite here, and see it to its end from anywhere
+  kubectl testjobs submit -f suite.yaml --run-id nightly
+  kubectl testjobs wait nightly
+
+Exit codes:
+  0  every test passed, was flaky or was skipped
+  1  a test failed or timed out
+  2  bad input; nothing was created
+  3  no test failed, but the run is incomplete or the cluster refused
+  4  no tests
+  130, 143  a signal";
+
+/// Run each test of an image as a Kubernetes Job
+#[derive(Debug, Parser)]
+#[command(name = "kubectl-testjobs", bin_name = "kubectl testjobs", version, after_help = EXAMPLES)]
+#[command(max_term_width = 120)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: GlobalArgs,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    Run(run::RunArgs),
+    Submit(submit::SubmitArgs),
+    Wait(wait::WaitArgs),
+    Discover(discover::DiscoverArgs),
+    #[command(visible_alias = "ls")]
+    List(list::ListArgs),
+    Status(status::StatusArgs),
+    Logs(logs::LogsArgs),
+    Rerun(rerun::RerunArgs),
+    Cancel(cancel::CancelArgs),
+    Delete(delete::DeleteArgs),
+    Gc(gc::GcArgs),
+    Doctor(doctor::DoctorArgs),
+    Completion(completion::CompletionArgs),
+    Version(version::VersionArgs),
+}
+
+impl Command {
+    async fn execute(self, session: &Session) -> anyhow::Result<Exit> {
+        match self {
+            Self::Run(args) => Box::pin(args.execute(session)).await,
+            Self::Submit(args) => Box::pin(args.execute(session)).await,
+            Self::Wait(args) => args.execute(session).await,
+            Self::Discover(args) => args.execute(session).await,
+            Self::List(args) => args.execute(session).await,
+            Self::Status(args) => args.execute(session).await,
+            Self::Logs(args) => args.execute(session).await,
+            Self::Rerun(args) => args.execute(session).await,
+            Self::Cancel(args) => args.execute(session).await,
+            Self::Delete(args) => args.execute(session).await,
+            Self::Gc(args) => args.execute(session).await,
+            Self::Doctor(args) => args.execute(session).await,
+            Self::Completion(args) => args.execute(),
+            Self::Version(args) => args.execute(session).await,
+        }
+    }
+}
+
+/// The whole program.
+pub fn main() -> ExitCode {
+    if completion::answer() {
+        return ExitCode::SUCCESS;
+    }
+    let Cli { command, global } = Cli::try_parse().unwrap_or_else(|error| misuse(&error));
+    if let Some(level @ 4..) = global.verbosity {
+        let filter = if level >= 6 {
+            "kubectl_testjobs=debug,kube_client=debug"
+        } else {
+            "kubectl_testjobs=debug"
+        };
+        let logger = tracing_subscriber::fmt().with_env_filter(EnvFilter::new(filter));
+        logger.with_ansi(false).with_writer(std::io::stderr).init();
+    }
+    let console = Console::default();
+    let exit = execute(command, &Session::new(global, console.clone())).unwrap_or_else(|error| {
+        console.bar.finish_and_clear();
+        console.error(&error);
+        Exit::for_error(&error)
+    });
+    ExitCode::from(exit as u8)
+}
+
+/// Ends the program for a command line that does not parse, or that asks for help.
+fn misuse(error: &clap::Error) -> ! {
+    if error.use_stderr() {
+        let words: Vec<String> =
+            std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+        let cli = Cli::command();
+        if let Some(at) = words.iter().position(|word| cli.find_subcommand(word).is_some()) {
+            results::vacate_after_misuse(&words[at], &words[at + 1..]);
+        }
+    }
+    error.exit()
+}
+
+fn execute(command: Command, session: &Session) -> anyhow::Result<Exit> {
+    // The engine runs on this thread. Two more serve any number of Jobs, on a machine of any size.
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let exit = runtime.block_on(async {
+        crate::console::signals::exit_unless_held()?;
+        Box::pin(command.execute(session)).await
+    });
+    // Long enough for tasks to drop their temporary files, and no wait for a stuck name lookup.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    match exit? {
+        Exit::Success if session.fails_on_warning() => {
+            anyhow::bail!("the server sent a warning (--warnings-as-errors)")
+        }
+        exit => Ok(exit),
+    }
+}
+
+/// A run's id, or the name or run label of other clients' Jobs. It goes into URLs and paths.
+fn run_name(text: &str) -> Result<String, &'static str> {
+    let name = ["job/", "jobs/", "job.batch/"]
+        .iter()
+        .find_map(|kind| text.strip_prefix(kind))
+        .unwrap_or(text);
+    labels::is_name(name)
+        .then(|| name.to_owned())
+        .ok_or("a run's name has up to 63 letters, digits, '-', '_' and '.'")
+}

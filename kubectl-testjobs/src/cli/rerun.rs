@@ -1,0 +1,77 @@
+//! `rerun`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use testjobs_common::naming::RunId;
+
+use super::dry_run::PrintArgs;
+use super::{results, run_name};
+use crate::inspect::Viewer;
+use crate::model::{Exit, Outcome, Test};
+use crate::runner::start::find_existing;
+use crate::runner::{OnSignal, RunClient, Session};
+
+/// Start a new run of the tests that did not pass
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:\n  kubectl testjobs rerun shop-7k2xq")]
+pub struct RerunArgs {
+    /// The run's id
+    #[arg(value_parser = run_name)]
+    run: String,
+    /// Run every test again
+    #[arg(long)]
+    all: bool,
+    /// Run the tests of this Job again, in one batch as they ran there
+    #[arg(long, value_name = "JOB", conflicts_with = "all")]
+    job: Option<String>,
+    /// The new run's id [default: generated]
+    #[arg(long, value_name = "ID")]
+    run_id: Option<RunId>,
+    /// Where reports, logs and artifacts go [default: testjobs-results/RUN]
+    #[arg(long, value_name = "DIR")]
+    results_dir: Option<PathBuf>,
+    #[command(flatten)]
+    print: PrintArgs,
+}
+
+impl RerunArgs {
+    pub async fn execute(self, session: &Session) -> anyhow::Result<Exit> {
+        if !self.print.is_dry_run() {
+            results::vacate(self.results_dir.clone(), self.run_id.as_ref().map(RunId::as_str))?;
+        }
+        let cluster = session.cluster()?;
+        let (mut plan, ledger) =
+            Viewer::find(&cluster, &self.run).await?.into_recorded("rerun").await?;
+        if ledger.finished_at().is_none() {
+            return Err(Exit::BadInput
+                .because(format!("run {} is not over: wait for it, or cancel it", self.run)));
+        }
+        let tests = &mut Arc::make_mut(&mut plan).tests;
+        if let Some(name) = &self.job {
+            let job = ledger.executions().find(|job| job.name == *name).ok_or_else(|| {
+                Exit::BadInput.because(format!("run {} had no Job {name:?}", self.run))
+            })?;
+            let tied = |it: &Outcome| Test { tie: Some(0), ..ledger.plan().test(it.test).clone() };
+            *tests = job.outcomes.iter().map(tied).collect();
+        } else if !self.all {
+            *tests = ledger.unsuccessful().map(|id| ledger.plan().test(id).clone()).collect();
+        }
+        if plan.tests.is_empty() {
+            return Err(Exit::NoTests.because(format!(
+                "no tests to run: all of run {} passed, and --all is not given",
+                self.run
+            )));
+        }
+        let id = self.run_id.unwrap_or_else(|| RunId::generate(&self.run, rand::random()));
+        if self.print.is_dry_run() {
+            return self.print.rehearse(session, &id, &plan).await;
+        }
+        if find_existing(&cluster, &id).await?.is_some() {
+            return Err(Exit::BadInput.because(format!("run {id} already exists")));
+        }
+        let mut client = RunClient::new(id.as_str(), self.results_dir, self.print.output)?;
+        let record = client.start(session, &id, &plan).await?;
+        client.finish(session, record, &plan, OnSignal::Cancel).await
+    }
+}

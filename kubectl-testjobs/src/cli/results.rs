@@ -1,0 +1,97 @@
+//! Clears the results folder as soon as a command is pointed at it, whatever then goes wrong.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use testjobs_common::labels;
+
+use super::run_name;
+use crate::console::signals::Signals;
+use crate::input::{Destination, InputArgs, Request};
+use crate::report::folder;
+use crate::runner::start::accept;
+use crate::runner::{Session, results_folder};
+
+/// `run` is the id, where one was given. A signal takes effect only afterwards.
+pub fn vacate(results_dir: Option<PathBuf>, run: Option<&str>) -> anyhow::Result<()> {
+    let mut signals = Signals::listen()?;
+    let cleared = clear(results_dir, run);
+    signals.unheld(|| cleared)?
+}
+
+/// With neither a folder nor an id, the folder would have been a new one.
+fn clear(results_dir: Option<PathBuf>, run: Option<&str>) -> anyhow::Result<()> {
+    let run = run.filter(|run| labels::is_name(run));
+    if results_dir.is_none() && run.is_none() {
+        return Ok(());
+    }
+    folder::vacate(&results_folder(results_dir, run.unwrap_or_default()), run)
+}
+
+/// Reads the input first, since `--timings` may name the folder's own `run.json`.
+pub async fn resolve_and_vacate(session: &Session, input: InputArgs) -> anyhow::Result<Request> {
+    let mut signals = Signals::listen()?;
+    let meant = input.destination();
+    // On a thread of its own, which a signal can leave behind in a read that never returns.
+    let (sender, resolved) = tokio::sync::oneshot::channel();
+    std::thread::spawn(move || _ = sender.send(input.resolve()));
+    let request = signals
+        .abort(async { accept(session, resolved.await.context("cannot read the input")?) })
+        .await;
+    match &request {
+        Ok(request) => clear(request.results_dir.clone(), Some(request.run_id.as_str()))?,
+        Err(_) => _ = clear(meant.results_dir, meant.run_id.as_deref()),
+    }
+    // A signal may have come while the folder was cleared.
+    signals.unheld(|| request)?
+}
+
+/// For a command line that does not parse. `words` are those after the name of the `command`.
+pub fn vacate_after_misuse(command: &str, words: &[String]) {
+    if let Some(meant) = meant_by(command, words) {
+        _ = clear(meant.results_dir, meant.run_id.as_deref());
+    }
+}
+
+fn meant_by(command: &str, words: &[String]) -> Option<Destination> {
+    let words = words.split(|word| word == "--").next()?;
+    let value = |flag: &str| {
+        words.iter().enumerate().rev().find_map(|(index, word)| match word.strip_prefix(flag)? {
+            "" => words.get(index + 1).map(String::as_str).filter(|next| !next.starts_with("--")),
+            rest => rest.strip_prefix('='),
+        })
+    };
+    let dry = words.iter().any(|word| word.starts_with("--dry-run") && word != "--dry-run=none");
+    let run_id = match command {
+        "run" | "rerun" if !dry => value("--run-id").map(str::to_owned),
+        "wait" => words.first().and_then(|word| run_name(word).ok()),
+        _ => return None,
+    };
+    let suite = value("--filename").or_else(|| value("-f")).map(Path::new);
+    let results_dir = value("--results-dir").map(PathBuf::from);
+    Some(Destination { results_dir, run_id }.over_suite(suite))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_line_that_does_not_parse_still_names_its_folder() {
+        for (command, line, expected) in [
+            ("run", "--paralelism 2 --results-dir out", Some((Some("out"), None))),
+            ("rerun", "a --bad --run-id=b", Some((None, Some("b")))),
+            ("wait", "job/a --bad", Some((None, Some("a")))),
+            ("run", "--bad -- tool --results-dir out", Some((None, None))),
+            ("run", "--bad --results-dir out --dry-run", None),
+            ("logs", "a --bad --results-dir out", None),
+        ] {
+            let words: Vec<String> = line.split(' ').map(Into::into).collect();
+            let expected = expected.map(|(dir, id): (Option<&str>, Option<&str>)| Destination {
+                results_dir: dir.map(Into::into),
+                run_id: id.map(Into::into),
+            });
+            assert_eq!(meant_by(command, &words), expected, "{line}");
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! `status`.
+
+use std::collections::HashMap;
+
+use k8s_openapi::api::core::v1::Event;
+use tokio::time::sleep;
+
+use super::run_name;
+use crate::console::print;
+use crate::inspect::{POLL, Viewer};
+use crate::k8s::{Cluster, Resource};
+use crate::model::{Exit, Run, TestResult};
+use crate::report::{Output, ndjson, tables};
+use crate::runner::Session;
+
+/// Show a row for each test of a run, or all that is known of one test
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  kubectl testjobs status shop-7k2xq -w
+  kubectl testjobs status shop-7k2xq 'tests/test_cart.py::test_checkout'")]
+pub struct StatusArgs {
+    /// The run's id
+    #[arg(value_parser = run_name)]
+    run: String,
+    /// Show every attempt of this test, with its node, reason and events
+    test: Option<String>,
+    /// Go on printing changes until every test has its verdict
+    #[arg(short, long)]
+    watch: bool,
+    /// The output format
+    #[arg(short, long)]
+    output: Option<Output>,
+    /// Leave out the table's header
+    #[arg(long)]
+    no_headers: bool,
+}
+
+impl StatusArgs {
+    pub async fn execute(self, session: &Session) -> anyhow::Result<Exit> {
+        let cluster = session.cluster()?;
+        let mut viewer = Viewer::find(&cluster, &self.run).await?;
+        let mut shown = HashMap::new();
+        loop {
+            let mut run = viewer.look().await?;
+            select(&mut run, self.test.as_deref())?;
+            let last = !self.watch || is_settled(&run);
+            match self.output {
+                Some(output @ (Output::Json | Output::Yaml)) if last => {
+                    print(|out| output.write(out, &run))?
+                }
+                Some(Output::Json | Output::Yaml) => {}
+                None | Some(Output::Wide) if self.test.is_some() && !self.watch => {
+                    describe(&cluster, &run).await?
+                }
+                _ => self.print_changes(session, &run, &mut shown)?,
+            }
+            if last {
+                return Ok(Exit::Success);
+            }
+            sleep(POLL).await;
+        }
+    }
+
+    /// `shown` has the status last printed for each position in the run.
+    fn print_changes(
+        &self,
+        session: &Session,
+        run: &Run,
+        shown: &mut HashMap<usize, (String, usize)>,
+    ) -> anyhow::Result<()> {
+        let first = shown.is_empty();
+        let changed = run.tests.iter().enumerate().filter(|(index, test)| {
+            let status = (tables::status(test), test.attempts.len());
+            shown.insert(*index, status.clone()) != Some(status)
+        });
+        let changed: Vec<&TestResult> = changed.map(|(_, test)| test).collect();
+        print(|out| match self.output {
+            Some(Output::Name) if first => {
+                changed.iter().try_for_each(|test| writeln!(out, "{}", test.name))
+            }
+            Some(Output::Name) => Ok(()),
+            Some(Output::Ndjson) => {
+                let mut judged = changed.iter().filter(|test| test.verdict.is_some());
+                judged.try_for_each(|test| ndjson::Event::TestFinished(test).write(out))
+            }
+            output => tables::tests(
+                out,
+                &changed,
+                tables::Style { wide: output.is_some(), headers: first && !self.no_headers },
+            ),
+        })?;
+        if !self.watch && self.output.is_none_or(|output| output == Output::Wide) {
+            session.console.note(tables::headline(run));
+        }
+        Ok(())
+    }
+}
+
+/// Whether nothing more will change unless somebody acts. A driver still has to end its run.
+pub fn is_settled(run: &Run) -> bool {
+    run.state.is_over()
+        || (run.state != crate::model::State::Running
+            && run.tests.iter().all(|test| test.verdict.is_some()))
+}
+
+/// Leaves only the iterations of one test, if one is named.
+pub fn select(run: &mut Run, name: Option<&str>) -> anyhow::Result<()> {
+    let Some(name) = name else { return Ok(()) };
+    if !run.tests.iter().any(|test| test.name == name) {
+        let near = run.tests.iter().find(|test| test.name.contains(name));
+        let hint = near.map(|test| format!("; did you mean {:?}?", test.name)).unwrap_or_default();
+        return Err(Exit::BadInput.because(format!("run {} has no test {name:?}{hint}", run.id)));
+    }
+    run.tests.retain(|test| test.name == name);
+    Ok(())
+}
+
+async fn describe(cluster: &Cluster, run: &Run) -> anyhow::Result<()> {
+    let mut events: HashMap<&str, Vec<Event>> = HashMap::new();
+    let attempts = run.tests.iter().flat_map(|test| &test.attempts);
+    for name in attempts.flat_map(|attempt| [&attempt.job, &attempt.pod]).flatten() {
+        let selector = format!("involvedObject.name={name}");
+        events.insert(
+            name,
+            cluster.list(Resource::Events, &[("fieldSelector", &selector)], Some).await?,
+        );
+    }
+    Ok(print(|out| run.tests.iter().try_for_each(|test| tables::describe(out, test, &events)))?)
+}

@@ -1,0 +1,90 @@
+//! The terminal: messages for people on stderr, results on stdout, and signals.
+
+pub mod signals;
+
+use std::collections::HashSet;
+use std::fmt::{self, Display, Write as _};
+use std::io::{self, BufWriter, Write};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anstyle::{AnsiColor, Style};
+use indicatif::ProgressBar;
+
+pub const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
+pub const BOLD: Style = Style::new().bold();
+
+/// Writes to stderr around the progress bar. A closed stderr is not an error: the run goes on.
+#[derive(Clone, Debug)]
+pub struct Console {
+    pub bar: ProgressBar,
+    warned: Arc<Mutex<HashSet<String>>>,
+}
+
+impl Default for Console {
+    fn default() -> Self {
+        Self { bar: ProgressBar::hidden(), warned: Arc::default() }
+    }
+}
+
+impl Console {
+    /// Writes whole lines, each with its newline. Users' text in them must be [`Printable`].
+    pub fn write(&self, lines: &str) {
+        if !lines.is_empty() {
+            self.bar.suspend(|| _ = anstream::stderr().write_all(lines.as_bytes()));
+        }
+    }
+
+    pub fn note(&self, message: impl Display) {
+        self.write(&format!("{}\n", Printable(&message.to_string())));
+    }
+
+    /// Shows each distinct warning once.
+    pub fn warn(&self, message: impl Display) {
+        let message = message.to_string();
+        if self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(message.clone()) {
+            self.write(&format!("{DOUBTFUL}warning:{DOUBTFUL:#} {}\n", Printable(&message)));
+        }
+    }
+
+    pub fn error(&self, error: &anyhow::Error) {
+        let lines: Vec<String> =
+            format!("{error:#}").lines().map(|line| Printable(line).to_string()).collect();
+        self.write(&format!("{BAD}error:{BAD:#} {}\n", lines.join("\n")));
+    }
+}
+
+/// Writes to stdout. A reader that has gone away, as `head` does, is not an error.
+pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
+}
+
+/// Text that stays on its line and in its column, and cannot command the terminal.
+pub struct Printable<'a>(pub &'a str);
+
+impl Display for Printable<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|c| match c {
+            // These reverse the direction of the text after them.
+            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => c.escape_unicode().fmt(f),
+            c if c.is_control() => c.escape_debug().fmt(f),
+            c => f.write_char(c),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_are_shown_and_other_text_is_left_alone() {
+        let shown = Printable("a\x1b[2J\r\n\t\u{9b}\u{202e} \"é\\ 日本").to_string();
+        assert_eq!(shown, r#"a\u{1b}[2J\r\n\t\u{9b}\u{202e} "é\ 日本"#);
+    }
+}

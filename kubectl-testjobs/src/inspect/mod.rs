@@ -1,0 +1,106 @@
+//! Looks at runs without changing them.
+
+mod foreign;
+mod observer;
+mod recorded;
+mod size;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::batch::v1::Job;
+
+pub use self::foreign::Foreign;
+pub use self::recorded::Recorded;
+pub use self::size::parse_size;
+use crate::journal::Ledger;
+use crate::k8s::{Cluster, workloads};
+use crate::model::{Exit, Plan, Run};
+use crate::store::Record;
+
+/// Viewers poll, so nothing depends on how long ago a Job last changed.
+pub const POLL: Duration = Duration::from_secs(1);
+
+/// What a run's name stands for.
+pub enum Found {
+    Recorded(Record),
+    /// Test Jobs that other clients made.
+    Foreign(String, Vec<Job>),
+}
+
+pub enum Viewer {
+    Recorded(Box<Recorded>),
+    Foreign(Box<Foreign>),
+}
+
+impl Found {
+    pub async fn by_name(cluster: &Cluster, name: &str) -> anyhow::Result<Option<Self>> {
+        if let Ok(id) = name.parse()
+            && let Some(record) = Record::open(cluster, &id).await?
+        {
+            return Ok(Some(Self::Recorded(record)));
+        }
+        let jobs = workloads::foreign_jobs(cluster, name).await?;
+        Ok((!jobs.is_empty()).then(|| Self::Foreign(name.to_owned(), jobs)))
+    }
+}
+
+impl Viewer {
+    pub async fn find(cluster: &Cluster, name: &str) -> anyhow::Result<Self> {
+        let found = Found::by_name(cluster, name).await?.ok_or_else(|| not_found(cluster, name))?;
+        Self::open(cluster, found).await
+    }
+
+    pub async fn open(cluster: &Cluster, found: Found) -> anyhow::Result<Self> {
+        match found {
+            Found::Recorded(record) => match Recorded::open(record.clone()).await {
+                Err(_) if record.is_incomplete().await.unwrap_or(false) => anyhow::bail!(
+                    "the creation of run {0} was cut off, and it ran no test: start it again, or \
+                     remove it with `kubectl testjobs delete {0}`",
+                    record.id
+                ),
+                opened => Ok(Self::Recorded(Box::new(opened?))),
+            },
+            Found::Foreign(name, jobs) => {
+                Ok(Self::Foreign(Box::new(Foreign::new(cluster.clone(), name, &jobs))))
+            }
+        }
+    }
+
+    /// The run as it is now, with the attempts that are under way.
+    pub async fn look(&mut self) -> anyhow::Result<Run> {
+        match self {
+            Self::Recorded(recorded) => recorded.look().await,
+            Self::Foreign(foreign) => {
+                foreign.look(None).await?;
+                Ok(foreign.run())
+            }
+        }
+    }
+
+    /// The name of the test's container in one of the run's Jobs.
+    pub fn container(&self, job: &str) -> &str {
+        match self {
+            Self::Recorded(recorded) => recorded.container(job),
+            Self::Foreign(foreign) => foreign.container(job),
+        }
+    }
+
+    /// The plan and the stored verdicts, for a `command` that needs them.
+    pub async fn into_recorded(self, command: &str) -> anyhow::Result<(Arc<Plan>, Ledger)> {
+        match self {
+            Self::Recorded(recorded) => recorded.into_parts().await,
+            Self::Foreign(foreign) => Err(only_ours(&foreign.identity.id, command)),
+        }
+    }
+}
+
+pub fn not_found(cluster: &Cluster, name: &str) -> anyhow::Error {
+    Exit::BadInput.because(format!("run {name} not found in namespace {}", cluster.namespace()))
+}
+
+pub fn only_ours(name: &str, command: &str) -> anyhow::Error {
+    Exit::BadInput.because(format!(
+        "cannot {command} run {name}: another client made its Jobs, which only `delete` changes"
+    ))
+}

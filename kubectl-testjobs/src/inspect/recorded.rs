@@ -1,0 +1,134 @@
+//! A view of a run that has a record.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::observer::{self, JobObserver};
+use crate::journal::{Entry, Ledger};
+use crate::k8s::workloads;
+use crate::model::{PartId, Plan, Run, State, TestId};
+use crate::observe::{JobState, Judgement};
+use crate::store::Record;
+
+pub struct Recorded {
+    pub record: Record,
+    pub plan: Arc<Plan>,
+    /// As of the last look.
+    pub state: State,
+    ledger: Ledger,
+    observer: JobObserver,
+    /// By Job, where it is not of the first.
+    parts: BTreeMap<String, PartId>,
+    /// By Job: the verdicts of tests that ended with no driver there to store them.
+    unstored: BTreeMap<String, (Vec<TestId>, Entry)>,
+}
+
+impl Recorded {
+    pub async fn open(record: Record) -> anyhow::Result<Self> {
+        let head = record.read().await?.head;
+        let plan = Arc::new(record.plan(&head).await?.plan);
+        let ledger = Ledger::new(plan.clone());
+        let state = head.state(record.cluster().now());
+        Ok(Self {
+            record,
+            plan,
+            state,
+            ledger,
+            observer: JobObserver::default(),
+            parts: BTreeMap::new(),
+            unstored: BTreeMap::new(),
+        })
+    }
+
+    pub async fn into_parts(mut self) -> anyhow::Result<(Arc<Plan>, Ledger)> {
+        self.catch_up().await?;
+        Ok((self.plan, self.ledger))
+    }
+
+    pub async fn look(&mut self) -> anyhow::Result<Run> {
+        let run = self.read().await?;
+        for (test, result) in self.plan.tests.iter().zip(&run.tests).filter(|(it, _)| it.part.0 > 0)
+        {
+            let jobs = result.attempts.iter().filter_map(|attempt| attempt.job.clone());
+            self.parts.extend(jobs.map(|job| (job, test.part)));
+        }
+        Ok(run)
+    }
+
+    async fn read(&mut self) -> anyhow::Result<Run> {
+        let (cluster, identity, namer) =
+            (self.record.cluster().clone(), self.record.identity(), self.record.namer());
+        // Jobs before the journal: a Job that is gone by then has its verdict there.
+        let snapshot = if self.state.is_over() {
+            None
+        } else {
+            Some(workloads::list(&cluster, &self.record.uid, &self.plan).await?)
+        };
+        self.catch_up().await?;
+        let ledger = &self.ledger;
+        let Some(snapshot) = snapshot.filter(|_| ledger.finished_at().is_none()) else {
+            return Ok(ledger.run(&identity, self.state));
+        };
+        let as_of = snapshot.as_of;
+        let is_current = |job: &str, tests: &[TestId]| {
+            let open = |&test: &TestId| {
+                test.0 < ledger.plan().tests.len() && ledger.verdict(test).is_none()
+            };
+            !tests.is_empty() && tests.iter().all(open) && namer.is_name(job, ledger, tests)
+        };
+        self.unstored.retain(|job, (tests, _)| is_current(job, tests));
+        self.observer.retain(is_current);
+        self.observer.see(snapshot, |job| {
+            (is_current(&job.name, &job.tests) && !self.unstored.contains_key(&job.name))
+                .then(|| job.tests.clone())
+        });
+        self.observer.diagnose(&cluster).await;
+        if self.state != State::Running {
+            let certain = |tests: &[TestId], seen: &JobState| match seen
+                .judge(observer::limits(ledger, Some(tests[0])), as_of)
+            {
+                Judgement::Certain(ending) => Some(ending),
+                _ => None,
+            };
+            for entry in observer::entries(
+                &cluster,
+                &identity.id,
+                ledger,
+                self.observer.take_ended(certain),
+                None,
+            )
+            .await
+            {
+                if let Entry::Ended(job) = &entry {
+                    self.unstored.insert(
+                        job.pod.job.clone(),
+                        (job.outcomes.iter().map(|o| o.test).collect(), entry),
+                    );
+                }
+            }
+        }
+        let mut shown = ledger.clone();
+        for (_, entry) in self.unstored.values() {
+            // Two Jobs can claim one test after a driver was replaced. The first is shown.
+            if matches!(entry, Entry::Ended(job) if job.outcomes.iter().all(|o| shown.verdict(o.test).is_none()))
+            {
+                shown.apply(entry.clone())?;
+            }
+        }
+        let mut run = shown.run(&identity, self.state);
+        self.observer.show(&mut run);
+        Ok(run)
+    }
+
+    /// The name of the test's container in one of the run's Jobs.
+    pub fn container(&self, job: &str) -> &str {
+        let part = self.parts.get(job).copied().unwrap_or_default();
+        &self.plan.part(part).container
+    }
+
+    async fn catch_up(&mut self) -> anyhow::Result<()> {
+        let reading = self.record.read().await?;
+        self.state = reading.head.state(self.record.cluster().now());
+        self.record.catch_up(&reading, &mut self.ledger).await
+    }
+}

@@ -1,0 +1,289 @@
+//! The fold over a journal, shared by drivers, followers and `status`.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{Entry, Stop};
+use crate::model::{Execution, Exit, Next, Outcome, Plan, Summary, Test, TestId, Verdict};
+
+/// A plan and every entry stored for it so far.
+#[derive(Clone, Debug)]
+pub struct Ledger {
+    plan: Arc<Plan>,
+    entries: Vec<Entry>,
+    /// For each test, where its outcomes are: the entry, and the position within it.
+    history: Vec<Vec<(usize, usize)>>,
+    /// For each test, what its last attempt, or the release of that, says of it.
+    next: Vec<Option<Next>>,
+    /// The entries of batches that failed for no test's sake.
+    unexplained: Vec<usize>,
+    summary: Summary,
+    stop: Option<Stop>,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Inconsistent {
+    #[error("it judges test {0}, which is not in the plan")]
+    UnknownTest(usize),
+    #[error("it judges test {0} twice")]
+    SecondVerdict(usize),
+    #[error("it releases test {0}, which is not held")]
+    NotHeld(usize),
+    #[error("it goes on after the run's end")]
+    AfterTheEnd,
+}
+
+impl Ledger {
+    pub fn new(plan: Arc<Plan>) -> Self {
+        let total = plan.tests.len();
+        Self {
+            plan,
+            entries: Vec::new(),
+            history: vec![Vec::new(); total],
+            next: vec![None; total],
+            unexplained: Vec::new(),
+            summary: Summary { total, ..Summary::default() },
+            stop: None,
+        }
+    }
+
+    /// For runs of other clients, which have no plan but the Jobs that turn up.
+    pub fn add_test(&mut self, test: Test) -> TestId {
+        Arc::make_mut(&mut self.plan).tests.push(test);
+        self.history.push(Vec::new());
+        self.next.push(None);
+        self.summary.total += 1;
+        TestId(self.history.len() - 1)
+    }
+
+    pub fn apply(&mut self, entry: Entry) -> Result<(), Inconsistent> {
+        if self.finished_at().is_some() {
+            return Err(Inconsistent::AfterTheEnd);
+        }
+        let changed = match &entry {
+            Entry::Ended(execution) => self.add_attempt(execution)?,
+            Entry::Released { tests, next } => {
+                for &id in tests {
+                    let held =
+                        self.next.get_mut(id.0).filter(|it| matches!(it, Some(Next::Held(_))));
+                    *held.ok_or(Inconsistent::NotHeld(id.0))? = Some(*next);
+                }
+                tests.clone()
+            }
+            Entry::Stopped(stop) => {
+                self.stop.get_or_insert_with(|| stop.clone());
+                Vec::new()
+            }
+            Entry::Finished(_) => self.open_tests().collect(),
+        };
+        self.entries.push(entry);
+        for id in changed {
+            if let Some(verdict) = self.verdict(id) {
+                self.summary.add(verdict);
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes note of the entry that is about to be added, and returns its tests.
+    fn add_attempt(&mut self, execution: &Execution) -> Result<Vec<TestId>, Inconsistent> {
+        let index = self.entries.len();
+        for (position, &Outcome { test, next, .. }) in execution.outcomes.iter().enumerate() {
+            let known = self.next.get_mut(test.0).ok_or(Inconsistent::UnknownTest(test.0))?;
+            if known.replace(next) == Some(Next::Done) {
+                return Err(Inconsistent::SecondVerdict(test.0));
+            }
+            self.history[test.0].push((index, position));
+        }
+        self.unexplained.extend(execution.unexplained.as_ref().map(|_| index));
+        Ok(execution.outcomes.iter().map(|outcome| outcome.test).collect())
+    }
+
+    pub fn plan(&self) -> &Arc<Plan> {
+        &self.plan
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    pub fn executions(&self) -> impl Iterator<Item = &Execution> {
+        self.entries.iter().filter_map(Entry::execution)
+    }
+
+    pub fn summary(&self) -> Summary {
+        self.summary
+    }
+
+    pub fn stop(&self) -> Option<&Stop> {
+        self.stop.as_ref()
+    }
+
+    pub fn finished_at(&self) -> Option<Timestamp> {
+        match self.entries.last() {
+            Some(Entry::Finished(at)) => Some(*at),
+            _ => None,
+        }
+    }
+
+    /// A test's attempts, oldest first.
+    pub fn attempts(&self, id: TestId) -> impl DoubleEndedIterator<Item = (&Execution, &Outcome)> {
+        self.history[id.0].iter().filter_map(|&(entry, position)| match &self.entries[entry] {
+            Entry::Ended(execution) => Some((&**execution, &execution.outcomes[position])),
+            _ => None,
+        })
+    }
+
+    pub fn outcomes(&self, id: TestId) -> impl DoubleEndedIterator<Item = &Outcome> {
+        self.attempts(id).map(|(_, outcome)| outcome)
+    }
+
+    /// What becomes of a test that has had an attempt.
+    pub fn next(&self, id: TestId) -> Option<Next> {
+        self.next[id.0]
+    }
+
+    /// The tests that have no verdict of their own yet.
+    pub fn open_tests(&self) -> impl Iterator<Item = TestId> {
+        self.plan.ids().filter(|&id| !self.is_done(id))
+    }
+
+    fn is_done(&self, id: TestId) -> bool {
+        self.next(id) == Some(Next::Done)
+    }
+
+    /// A test's one verdict, once it has it.
+    pub fn verdict(&self, id: TestId) -> Option<Verdict> {
+        if !self.is_done(id) && self.finished_at().is_none() {
+            return None;
+        }
+        let failed_before = self.outcomes(id).any(|outcome| outcome.verdict.is_failure());
+        Some(match self.deciding(id).map(|outcome| outcome.verdict) {
+            Some(Verdict::Passed) if failed_before => Verdict::Flaky,
+            Some(verdict) => verdict,
+            None => Verdict::Cancelled,
+        })
+    }
+
+    /// The attempt that a verdict rests on. Only a pass outweighs an earlier failure, so a retry
+    /// that is skipped, lost or cancelled cannot hide one.
+    pub fn deciding(&self, id: TestId) -> Option<&Outcome> {
+        let last = self.outcomes(id).next_back().filter(|_| self.is_done(id));
+        last.filter(|last| last.verdict == Verdict::Passed)
+            .or_else(|| self.outcomes(id).rfind(|outcome| outcome.verdict.is_failure()))
+            .or(last)
+    }
+
+    /// Whether the run exits 1 for this test, were it to get no further attempt.
+    pub fn keeps_red(&self, id: TestId) -> bool {
+        self.deciding(id).is_some_and(|outcome| outcome.verdict.is_failure())
+            || (self.plan.settings.fail_on_flaky && self.verdict(id) == Some(Verdict::Flaky))
+    }
+
+    /// The batches that failed although all their tests then passed apart. Of a batch and its parts,
+    /// only the smallest.
+    pub fn unexplained(&self) -> impl Iterator<Item = &Execution> {
+        let all = self.unexplained.iter().filter_map(|&index| match &self.entries[index] {
+            Entry::Ended(execution) => Some(&**execution),
+            _ => None,
+        });
+        all.filter(|execution| {
+            execution.outcomes.iter().all(|&Outcome { test, .. }| {
+                let last = self.attempts(test).rfind(|(it, _)| it.unexplained.is_some());
+                let retried = self.outcomes(test).any(|outcome| outcome.next == Next::Retry);
+                self.verdict(test).is_some_and(Verdict::is_good)
+                    && !retried
+                    && last.is_some_and(|(last, _)| last.name == execution.name)
+            })
+        })
+    }
+
+    /// What `rerun` takes: the tests that did not pass, and all that are tied to them. The tests of
+    /// a batch that failed for no test's sake count too.
+    pub fn unsuccessful(&self) -> impl Iterator<Item = TestId> {
+        let unit = |id| {
+            let test = self.plan.test(id);
+            test.tie.map(|tie| (tie, test.iteration)).ok_or(id)
+        };
+        let bad = self.plan.ids().filter(|&id| !self.verdict(id).is_some_and(Verdict::is_good));
+        let doubtful = self
+            .unexplained()
+            .flat_map(|execution| &execution.outcomes)
+            .map(|outcome| outcome.test);
+        let units: HashSet<_> = bad.chain(doubtful).map(unit).collect();
+        self.plan.ids().filter(move |&id| units.contains(&unit(id)))
+    }
+
+    /// The exit code that the verdicts so far call for.
+    pub fn exit(&self) -> Exit {
+        let settings = &self.plan.settings;
+        let outweighed = settings.retries > 0 && !settings.fail_on_flaky;
+        match Exit::of(self.summary, settings.fail_on_flaky) {
+            Exit::Success if !outweighed && self.unexplained().next().is_some() => Exit::Incomplete,
+            exit => exit,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn attempt(test: usize, verdict: Verdict, next: Next) -> Entry {
+        let outcome = Outcome::new(TestId(test), verdict, next);
+        Entry::Ended(Box::new(Execution { outcomes: vec![outcome], ..Execution::default() }))
+    }
+
+    fn ledger() -> Ledger {
+        Ledger::new(Arc::new(Plan::new("image", vec![Test::named("a")])))
+    }
+
+    fn verdict_after(attempts: &[(Verdict, Next)]) -> Verdict {
+        let mut ledger = ledger();
+        for &(verdict, next) in attempts {
+            ledger.apply(attempt(0, verdict, next)).unwrap();
+        }
+        ledger.apply(Entry::Finished(Timestamp::UNIX_EPOCH)).unwrap();
+        let verdict = ledger.verdict(TestId(0)).unwrap();
+        assert_eq!((ledger.summary().judged(), ledger.summary().count(verdict)), (1, 1));
+        verdict
+    }
+
+    #[test]
+    fn a_pass_is_flaky_after_a_failure_but_not_after_an_eviction() {
+        let pass = (Verdict::Passed, Next::Done);
+        assert_eq!(verdict_after(&[(Verdict::Timeout, Next::Retry), pass]), Verdict::Flaky);
+        assert_eq!(verdict_after(&[(Verdict::Error, Next::InfraRetry), pass]), Verdict::Passed);
+    }
+
+    #[test]
+    fn only_a_pass_outweighs_a_failure() {
+        let failure = (Verdict::Failed, Next::Retry);
+        assert_eq!(verdict_after(&[failure]), Verdict::Failed);
+        for retry in [Verdict::Skipped, Verdict::Error, Verdict::Cancelled] {
+            assert_eq!(verdict_after(&[failure, (retry, Next::Done)]), Verdict::Failed);
+        }
+    }
+
+    #[test]
+    fn a_test_still_open_at_the_end_is_cancelled() {
+        assert_eq!(verdict_after(&[]), Verdict::Cancelled);
+        assert_eq!(verdict_after(&[(Verdict::Error, Next::Split(1))]), Verdict::Cancelled);
+    }
+
+    #[test]
+    fn a_journal_that_contradicts_itself_is_refused() {
+        let pass = |test| attempt(test, Verdict::Passed, Next::Done);
+        assert_eq!(ledger().apply(pass(1)), Err(Inconsistent::UnknownTest(1)));
+
+        let mut twice = ledger();
+        twice.apply(attempt(0, Verdict::Failed, Next::Done)).unwrap();
+        assert_eq!(twice.apply(pass(0)), Err(Inconsistent::SecondVerdict(0)));
+
+        let mut over = ledger();
+        over.apply(Entry::Finished(Timestamp::UNIX_EPOCH)).unwrap();
+        assert_eq!(over.apply(pass(0)), Err(Inconsistent::AfterTheEnd));
+    }
+}

@@ -1,0 +1,10 @@
+//! What has happened in a run, and the fold from that and its plan to a [`Run`](crate::model::Run).
+//! No I/O.
+
+mod entry;
+mod ledger;
+mod view;
+
+pub use self::entry::{Entry, Stop};
+pub use self::ledger::Ledger;
+pub use self::view::{Identity, artifacts_path, log_path, repeat_command, sidecar_path};

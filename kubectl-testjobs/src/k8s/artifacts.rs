@@ -1,0 +1,132 @@
+//! Fetches `--artifacts` from the helper container, as a tar archive.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
+use kube::api::AttachParams;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::timeout;
+
+use super::Cluster;
+use crate::job::{ARTIFACTS_CONTAINER, ARTIFACTS_MOUNT};
+
+/// The most that one attempt's archive may hold.
+const MAX_MIB: u64 = 256;
+
+/// Unpacks the pod's artifacts into `folder`, and says whether there were any.
+pub async fn save(cluster: &Cluster, pod: &str, folder: &Path) -> anyhow::Result<bool> {
+    // Beside the results, since an image such as our own has no /tmp.
+    let nearest = folder.ancestors().find(|above| above.is_dir()).unwrap_or(Path::new("."));
+    let mut archive = tempfile::tempfile_in(nearest)?;
+    let whole = download(cluster, pod, &mut archive).await?;
+    archive.rewind()?;
+    let target = folder.to_owned();
+    let unpacked = tokio::task::spawn_blocking(move || unpack(archive, &target)).await?;
+    ensure!(
+        whole,
+        "they exceed the limit of {MAX_MIB} MiB; the first {MAX_MIB} MiB are in {}",
+        folder.display()
+    );
+    unpacked.context("the archive is broken")
+}
+
+/// Says whether the archive was within the limit.
+async fn download(cluster: &Cluster, pod: &str, archive: &mut File) -> anyhow::Result<bool> {
+    let params = AttachParams::default()
+        .container(ARTIFACTS_CONTAINER)
+        .stderr(false)
+        .max_stdout_buf_size(1 << 20);
+    let command = ["tar", "-cf", "-", "-C", ARTIFACTS_MOUNT, "."];
+    let mut tar = timeout(cluster.timeout(), pods(cluster).exec(pod, command, &params)).await??;
+    let (mut output, status) =
+        tar.stdout().zip(tar.take_status()).context("the exec has no output")?;
+    let mut buffer = vec![0; 64 << 10];
+    loop {
+        let read = timeout(cluster.timeout(), output.read(&mut buffer)).await??;
+        if read == 0 {
+            break;
+        }
+        archive.write_all(&buffer[..read])?;
+        if archive.stream_position()? > MAX_MIB << 20 {
+            tar.abort();
+            return Ok(false);
+        }
+    }
+    // tar also fails for one unreadable file, and the others are still worth having.
+    let status = timeout(cluster.timeout(), status).await?.context("the connection broke")?;
+    if status.status.as_deref() != Some("Success") {
+        let message = status.message.unwrap_or_default();
+        cluster.console().warn(format!("some artifacts may be missing: tar: {message}"));
+    }
+    Ok(true)
+}
+
+/// Takes only plain files, with our own permissions, and only inside `folder`: the archive comes
+/// from the test, and a link in it could point anywhere on this machine.
+fn unpack(archive: impl Read, folder: &Path) -> io::Result<bool> {
+    let mut archive = tar::Archive::new(archive);
+    archive.set_mask(0o7022);
+    let mut any = false;
+    for entry in archive.entries()? {
+        let mut entry = entry?;
+        if entry.header().entry_type().is_file() {
+            fs::create_dir_all(folder)?;
+            any |= entry.unpack_in(folder)?;
+        }
+    }
+    Ok(any)
+}
+
+/// Ends the helper by giving it the empty archive that it waits for.
+pub async fn release(cluster: &Cluster, pod: &str) -> anyhow::Result<()> {
+    let params = AttachParams::default().container(ARTIFACTS_CONTAINER).stdin(true).stderr(false);
+    let exchange = async {
+        let mut helper = pods(cluster).attach(pod, &params).await?;
+        helper.stdin().context("the attach has no input")?.write_all(&[0; 10240]).await?;
+        anyhow::Ok(helper.join().await?)
+    };
+    timeout(cluster.timeout().min(Duration::from_secs(10)), exchange).await?
+}
+
+fn pods(cluster: &Cluster) -> Api<Pod> {
+    Api::namespaced(cluster.client(), cluster.namespace())
+}
+
+#[cfg(test)]
+mod tests {
+    use tar::{Builder, EntryType, Header};
+
+    use super::*;
+
+    fn add(archive: &mut Builder<Vec<u8>>, kind: EntryType, path: &str, link: &Path) {
+        let mut header = Header::new_gnu();
+        header.as_old_mut().name[..path.len()].copy_from_slice(path.as_bytes());
+        header.set_entry_type(kind);
+        header.set_link_name(link).unwrap();
+        header.set_mode(0o644);
+        header.set_size(0);
+        header.set_cksum();
+        archive.append(&header, io::empty()).unwrap();
+    }
+
+    #[test]
+    fn nothing_is_unpacked_outside_the_folder() {
+        let root = tempfile::tempdir().unwrap();
+        let mut archive = Builder::new(Vec::new());
+        add(&mut archive, EntryType::Symlink, "out", root.path());
+        for path in ["out/through-link", "../above", "kept"] {
+            add(&mut archive, EntryType::Regular, path, root.path());
+        }
+        let folder = root.path().join("artifacts");
+        assert!(unpack(archive.into_inner().unwrap().as_slice(), &folder).unwrap());
+
+        assert_eq!(fs::read_dir(root.path()).unwrap().count(), 1);
+        assert!(folder.join("kept").is_file());
+        assert!(!folder.join("out").is_symlink());
+    }
+}

@@ -1,0 +1,17 @@
+//! Everything that talks to Kubernetes.
+
+mod admission;
+pub mod artifacts;
+mod client;
+mod config;
+mod error;
+pub mod logs;
+pub mod preflight;
+mod resources;
+pub mod watch;
+pub mod workloads;
+
+pub use self::client::Cluster;
+pub use self::config::GlobalArgs;
+pub use self::error::ApiError;
+pub use self::resources::{Resource, name_of};

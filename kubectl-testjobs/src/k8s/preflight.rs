@@ -1,0 +1,136 @@
+//! Finds out, before anything is created, whether a run can work.
+
+use std::fmt;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use super::{ApiError, Cluster, Resource};
+use crate::observe::quota;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Right {
+    verb: &'static str,
+    /// As `kubectl auth can-i` writes it.
+    resource: &'static str,
+}
+
+impl fmt::Display for Right {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.verb, self.resource)
+    }
+}
+
+/// What a driver needs. The built-in `edit` role has it all.
+pub fn rights(artifacts: bool) -> Vec<Right> {
+    let always: [(_, &[_]); 5] = [
+        ("jobs.batch", &["create", "get", "list", "watch", "patch", "delete"]),
+        ("pods", &["list", "watch", "patch", "delete"]),
+        ("pods/log", &["get"]),
+        ("configmaps", &["create", "get", "update", "patch"]),
+        ("events", &["list"]),
+    ];
+    let transfer: [(_, &[_]); 2] =
+        [("pods/exec", &["get", "create"]), ("pods/attach", &["get", "create"])];
+    let needed = always.into_iter().chain(transfer.into_iter().filter(|_| artifacts));
+    needed
+        .flat_map(|(resource, verbs)| verbs.iter().map(move |verb| Right { verb, resource }))
+        .collect()
+}
+
+async fn allowed(cluster: &Cluster, right: Right) -> Result<bool, ApiError> {
+    let (resource, subresource) = right.resource.split_once('/').unwrap_or((right.resource, ""));
+    let (resource, group) = resource.split_once('.').unwrap_or((resource, ""));
+    let review = json!({"spec": {"resourceAttributes": {
+        "namespace": cluster.namespace(), "verb": right.verb,
+        "group": group, "resource": resource, "subresource": subresource,
+    }}});
+    let url = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+    let answer: Value = cluster.persist(|| cluster.post(url, &review)).await?;
+    Ok(answer["status"]["allowed"] == true)
+}
+
+pub async fn missing_rights(cluster: &Cluster, rights: &[Right]) -> Result<Vec<Right>, ApiError> {
+    // Each question that is asked at once costs a connection of its own.
+    let questions = stream::iter(rights).map(|&right| allowed(cluster, right));
+    let answers: Vec<bool> = questions.buffered(4).try_collect().await?;
+    Ok(rights
+        .iter()
+        .zip(answers)
+        .filter(|(_, allowed)| !allowed)
+        .map(|(&right, _)| right)
+        .collect())
+}
+
+pub async fn require_rights(cluster: &Cluster, artifacts: bool) -> anyhow::Result<()> {
+    let missing: Vec<String> =
+        missing_rights(cluster, &rights(artifacts)).await?.iter().map(Right::to_string).collect();
+    if !missing.is_empty() {
+        bail!(
+            "in namespace {} you may not: {}. The built-in role \"edit\" grants all that a run needs",
+            cluster.namespace(),
+            missing.join(", ")
+        );
+    }
+    Ok(())
+}
+
+/// Has the server check a Job, and the pod that it would make: Pod Security and a missing service
+/// account let the Job in and refuse only its pod. A full quota is no refusal, just a wait.
+pub async fn try_job(cluster: &Cluster, job: &Value) -> anyhow::Result<()> {
+    match cluster.dry_run(Resource::Jobs, job).await {
+        Err(error) if error.code() == Some(http::StatusCode::UNPROCESSABLE_ENTITY) => {
+            return Err(crate::model::Exit::BadInput
+                .because(format!("the cluster finds the Job invalid: {error}")));
+        }
+        result => unless_queued(result).context("the cluster refuses the run's Jobs")?,
+    };
+    try_pod(cluster, job).await
+}
+
+/// Has the server check a ConfigMap like those of a record.
+pub async fn try_record(cluster: &Cluster) -> anyhow::Result<()> {
+    let labels = json!({testjobs_common::labels::RECORD_PART: "head"});
+    let map = json!({"metadata": {"generateName": "testjobs-check-", "labels": labels}});
+    let result = cluster.dry_run(Resource::ConfigMaps, &map).await;
+    unless_queued(result).map(drop).context("the cluster refuses the run's record")
+}
+
+/// The answer to a dry run, or nothing if the object would only have to wait for room in a quota.
+pub fn unless_queued(result: Result<Value, ApiError>) -> anyhow::Result<Option<Value>> {
+    match result {
+        Err(error) if error.is_quota() => {
+            quota::never_fits(&error.to_string()).map_or(Ok(None), |why| bail!(why))
+        }
+        result => Ok(Some(result?)),
+    }
+}
+
+/// Has the server check the pod of a Job, if the user may create pods.
+pub async fn try_pod(cluster: &Cluster, job: &Value) -> anyhow::Result<()> {
+    if !allowed(cluster, Right { verb: "create", resource: "pods" }).await? {
+        return Ok(());
+    }
+    let mut pod = job["spec"]["template"].clone();
+    pod["metadata"]["generateName"] = json!("testjobs-check-");
+    // A new namespace gets its default service account a moment after it is made.
+    for tries_left in (0..20).rev() {
+        match cluster.dry_run(Resource::Pods, &pod).await {
+            Err(error)
+                if tries_left > 0
+                    && error.to_string().contains("serviceaccount \"default\" not found") =>
+            {
+                sleep(Duration::from_millis(250)).await;
+            }
+            result => {
+                return unless_queued(result)
+                    .map(drop)
+                    .context("the cluster refuses the run's pods");
+            }
+        }
+    }
+    Ok(())
+}

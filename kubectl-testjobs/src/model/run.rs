@@ -1,0 +1,234 @@
+//! A run as people and programs see it: the content of `run.json`.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Reason;
+
+pub const API_VERSION: &str = "testjobs.dev/v1";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Run {
+    pub api_version: String,
+    pub kind: String,
+    pub id: String,
+    pub namespace: String,
+    pub image: Option<String>,
+    /// Every image that the tests ran in. More than one means that the tag moved during the run.
+    #[serde(rename = "imageIDs", default)]
+    pub image_ids: Vec<String>,
+    pub state: State,
+    pub exit_code: Option<u8>,
+    /// Why the run was stopped early.
+    pub message: Option<String>,
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+    pub summary: Summary,
+    /// Failures that no test's verdict shows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub problems: Vec<Problem>,
+    /// Absent where runs are listed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tests: Vec<TestResult>,
+}
+
+/// A process failed, and none of its tests answers for that. Unless retries outweigh it, the run
+/// exits 3 at best.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Problem {
+    pub reason: Reason,
+    pub message: String,
+    pub job: String,
+    pub log: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Submitted,
+    Running,
+    Abandoned,
+    Finished,
+    Cancelled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Passed,
+    Flaky,
+    Failed,
+    Timeout,
+    Skipped,
+    Error,
+    Cancelled,
+}
+
+/// How many tests have each verdict. Those with none yet count only in `total`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Summary {
+    pub total: usize,
+    pub passed: usize,
+    pub flaky: usize,
+    pub failed: usize,
+    pub timeout: usize,
+    pub skipped: usize,
+    pub error: usize,
+    pub cancelled: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TestResult {
+    pub name: String,
+    pub group: Option<String>,
+    pub iteration: u32,
+    pub verdict: Option<Verdict>,
+    pub reason: Option<Reason>,
+    pub message: Option<String>,
+    pub duration_seconds: Option<f64>,
+    /// Oldest first.
+    pub attempts: Vec<Attempt>,
+}
+
+/// A result that a test's report holds, such as one `it()` of a test file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Case {
+    pub name: String,
+    pub verdict: Verdict,
+    pub message: Option<String>,
+    pub duration_seconds: Option<f64>,
+}
+
+/// One test's share of an execution. The tests of a batch share its Job, times and log.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Attempt {
+    /// Null while it runs, and never `flaky`.
+    pub verdict: Option<Verdict>,
+    pub reason: Option<Reason>,
+    pub message: Option<String>,
+    pub exit_code: Option<i32>,
+    pub job: Option<String>,
+    pub pod: Option<String>,
+    pub node: Option<String>,
+    #[serde(rename = "imageID")]
+    pub image_id: Option<String>,
+    /// When the Job was created.
+    pub created_at: Option<Timestamp>,
+    /// When the test's container started.
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+    pub duration_seconds: Option<f64>,
+    /// Like all paths, relative to the results folder.
+    pub log: Option<String>,
+    pub log_incomplete: bool,
+    /// The end of the test's output, for an attempt that did not pass.
+    pub log_tail: Option<String>,
+    /// In a batch, the start and end in bytes of each stretch of `log` that is this test's.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub log_ranges: Vec<[u64; 2]>,
+    /// The logs of the pod's other containers are in this folder.
+    pub sidecar_logs: Option<String>,
+    pub artifacts: Option<String>,
+}
+
+impl Run {
+    /// The run without its tests.
+    pub fn overview(&self) -> Self {
+        Self {
+            api_version: self.api_version.clone(),
+            kind: self.kind.clone(),
+            id: self.id.clone(),
+            namespace: self.namespace.clone(),
+            image: self.image.clone(),
+            image_ids: self.image_ids.clone(),
+            message: self.message.clone(),
+            problems: self.problems.clone(),
+            tests: Vec::new(),
+            ..*self
+        }
+    }
+}
+
+impl TestResult {
+    pub fn title(&self) -> String {
+        title(&self.name, self.iteration)
+    }
+}
+
+/// A test's name for people, which tells its iterations apart.
+pub fn title(name: &str, iteration: u32) -> String {
+    if iteration > 1 { format!("{name} #{iteration}") } else { name.to_owned() }
+}
+
+impl State {
+    pub fn is_over(self) -> bool {
+        matches!(self, Self::Finished | Self::Cancelled)
+    }
+}
+
+impl Verdict {
+    pub const ALL: [Self; 7] = [
+        Self::Passed,
+        Self::Flaky,
+        Self::Failed,
+        Self::Timeout,
+        Self::Skipped,
+        Self::Error,
+        Self::Cancelled,
+    ];
+
+    /// Whether it lets the run exit with 0.
+    pub fn is_good(self) -> bool {
+        matches!(self, Self::Passed | Self::Flaky | Self::Skipped)
+    }
+
+    /// Whether the test itself is at fault.
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::Timeout)
+    }
+}
+
+impl Summary {
+    pub fn add(&mut self, verdict: Verdict) {
+        *self.slot(verdict) += 1;
+    }
+
+    pub fn count(mut self, verdict: Verdict) -> usize {
+        *self.slot(verdict)
+    }
+
+    /// How many tests have a verdict.
+    pub fn judged(self) -> usize {
+        Verdict::ALL.into_iter().map(|verdict| self.count(verdict)).sum()
+    }
+
+    fn slot(&mut self, verdict: Verdict) -> &mut usize {
+        match verdict {
+            Verdict::Passed => &mut self.passed,
+            Verdict::Flaky => &mut self.flaky,
+            Verdict::Failed => &mut self.failed,
+            Verdict::Timeout => &mut self.timeout,
+            Verdict::Skipped => &mut self.skipped,
+            Verdict::Error => &mut self.error,
+            Verdict::Cancelled => &mut self.cancelled,
+        }
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

@@ -1,0 +1,89 @@
+//! Why a test does not start, as events and the server's refusals tell it.
+
+use k8s_openapi::api::core::v1::Event;
+
+use super::quota;
+use crate::model::Cause;
+
+/// Why a Job may not have been created.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// No answer came, so it may exist.
+    NoAnswer,
+    /// The server is in trouble, or a webhook is.
+    Unavailable(String),
+    Quota(String),
+    /// The quota is filled by what will not go by itself, this run's own Jobs aside.
+    Blocked(String),
+    /// Trying again would not help.
+    Denied(String),
+}
+
+/// Why a test has not started.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Obstacle {
+    pub kind: ObstacleKind,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ObstacleKind {
+    /// It waits its turn, for however long.
+    Queue,
+    /// A queue that the Job controller looks at ever more rarely.
+    Quota,
+    /// It lacks room, which the run's own pods may be holding.
+    Room,
+    /// It may clear by itself.
+    Fault,
+    /// It will not.
+    Fatal,
+}
+
+/// A warning event about a Job or a pod: the only trace of some obstacles.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Complaint {
+    pub uid: String,
+    pub obstacle: Obstacle,
+}
+
+pub fn is_quota_message(message: &str) -> bool {
+    // The second is the answer until the quota controller has first counted.
+    message.contains("exceeded quota") || message.contains("status unknown for quota")
+}
+
+/// Whether the server could not get an answer from an admission webhook.
+pub fn is_webhook_failure(message: &str) -> bool {
+    message.contains("failed calling webhook")
+}
+
+pub fn with_webhook_remedy(message: String) -> String {
+    if !is_webhook_failure(&message) {
+        return message;
+    }
+    format!(
+        "{message}. Have the cluster's administrator mend that webhook, or exempt this namespace"
+    )
+}
+
+impl Complaint {
+    pub fn of(event: &Event) -> Option<Self> {
+        let mut message = with_webhook_remedy(event.message.clone()?);
+        let (kind, reason) = match event.reason.as_deref()? {
+            "FailedCreate" if is_quota_message(&message) => match quota::never_fits(&message) {
+                Some(why) => {
+                    message = format!("the pod is refused: {why}");
+                    (ObstacleKind::Fatal, "Quota")
+                }
+                None => (ObstacleKind::Quota, "Quota"),
+            },
+            reason @ ("FailedCreate"
+            | "FailedMount"
+            | "FailedAttachVolume"
+            | "FailedCreatePodSandBox") => (ObstacleKind::Fault, reason),
+            _ => return None,
+        };
+        let obstacle = Obstacle { kind, cause: Cause::new(reason, message) };
+        Some(Self { uid: event.involved_object.uid.clone()?, obstacle })
+    }
+}

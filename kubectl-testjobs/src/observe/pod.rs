@@ -1,0 +1,266 @@
+//! Reduces a pod to what verdicts depend on.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition, PodStatus};
+use kube::ResourceExt;
+use testjobs_common::labels;
+
+use super::obstacle::{Obstacle, ObstacleKind};
+use super::{KILLED, TERMINATED, instant, text};
+use crate::job::ARTIFACTS_CONTAINER;
+use crate::model::{Cause, Plan, Reason};
+
+pub const JOB_NAME_LABEL: &str = "batch.kubernetes.io/job-name";
+pub const JOB_UID_LABEL: &str = "batch.kubernetes.io/controller-uid";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts, not one state")]
+pub struct PodView {
+    pub name: String,
+    pub uid: String,
+    pub job: String,
+    pub job_uid: String,
+    pub orphaned: bool,
+    pub created: Timestamp,
+    pub node: Option<String>,
+    /// The node controller has stopped hearing from its node.
+    pub node_silent: bool,
+    pub grace: Duration,
+    /// Its phase is `Succeeded` or `Failed`.
+    pub over: bool,
+    /// The name of the test's container.
+    pub container: String,
+    pub test: Container,
+    pub image_id: Option<String>,
+    /// The other containers that have a log, without the artifacts helper.
+    pub others: Vec<String>,
+    pub others_running: bool,
+    /// Some other container is running or has yet to, so the pod will not end by itself.
+    pub others_open: bool,
+    pub helper_running: bool,
+    /// The name of an init container that failed, and how.
+    pub failed_init: Option<(String, Cause)>,
+    pub mark: Option<Mark>,
+    pub obstacle: Option<Obstacle>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Container {
+    #[default]
+    Waiting,
+    Running(Timestamp),
+    Ended(Termination),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Termination {
+    pub code: i32,
+    pub reason: String,
+    pub message: String,
+    pub started: Option<Timestamp>,
+    pub finished: Option<Timestamp>,
+}
+
+/// A sign that something set out to stop a pod.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mark {
+    pub by: Interrupter,
+    /// When it began, where that can still be told.
+    pub at: Option<Timestamp>,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Interrupter {
+    /// A deletion or an eviction, which shows on the pod before any signal is sent.
+    Api,
+    /// The kubelet's own eviction or refusal, which shows only with the final phase.
+    Kubelet,
+    /// The pod's `activeDeadlineSeconds`, which also shows only with the final phase.
+    Deadline,
+}
+
+impl PodView {
+    /// For a pod of one of our own runs.
+    pub fn in_run(pod: &Pod, plan: &Plan) -> Self {
+        let position = pod.annotations().get(labels::PART_INDEX).and_then(|it| it.parse().ok());
+        let part = position.and_then(|position: usize| plan.parts.get(position));
+        Self::of(pod, &part.unwrap_or(&plan.parts[0]).container)
+    }
+
+    /// Whether the test, or an init container that failed before it, wrote a log.
+    pub fn has_log(&self) -> bool {
+        let started = match &self.test {
+            Container::Waiting => false,
+            Container::Running(_) => true,
+            Container::Ended(end) => !end.is_start_error(),
+        };
+        started || self.failed_init.is_some()
+    }
+
+    /// `container` names the test's container.
+    pub fn of(pod: &Pod, container: &str) -> Self {
+        let no_status = PodStatus::default();
+        let status = pod.status.as_ref().unwrap_or(&no_status);
+        let inits = status.init_container_statuses.as_deref().unwrap_or_default();
+        let mains = status.container_statuses.as_deref().unwrap_or_default();
+        let test = mains.iter().find(|c| c.name == container);
+        let others = || inits.iter().chain(mains).filter(|c| c.name != container);
+        let running = |c: &ContainerStatus| c.state.as_ref().is_some_and(|s| s.running.is_some());
+        let ended = |c: &ContainerStatus| c.state.as_ref().is_some_and(|s| s.terminated.is_some());
+        let over = matches!(status.phase.as_deref(), Some("Succeeded" | "Failed"));
+        let (job, job_uid) = job_of(pod);
+        let spec = pod.spec.as_ref();
+        let grace = spec.and_then(|spec| spec.termination_grace_period_seconds?.try_into().ok());
+        Self {
+            name: pod.name_any(),
+            uid: pod.uid().unwrap_or_default(),
+            job,
+            job_uid,
+            orphaned: pod.owner_references().is_empty(),
+            created: instant(pod.metadata.creation_timestamp.as_ref()).unwrap_or_default(),
+            node: spec.and_then(|spec| spec.node_name.clone()),
+            node_silent: node_is_silent(status),
+            grace: Duration::from_secs(grace.unwrap_or(30)),
+            over,
+            container: container.to_owned(),
+            test: test.map(Container::of).unwrap_or_default(),
+            image_id: test.map(|c| c.image_id.clone()).filter(|id| !id.is_empty()),
+            others: others()
+                .filter(|c| c.name != ARTIFACTS_CONTAINER && c.container_id.is_some())
+                .map(|c| c.name.clone())
+                .collect(),
+            others_running: !over && others().any(running),
+            others_open: !over && others().any(|c| !ended(c)),
+            helper_running: !over && others().any(|c| c.name == ARTIFACTS_CONTAINER && running(c)),
+            failed_init: inits.iter().find_map(init_failure),
+            mark: Mark::of(pod, status),
+            obstacle: unscheduled(status).or_else(|| inits.iter().chain(test).find_map(held_back)),
+        }
+    }
+}
+
+/// The name and UID of a pod's Job. An orphan has them only in its labels, and a pod whose Job has
+/// a manual selector only in its owner reference.
+pub fn job_of(pod: &Pod) -> (String, String) {
+    let label = |key| text(pod.labels().get(key));
+    match pod.owner_references().iter().find(|owner| owner.kind == "Job") {
+        Some(owner) => (owner.name.clone(), owner.uid.clone()),
+        None => (label(JOB_NAME_LABEL), label(JOB_UID_LABEL)),
+    }
+}
+
+impl Termination {
+    /// The runtime could not start the command.
+    pub fn is_start_error(&self) -> bool {
+        matches!(self.reason.as_str(), "StartError" | "ContainerCannotRun")
+    }
+
+    /// Whether it failed in a way that a signal from the kubelet does not explain.
+    pub fn is_own_failure(&self) -> bool {
+        self.ran() && (self.reason == "OOMKilled" || ![0, KILLED, TERMINATED].contains(&self.code))
+    }
+
+    /// Whether the exit code is the test's. The kubelet makes one up for a container that it lost.
+    pub fn ran(&self) -> bool {
+        !self.is_start_error()
+            && !matches!(self.reason.as_str(), "ContainerStatusUnknown" | "Unknown")
+    }
+}
+
+impl Container {
+    fn of(status: &ContainerStatus) -> Self {
+        // Another client's pod may restart a failed test in place. The failure counts.
+        let earlier = status.last_state.as_ref().filter(|_| status.restart_count > 0);
+        let states = || earlier.into_iter().chain(&status.state);
+        if let Some(end) = states().find_map(|state| state.terminated.as_ref()) {
+            return Self::Ended(Termination {
+                code: end.exit_code,
+                reason: text(end.reason.as_ref()),
+                message: text(end.message.as_ref()),
+                started: instant(end.started_at.as_ref()),
+                finished: instant(end.finished_at.as_ref()),
+            });
+        }
+        let running =
+            states().find_map(|state| instant(state.running.as_ref()?.started_at.as_ref()));
+        running.map_or(Self::Waiting, Self::Running)
+    }
+}
+
+impl Mark {
+    fn of(pod: &Pod, status: &PodStatus) -> Option<Self> {
+        let disruption = condition(status, "DisruptionTarget", "True");
+        if let (Some("Failed"), Some(reason)) = (status.phase.as_deref(), &status.reason) {
+            let cause = Cause::new(reason.as_str(), text(status.message.as_ref()));
+            if reason != "DeadlineExceeded" {
+                return Some(Self { by: Interrupter::Kubelet, at: None, cause });
+            }
+            let seconds = pod.spec.as_ref().and_then(|spec| spec.active_deadline_seconds);
+            let at = instant(status.start_time.as_ref())
+                .and_then(|start| start.checked_add(SignedDuration::from_secs(seconds?)).ok());
+            return Some(Self { by: Interrupter::Deadline, at, cause });
+        }
+        // The last delete of a pod sets its grace to 0, and with that the time of the first is lost.
+        let grace = pod.metadata.deletion_grace_period_seconds.filter(|&grace| grace > 0);
+        let deadline = instant(pod.metadata.deletion_timestamp.as_ref());
+        let deleted_at =
+            deadline.and_then(|end| end.checked_sub(SignedDuration::from_secs(grace?)).ok());
+        let Some(disruption) = disruption else {
+            let cause = Cause::new(Reason::Evicted, "the pod was deleted");
+            return deadline.map(|_| Self { by: Interrupter::Api, at: deleted_at, cause });
+        };
+        let (by, reason) = match disruption.reason.as_deref() {
+            Some("TerminationByKubelet") => (Interrupter::Kubelet, Reason::Evicted),
+            Some("DeletionByTaintManager" | "DeletionByPodGC") => (Interrupter::Api, Reason::Lost),
+            _ => (Interrupter::Api, Reason::Evicted),
+        };
+        let evicted = instant(disruption.last_transition_time.as_ref());
+        let at = evicted.into_iter().chain(deleted_at).min().filter(|_| by == Interrupter::Api);
+        Some(Self { by, at, cause: Cause::new(reason, text(disruption.message.as_ref())) })
+    }
+}
+
+/// The node controller takes away `Ready` and leaves `ContainersReady`, which a kubelet does only
+/// for a readiness gate. Reading the node itself would need more than the `edit` role.
+fn node_is_silent(status: &PodStatus) -> bool {
+    let by_gate = |ready: &PodCondition| ready.reason.as_deref() == Some("ReadinessGatesNotReady");
+    condition(status, "ContainersReady", "True").is_some()
+        && condition(status, "Ready", "False").is_some_and(|ready| !by_gate(ready))
+}
+
+fn unscheduled(status: &PodStatus) -> Option<Obstacle> {
+    let refusal = condition(status, "PodScheduled", "False")?;
+    let (kind, reason) = match refusal.reason.as_deref() {
+        Some("SchedulingGated") => (ObstacleKind::Queue, Reason::SchedulingGated),
+        _ => (ObstacleKind::Room, Reason::Unschedulable),
+    };
+    Some(Obstacle { kind, cause: Cause::new(reason, text(refusal.message.as_ref())) })
+}
+
+fn held_back(container: &ContainerStatus) -> Option<Obstacle> {
+    let waiting = container.state.as_ref()?.waiting.as_ref()?;
+    let message = text(waiting.message.as_ref());
+    // containerd's and CRI-O's words for a registry that answered, and has no such image.
+    let missing = message.ends_with(": not found") || message.contains("manifest unknown");
+    let (kind, reason) = match waiting.reason.as_deref()? {
+        "ContainerCreating" | "PodInitializing" => return None,
+        "InvalidImageName" | "ErrImageNeverPull" => (ObstacleKind::Fatal, Reason::ImagePull),
+        "ErrImagePull" | "ImagePullBackOff" if missing => (ObstacleKind::Fatal, Reason::ImagePull),
+        "ErrImagePull" | "ImagePullBackOff" => (ObstacleKind::Fault, Reason::ImagePull),
+        reason => (ObstacleKind::Fault, reason.into()),
+    };
+    Some(Obstacle { kind, cause: Cause::new(reason, message) })
+}
+
+fn init_failure(container: &ContainerStatus) -> Option<(String, Cause)> {
+    let end = container.state.as_ref()?.terminated.as_ref().filter(|end| end.exit_code != 0)?;
+    let message = format!("init container {} exited with code {}", container.name, end.exit_code);
+    Some((container.name.clone(), Cause::new(Reason::InitFailed, message)))
+}
+
+fn condition<'a>(status: &'a PodStatus, kind: &str, value: &str) -> Option<&'a PodCondition> {
+    status.conditions.iter().flatten().find(|c| c.type_ == kind && c.status == value)
+}

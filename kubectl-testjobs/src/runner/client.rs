@@ -1,0 +1,143 @@
+//! What `run`, `rerun` and `wait` share: seeing a run to its results, summary and exit code.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use testjobs_common::naming::RunId;
+use tokio::time::{sleep, timeout};
+
+use super::create::create_record;
+use super::{Driver, OnSignal, Session, new_holder, results_folder};
+use crate::console::signals::Signals;
+use crate::evidence::Collector;
+use crate::inspect::{Foreign, POLL};
+use crate::model::{Exit, Plan, Run, State};
+use crate::report::{Output, Reporter, folder};
+use crate::store::Record;
+
+/// Logs that another driver saved are a nicety, and no reason to hold back the results.
+const RESTORE_LIMIT: Duration = Duration::from_mins(1);
+
+pub struct RunClient {
+    holder: String,
+    folder: PathBuf,
+    output: Option<Output>,
+    pub signals: Signals,
+}
+
+impl RunClient {
+    /// Refuses a results folder that cannot be written, so it comes before anything is created.
+    pub fn new(
+        run: &str,
+        results_dir: Option<PathBuf>,
+        output: Option<Output>,
+    ) -> anyhow::Result<Self> {
+        let folder = results_folder(results_dir, run);
+        folder::check(&folder)?;
+        Ok(Self { holder: new_holder(), folder, output, signals: Signals::listen()? })
+    }
+
+    /// Stores a new run, with this client as its driver.
+    pub async fn start(
+        &mut self,
+        session: &Session,
+        id: &RunId,
+        plan: &Arc<Plan>,
+    ) -> anyhow::Result<Record> {
+        create_record(&session.cluster()?, id, plan, Some(&self.holder), &mut self.signals).await
+    }
+
+    /// Sees a run to its end, and writes its results. Whatever goes wrong, what is known is reported.
+    pub async fn finish(
+        self,
+        session: &Session,
+        record: Record,
+        plan: &Arc<Plan>,
+        on_signal: OnSignal,
+    ) -> anyhow::Result<Exit> {
+        let Self { holder, folder, output, mut signals } = self;
+        let identity = record.identity();
+        folder::occupy(&folder, &identity, []);
+        let record = record.with_webhook_patience(plan.settings.start_timeout);
+        let mut reporter = Reporter::begin(session.console.clone(), output, &identity, &plan);
+        let mut driver = Driver::new(record.clone(), plan, &holder, &folder, &mut reporter);
+        let (signal, result) = driver.run(&mut signals, on_signal).await;
+        let ledger = driver.ledger;
+        reporter.progress(&ledger, None);
+
+        let plan = Arc::clone(ledger.plan());
+        let mut run = ledger.run(&identity, State::Abandoned);
+        let verdict = match ledger.exit() {
+            Exit::Success if !run.state.is_over() => Exit::Incomplete,
+            exit => exit,
+        };
+        drop(ledger);
+        let exit = signal.unwrap_or(verdict);
+        run.exit_code = Some(exit as u8);
+        if let Err(error) = &result {
+            run.message = Some(format!("{error:#}"));
+        }
+        let collector = Collector::new(record.cluster().clone(), plan, Some(folder.clone()));
+        if run.state.is_over() && signal.is_none() {
+            _ = signals
+                .abort(async { Ok(timeout(RESTORE_LIMIT, collector.restore(&mut run)).await?) })
+                .await;
+        }
+        collector.forget_missing(&mut run);
+        conclude(session, &mut reporter, &run, &folder);
+        match result {
+            Err(error) => session.console.error(&error),
+            Ok(()) if !run.state.is_over() => {
+                session.console.note(format!(
+                    "Run {0} goes on: see `kubectl testjobs wait {0}`, or `cancel {0}`",
+                    run.id
+                ));
+            }
+            Ok(()) => {}
+        }
+        Ok(exit)
+    }
+
+    /// The same for other clients' Jobs, which are only watched.
+    pub async fn finish_foreign(
+        mut self,
+        session: &Session,
+        foreign: Foreign,
+    ) -> anyhow::Result<Exit> {
+        self.signals.abort(await_foreign(session, foreign, &self.folder, self.output)).await
+    }
+}
+
+async fn await_foreign(
+    session: &Session,
+    mut foreign: Foreign,
+    folder: &Path,
+    output: Option<Output>,
+) -> anyhow::Result<Exit> {
+    foreign.look(Some(folder)).await?;
+    let mut reporter =
+        Reporter::begin(session.console.clone(), output, &foreign.identity, foreign.ledger.plan());
+    loop {
+        reporter.progress(&foreign.ledger, None);
+        if foreign.ledger.finished_at().is_some() {
+            let run = foreign.run();
+            conclude(session, &mut reporter, &run, folder);
+            return Ok(Exit::of(run.summary, false));
+        }
+        if let Some(absence) = foreign.absence() {
+            session.console.warn(absence);
+        }
+        foreign.notices().iter().for_each(|notice| reporter.notice(&foreign.ledger, notice));
+        sleep(POLL).await;
+        foreign.look(Some(folder)).await?;
+    }
+}
+
+/// One report that cannot be written stops neither the others nor the exit code.
+fn conclude(session: &Session, reporter: &mut Reporter, run: &Run, folder: &Path) {
+    for error in folder::write_reports(folder, run) {
+        session.console.warn(format!("{error:#}"));
+    }
+    reporter.end(run, folder);
+}

@@ -1,0 +1,37 @@
+//! Checks that the cluster will take a run, and stores it.
+
+use std::sync::Arc;
+
+use testjobs_common::naming::RunId;
+
+use crate::console::signals::Signals;
+use crate::job::JobRequest;
+use crate::k8s::{Cluster, preflight};
+use crate::model::{Plan, TestId};
+use crate::store::{Record, room};
+
+pub async fn create_record(
+    cluster: &Cluster,
+    id: &RunId,
+    plan: &Arc<Plan>,
+    holder: Option<&str>,
+    signals: &mut Signals,
+) -> anyhow::Result<Record> {
+    signals.abort(check(cluster, id, plan)).await?;
+    Record::create(cluster, id, plan, holder, signals).await
+}
+
+pub async fn check(cluster: &Cluster, id: &RunId, plan: &Arc<Plan>) -> anyhow::Result<()> {
+    preflight::require_rights(cluster, plan.saves_artifacts()).await?;
+    if let Some(lack) =
+        room::lack_for_run(cluster, Some(id.as_str()), plan.settings.start_timeout).await
+    {
+        anyhow::bail!("there is no room for the run: {lack}");
+    }
+    // A test with overrides says little about the others.
+    let typical = plan.ids().find(|&id| plan.test(id).overrides.is_none()).unwrap_or(TestId(0));
+    let name = format!("{id}-check");
+    let request =
+        JobRequest { run: id, owner: None, name: &name, tests: &[typical], ttl: plan.settings.ttl };
+    preflight::try_job(cluster, &crate::job::build(plan, &request)).await
+}

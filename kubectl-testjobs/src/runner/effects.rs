@@ -1,0 +1,206 @@
+//! Carries out the engine's effects, and keeps it supplied with news of Jobs and pods.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::Pod;
+use tokio::sync::{Notify, Semaphore, mpsc};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use crate::engine::{Effect, Input};
+use crate::evidence::{Collector, Follower};
+use crate::k8s::watch::watch;
+use crate::k8s::{ApiError, Cluster, Resource, artifacts, workloads};
+use crate::model::Plan;
+use crate::observe::{JobView, PodView};
+use crate::store::{Record, room};
+
+/// With a request's deadline, this bounds how long an ending can go unnoticed.
+const LIST_PAUSE: Duration = Duration::from_secs(8);
+
+/// Each effect under way holds a connection, and perhaps a file.
+const CONCURRENCY: usize = 64;
+
+type Inputs = mpsc::UnboundedSender<Input>;
+
+/// All that it started stops when it is dropped.
+pub struct Executor<'a> {
+    record: &'a Record,
+    plan: &'a Arc<Plan>,
+    collector: Arc<Collector>,
+    inputs: Inputs,
+    tasks: JoinSet<Result<(), ApiError>>,
+    turns: Arc<Semaphore>,
+    census: Arc<room::Census>,
+    list_now: Arc<Notify>,
+    followers: HashMap<String, Follower>,
+}
+
+impl<'a> Executor<'a> {
+    pub fn start(record: &'a Record, plan: &'a Arc<Plan>, folder: &Path, inputs: Inputs) -> Self {
+        let mut executor = Self {
+            record,
+            plan,
+            collector: Arc::new(Collector::new(
+                record.cluster().clone(),
+                Arc::clone(plan),
+                Some(folder.to_owned()),
+            )),
+            inputs: inputs.clone(),
+            tasks: JoinSet::new(),
+            turns: Arc::new(Semaphore::new(CONCURRENCY)),
+            census: Arc::default(),
+            list_now: Arc::default(),
+            followers: HashMap::new(),
+        };
+        let watcher = Watcher { record: record.clone(), plan: Arc::clone(plan), inputs };
+        executor.tasks.spawn(watcher.run(Arc::clone(&executor.list_now)));
+        executor
+    }
+
+    /// Completes when the cluster has refused an effect, or been away too long. Cancel safe.
+    pub async fn failure(&mut self) -> anyhow::Error {
+        loop {
+            match self.tasks.join_next().await {
+                Some(Ok(Ok(()))) => {}
+                Some(Ok(Err(error))) => return error.into(),
+                Some(Err(panic)) => return panic.into(),
+                None => unreachable!("the watcher ends only by failing"),
+            }
+        }
+    }
+
+    pub fn perform(&mut self, effect: Effect) {
+        tracing::debug!(?effect);
+        let cluster = self.record.cluster().clone();
+        let collector = Arc::clone(&self.collector);
+        let census = Arc::clone(&self.census);
+        match effect {
+            Effect::Create { job, tests, repeated } => {
+                let object = self.record.job(self.plan, &job, &tests, self.plan.settings.ttl);
+                self.ask(async move {
+                    let created = match workloads::create(&cluster, &object, repeated).await {
+                        Err(refusal) => Err(room::explain(&cluster, &census, refusal).await),
+                        created => created,
+                    };
+                    Ok(Input::Created(job, created))
+                });
+            }
+            Effect::List => self.list_now.notify_one(),
+            Effect::Inspect { job } => {
+                let plan = Arc::clone(self.plan);
+                self.ask(async move {
+                    let snapshot = workloads::inspect(&cluster, &job, &plan).await?;
+                    Ok(Input::Inspected(job, snapshot))
+                });
+            }
+            Effect::Diagnose => self.ask(async move {
+                let once = cluster.with_patience(Duration::ZERO);
+                Ok(Input::Diagnosed(room::complaints(&once, &census).await.unwrap_or_default()))
+            }),
+            Effect::Nudge { job } => self.try_to(async move {
+                workloads::nudge(&cluster.with_patience(Duration::ZERO), &job).await
+            }),
+            Effect::Follow { job, tests, pod } => {
+                let (inputs, ended) = (self.inputs.clone(), Input::LogEnded(job.clone()));
+                let follower = collector.follow(&job, &tests, *pod, move || _ = inputs.send(ended));
+                self.followers.insert(job, follower);
+            }
+            Effect::Collect { job, tests, pod } => {
+                let follower = self.followers.remove(&job);
+                self.ask(async move {
+                    let evidence = collector.collect(&job, &tests, &pod, follower).await;
+                    Ok(Input::Collected(job, evidence))
+                });
+            }
+            // If either fails, the pod stays busy, and the engine goes on to stronger means.
+            Effect::Release { pod } => {
+                self.try_to(async move { artifacts::release(&cluster, &pod).await })
+            }
+            Effect::Stop { pod } => {
+                self.try_to(async move { workloads::stop(&cluster, &pod).await })
+            }
+            Effect::CollectRest { job, pod, test_log } => self.ask(async move {
+                collector.collect_rest(&job, &pod, test_log).await;
+                Ok(Input::CollectedRest(job))
+            }),
+            Effect::Remove { job, pods } => {
+                self.followers.remove(&job);
+                self.ask(async move {
+                    workloads::remove(&cluster, &job, &pods).await?;
+                    Ok(Input::Removed(job))
+                });
+            }
+            // The next list shows it again if this fails.
+            Effect::RemoveOrphan { pod } => {
+                self.try_to(async move { workloads::remove_pod(&cluster, &pod).await })
+            }
+            Effect::Store(_) | Effect::Notify(_) => unreachable!("the driver's loop takes these"),
+        }
+    }
+
+    /// Runs `work`, and hands its answer to the engine.
+    fn ask(&mut self, work: impl Future<Output = Result<Input, ApiError>> + Send + 'static) {
+        let (inputs, turns) = (self.inputs.clone(), Arc::clone(&self.turns));
+        self.tasks.spawn(async move {
+            let _turn = turns.acquire().await;
+            _ = inputs.send(work.await?);
+            Ok(())
+        });
+    }
+
+    fn try_to<T, E: std::fmt::Display>(
+        &mut self,
+        work: impl Future<Output = Result<T, E>> + Send + 'static,
+    ) {
+        self.tasks.spawn(async move {
+            _ = work.await.inspect_err(|error| tracing::debug!(%error, "an optional step failed"));
+            Ok(())
+        });
+    }
+}
+
+struct Watcher {
+    record: Record,
+    plan: Arc<Plan>,
+    inputs: Inputs,
+}
+
+impl Watcher {
+    /// Two watches for speed, and a periodic list for truth.
+    async fn run(self, list_now: Arc<Notify>) -> Result<(), ApiError> {
+        let cluster: &Cluster = self.record.cluster();
+        let selector = workloads::selector(&self.record.uid);
+        let list = || async {
+            _ = self
+                .inputs
+                .send(Input::Listed(workloads::list(cluster, &self.record.uid, &self.plan).await?));
+            Ok::<_, ApiError>(())
+        };
+        // First, so that each Job of an earlier driver comes together with its pods.
+        list().await?;
+        let jobs = watch(cluster, Resource::Jobs, &selector, |job: Job, deleted| {
+            let job = JobView::of(&job);
+            _ = self.inputs.send(if deleted { Input::JobDeleted(job) } else { Input::Job(job) });
+        });
+        let pods = watch(cluster, Resource::Pods, &selector, |pod: Pod, deleted| {
+            let pod = Box::new(PodView::in_run(&pod, &self.plan));
+            _ = self.inputs.send(if deleted { Input::PodDeleted(pod) } else { Input::Pod(pod) });
+        });
+        let lists = async {
+            loop {
+                _ = timeout(LIST_PAUSE, list_now.notified()).await;
+                list().await?;
+            }
+        };
+        // The watches never end, so nothing is dropped but on failure.
+        tokio::select! {
+            failure = lists => failure,
+            ((), ()) = async { tokio::join!(jobs, pods) } => Ok(()),
+        }
+    }
+}

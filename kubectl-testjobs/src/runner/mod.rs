@@ -1,0 +1,13 @@
+//! Takes a run from its input to its results: discovery, the record, the driver's loop, the reports.
+
+mod client;
+pub mod create;
+pub mod discovery;
+mod driver;
+mod effects;
+mod session;
+pub mod start;
+
+pub use self::client::RunClient;
+pub use self::driver::{Driver, OnSignal, new_holder};
+pub use self::session::{Session, results_folder};

@@ -1,0 +1,85 @@
+//! The steps from input to a stored run, shared by `run`, `submit` and `rerun`.
+
+use std::sync::Arc;
+
+use testjobs_common::naming::RunId;
+
+use super::create::check;
+use super::{Session, discovery};
+use crate::console::signals::Signals;
+use crate::input::{IfExists, InputArgs, Request};
+use crate::k8s::{Cluster, preflight};
+use crate::model::{Exit, Plan};
+use crate::store::Record;
+
+pub fn resolve(session: &Session, input: InputArgs) -> anyhow::Result<Request> {
+    accept(session, input.resolve())
+}
+
+pub fn accept(session: &Session, resolved: anyhow::Result<Request>) -> anyhow::Result<Request> {
+    let request = resolved.map_err(|error| Exit::BadInput.because(error))?;
+    request.warnings.iter().for_each(|warning| session.console.warn(warning));
+    Ok(request)
+}
+
+/// The run to start, and the one that has its id already.
+pub async fn prepare(
+    session: &Session,
+    request: &Request,
+    signals: &mut Signals,
+) -> anyhow::Result<(Arc<Plan>, Option<Record>)> {
+    // Without a listing, the input is judged before the cluster is asked. With one, the id is.
+    let early = match request.discovery() {
+        None => Some(discovery::plan(session, request, signals).await?),
+        Some(_) => None,
+    };
+    let existing = signals.abort(find_existing(&session.cluster()?, &request.run_id)).await?;
+    if existing.is_some() && request.if_exists == IfExists::Fail {
+        let id = &request.run_id;
+        return Err(Exit::BadInput.because(format!(
+            "run {id} already exists: see --if-exists, or choose another --run-id"
+        )));
+    }
+    match early {
+        Some(plan) => Ok((plan, existing)),
+        None => Ok((discovery::plan(session, request, signals).await?, existing)),
+    }
+}
+
+/// What is left of a run that was cut off as it was being created does not keep its id.
+pub async fn find_existing(cluster: &Cluster, id: &RunId) -> anyhow::Result<Option<Record>> {
+    match Record::open(cluster, id).await? {
+        Some(record) if record.is_incomplete().await? => {
+            record.delete().await?;
+            cluster.console().note(format!("Removed run {id}, whose creation was cut off."));
+            Ok(None)
+        }
+        found => Ok(found),
+    }
+}
+
+/// Applies `--if-exists`, and returns the run to go on with, if any.
+pub async fn resumable(
+    request: &Request,
+    plan: &Arc<Plan>,
+    existing: Option<Record>,
+    signals: &mut Signals,
+) -> anyhow::Result<Option<Record>> {
+    let Some(record) = existing else { return Ok(None) };
+    if request.if_exists == IfExists::Replace {
+        // The old run goes only if the new one can take its place.
+        signals.abort(check(record.cluster(), &request.run_id, plan)).await?;
+        signals.abort(record.delete_all(true)).await?;
+        return Ok(None);
+    }
+    let stored = signals.abort(async { record.plan(&record.read().await?.head).await }).await?;
+    if !stored.is_same_work(plan) {
+        let problem = format!(
+            "run {} exists with a different plan: resuming needs the same tests and options",
+            record.id
+        );
+        return Err(Exit::BadInput.because(problem));
+    }
+    signals.abort(preflight::require_rights(record.cluster(), plan.saves_artifacts())).await?;
+    Ok(Some(record))
+}

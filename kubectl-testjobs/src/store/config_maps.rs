@@ -1,0 +1,159 @@
+//! A record's ConfigMaps: their names and shape, and reading the head, the plan and the journal.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
+use serde_json::{Value, json};
+use testjobs_common::labels;
+
+use super::format::{self, Head, Segment, StoredPlan};
+use super::{Record, Vanished, owner_name};
+use crate::journal::Ledger;
+use crate::k8s::Resource;
+use crate::model::since;
+
+/// Every part keeps its compressed bytes under this key.
+const CONTENT: &str = "content.gz";
+pub(super) const HEAD: &str = "head.json";
+/// Present in the head's ConfigMap once anyone has asked for the run to be cancelled.
+pub(super) const CANCEL: &str = "cancel";
+
+/// How long after its owner a record's head may yet appear.
+pub(super) const CREATION: Duration = Duration::from_secs(10);
+
+/// The head's ConfigMap, as last read.
+#[derive(Clone, Debug)]
+pub struct HeadState {
+    pub head: Head,
+    pub cancel_requested: bool,
+    /// The journal's entries after its sealed segments.
+    pub(super) tail: Vec<u8>,
+    pub(super) resource_version: String,
+}
+
+impl Record {
+    pub async fn read(&self) -> anyhow::Result<HeadState> {
+        let map = loop {
+            match self.get_config_map(&self.config_map_name("head", "")).await {
+                Err(error)
+                    if error.is::<Vanished>()
+                        && since(self.created, self.cluster.now()) < CREATION =>
+                {
+                    tokio::time::sleep(Duration::from_millis(200)).await;
+                }
+                map => break map?,
+            }
+        };
+        let data = map.data.clone().unwrap_or_default();
+        let head = serde_json::from_str(data.get(HEAD).map_or("", String::as_str))
+            .with_context(|| self.damaged("head"))?;
+        Ok(HeadState {
+            head,
+            cancel_requested: data.contains_key(CANCEL),
+            resource_version: map.resource_version().unwrap_or_default(),
+            tail: format::bytes::inflate(&content(map)).with_context(|| self.damaged("journal"))?,
+        })
+    }
+
+    /// The plan, checked against the digest on the owner, which a writer of ConfigMaps cannot change.
+    pub async fn plan(&self, head: &Head) -> anyhow::Result<StoredPlan> {
+        let mut bytes = Vec::new();
+        for index in 0..head.plan_chunks {
+            bytes.extend(content(
+                self.get_config_map(&self.config_map_name("plan", &index.to_string())).await?,
+            ));
+        }
+        format::unpack_plan(&bytes, &self.plan_digest, &self.template)
+            .with_context(|| self.damaged("plan"))
+    }
+
+    /// Gives `ledger` the entries of `reading` that it lacks.
+    pub async fn catch_up(&self, reading: &HeadState, ledger: &mut Ledger) -> anyhow::Result<()> {
+        let mut known = ledger.entries().len();
+        let mut segments = reading.head.segments.as_slice();
+        while let Some((first, rest)) =
+            segments.split_first().filter(|(first, _)| first.entries <= known)
+        {
+            known -= first.entries;
+            segments = rest;
+        }
+        let sealed =
+            stream::iter(segments.to_vec()).map(|segment| self.segment(segment)).buffered(8);
+        let mut parts = sealed.chain(stream::iter([Ok(reading.tail.clone())]));
+        while let Some(part) = parts.try_next().await? {
+            let entries = format::entries(&part).with_context(|| self.damaged("journal"))?;
+            for entry in entries.into_iter().skip(std::mem::take(&mut known)) {
+                ledger.apply(entry).with_context(|| self.damaged("journal"))?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn segment(&self, segment: Segment) -> anyhow::Result<Vec<u8>> {
+        let map = self.get_config_map(&self.config_map_name("journal", &segment.digest)).await?;
+        let journal =
+            format::bytes::inflate(&content(map)).with_context(|| self.damaged("journal"))?;
+        if format::bytes::segment_digest(&journal) != segment.digest {
+            return Err(format::Damage::Digest).context(self.damaged("journal"));
+        }
+        Ok(journal)
+    }
+
+    /// Whichever driver the run has, now or later, acts on it.
+    pub async fn request_cancel(&self) -> anyhow::Result<()> {
+        let patch = json!({"data": {CANCEL: "true"}});
+        let exists = self
+            .cluster
+            .patch(Resource::ConfigMaps, &self.config_map_name("head", ""), &patch)
+            .await?;
+        ensure!(exists, Vanished(self.id.clone()));
+        Ok(())
+    }
+
+    async fn get_config_map(&self, name: &str) -> anyhow::Result<ConfigMap> {
+        match self.cluster.get(Resource::ConfigMaps, name).await? {
+            Some(map) => Ok(map),
+            None => bail!(Vanished(self.id.clone())),
+        }
+    }
+
+    /// The UID sets it apart from the parts of an earlier run with this id that are still going.
+    pub(super) fn config_map_name(&self, kind: &str, suffix: &str) -> String {
+        let name = format!("{}-{}-{kind}-{suffix}", self.id, self.uid.get(..8).unwrap_or_default());
+        name.trim_end_matches('-').to_owned()
+    }
+
+    pub(super) fn config_map(&self, kind: &str, suffix: &str, content: &[u8]) -> Value {
+        json!({
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {
+                "name": self.config_map_name(kind, suffix),
+                "labels": {labels::RUN: self.id, labels::RECORD: self.uid, labels::RECORD_PART: kind},
+                "ownerReferences": [{"apiVersion": "batch/v1", "kind": "Job", "name": owner_name(&self.id), "uid": self.uid}],
+            },
+            "immutable": kind != "head",
+            "binaryData": {CONTENT: ByteString(content.to_vec())},
+        })
+    }
+
+    pub(super) fn head_object(&self, head: &Head, tail: &[u8]) -> anyhow::Result<Value> {
+        let mut object = self.config_map("head", "", &format::bytes::compress(tail)?);
+        object["data"] = json!({HEAD: serde_json::to_string(head)?});
+        Ok(object)
+    }
+
+    fn damaged(&self, part: &str) -> String {
+        format!("the {part} of run {} is damaged", self.id)
+    }
+}
+
+fn content(map: ConfigMap) -> Vec<u8> {
+    let mut all: BTreeMap<String, ByteString> = map.binary_data.unwrap_or_default();
+    all.remove(CONTENT).unwrap_or_default().0
+}

@@ -1,0 +1,52 @@
+//! The one part of a record that changes: who drives the run, and how far its journal goes.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Run, State, since};
+
+pub const HEARTBEAT: Duration = Duration::from_secs(3);
+
+/// How long a driver may be silent before another takes over. Only speed depends on this: a driver
+/// that was replaced too early finds out at its next write, which fails.
+pub const SILENCE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Head {
+    pub holder: Option<String>,
+    /// Absent until the run has had a driver.
+    pub heartbeat: Option<Timestamp>,
+    pub plan_chunks: usize,
+    /// The journal's sealed parts, oldest first. Later entries are stored beside the head.
+    pub segments: Vec<Segment>,
+    /// Lets runs be listed without their plans. It trails the journal by one write.
+    pub overview: Run,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Segment {
+    /// The start of its content's SHA-256, which also names its ConfigMap.
+    pub digest: String,
+    pub entries: usize,
+}
+
+impl Head {
+    pub fn has_driver(&self, now: Timestamp) -> bool {
+        self.holder.is_some() && self.heartbeat.is_some_and(|beat| since(beat, now) < SILENCE)
+    }
+
+    pub fn state(&self, now: Timestamp) -> State {
+        if self.overview.state.is_over() {
+            self.overview.state
+        } else if self.has_driver(now) {
+            State::Running
+        } else if self.heartbeat.is_some() {
+            State::Abandoned
+        } else {
+            State::Submitted
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! Conversions between a stored type and its twin in the model.
+
+/// Converts both ways between two types with the same fields or variants. A change to the model's
+/// type then fails to compile here, and does not slip into the format.
+macro_rules! mirror {
+    (struct $stored:ident = $model:path { $($field:ident)* }) => {
+        mirror!(@struct $stored, $model, $($field)*);
+        mirror!(@struct $model, $stored, $($field)*);
+    };
+    (@struct $from:path, $to:path, $($field:ident)*) => {
+        impl From<$from> for $to {
+            fn from(value: $from) -> Self {
+                Self { $($field: value.$field.into()),* }
+            }
+        }
+    };
+    (enum $stored:ident = $model:ty { $($variant:ident $(($inner:ident))?)* }) => {
+        mirror!(@enum $stored, $model, $($variant $(($inner))?)*);
+        mirror!(@enum $model, $stored, $($variant $(($inner))?)*);
+    };
+    (@enum $from:ty, $to:ty, $($variant:ident $(($inner:ident))?)*) => {
+        impl From<$from> for $to {
+            fn from(value: $from) -> Self {
+                type Source = $from;
+                match value {
+                    $(Source::$variant $(($inner))? => Self::$variant $(($inner))?,)*
+                }
+            }
+        }
+    };
+}
+pub(super) use mirror;
+
+pub fn all<A: Into<B>, B>(items: Vec<A>) -> Vec<B> {
+    items.into_iter().map(Into::into).collect()
+}

@@ -1,0 +1,72 @@
+//! A record that has an owner and no head: its creator is still at work, or was cut off.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use serde::de::IgnoredAny;
+use serde_json::json;
+use tokio::time::sleep;
+
+use super::config_maps::CREATION;
+use super::format::HEARTBEAT;
+use super::{Record, owner_name};
+use crate::journal::Ledger;
+use crate::k8s::{ApiError, Resource, workloads};
+use crate::model::{Plan, Run, State, since};
+
+/// The heartbeat of a creator that takes long to get to the head.
+const CREATING_ANNOTATION: &str = "testjobs.dev/creating-at";
+
+impl Record {
+    /// Whether it will never have a head, and so holds nothing. Finding out may take [`CREATION`].
+    pub async fn is_incomplete(&self) -> Result<bool, ApiError> {
+        let (cluster, head) = (&self.cluster, self.config_map_name("head", ""));
+        let mut first_sign = None;
+        while cluster.get::<IgnoredAny>(Resource::ConfigMaps, &head).await?.is_none() {
+            let Some(sign) = self.last_sign_of_creator().await? else { break };
+            if since(sign, cluster.now()) >= CREATION {
+                // With Jobs, it once had a head.
+                let query = [("labelSelector", &*workloads::selector(&self.uid))];
+                return Ok(cluster
+                    .list(Resource::Jobs, &query, Some::<IgnoredAny>)
+                    .await?
+                    .is_empty());
+            } else if *first_sign.get_or_insert(sign) != sign {
+                break;
+            }
+            sleep(Duration::from_millis(500)).await;
+        }
+        Ok(false)
+    }
+
+    /// Nothing if the owner is gone.
+    async fn last_sign_of_creator(&self) -> Result<Option<Timestamp>, ApiError> {
+        let owner: Option<DynamicObject> =
+            self.cluster.get(Resource::Jobs, &owner_name(&self.id)).await?;
+        Ok(owner.filter(|owner| owner.uid().as_ref() == Some(&self.uid)).map(|owner| {
+            let beat = owner.annotations().get(CREATING_ANNOTATION).and_then(|at| at.parse().ok());
+            beat.unwrap_or(self.created)
+        }))
+    }
+
+    pub(super) async fn show_creator_alive(&self) -> Infallible {
+        loop {
+            sleep(HEARTBEAT).await;
+            let annotations = json!({CREATING_ANNOTATION: self.cluster.now()});
+            let patch = json!({"metadata": {"uid": self.uid, "annotations": annotations}});
+            _ = self.cluster.patch(Resource::Jobs, &owner_name(&self.id), &patch).await;
+        }
+    }
+
+    pub(super) fn headless_overview(&self) -> Run {
+        let young = since(self.created, self.cluster.now()) < CREATION;
+        let state = if young { State::Submitted } else { State::Abandoned };
+        let ledger = Ledger::new(Arc::new(Plan::new(String::new(), Vec::new())));
+        let message = Some("its record is incomplete".into());
+        Run { message, ..ledger.overview(&self.identity(), state) }
+    }
+}

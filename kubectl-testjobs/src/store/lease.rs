@@ -1,0 +1,166 @@
+//! The right to write a run's journal. Every write is a compare-and-swap on the head, so a driver
+//! that has been replaced cannot store anything.
+
+use std::time::Duration;
+
+use http::Method;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
+use serde::de::IgnoredAny;
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::config_maps::{CANCEL, HeadState};
+use super::format::{self, Head, Segment};
+use super::{LEAST_RETENTION, Record, Vanished};
+use crate::journal::Entry;
+use crate::k8s::Resource;
+use crate::model::Run;
+
+/// The head is rewritten whole each time, so its share of the journal is kept below this.
+const SEGMENT: usize = 64 << 10;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LeaseError {
+    #[error("another client has taken over the run")]
+    Deposed,
+    #[error(transparent)]
+    Failed(#[from] anyhow::Error),
+}
+
+pub struct Lease {
+    record: Record,
+    holder: String,
+    reading: HeadState,
+    retention: Duration,
+    retained_at: Option<Instant>,
+}
+
+impl Lease {
+    /// Takes a run that has no live driver, unless its head has changed since `reading`.
+    pub async fn acquire(
+        record: &Record,
+        reading: HeadState,
+        holder: &str,
+        retention: Duration,
+    ) -> anyhow::Result<Option<Self>> {
+        let now = record.cluster.now();
+        if reading.head.holder.as_deref() != Some(holder) && reading.head.has_driver(now) {
+            return Ok(None);
+        }
+        let head =
+            Head { holder: Some(holder.to_owned()), heartbeat: Some(now), ..reading.head.clone() };
+        let tail = reading.tail.clone();
+        let mut lease = Self {
+            record: record.clone(),
+            holder: holder.to_owned(),
+            reading,
+            retention,
+            retained_at: None,
+        };
+        if !lease.swap(head, tail).await? {
+            // The change may be this very write, with its answer lost.
+            lease.reading = record.read().await?;
+        }
+        Ok((lease.reading.head.holder.as_deref() == Some(holder)).then_some(lease))
+    }
+
+    pub fn cancel_requested(&self) -> bool {
+        self.reading.cancel_requested
+    }
+
+    /// Appends to the journal, and is also the heartbeat.
+    pub async fn append(&mut self, entries: &[Entry], overview: Run) -> Result<(), LeaseError> {
+        if !entries.is_empty() && std::mem::take(&mut self.record.is_outdated) {
+            self.record.upgrade().await.map_err(anyhow::Error::from)?;
+        }
+        let mut head = Head { overview, ..self.reading.head.clone() };
+        let mut tail = self.reading.tail.clone();
+        for entry in entries {
+            format::append(&mut tail, entry).map_err(anyhow::Error::from)?;
+            if tail.len() >= SEGMENT
+                && let Some(segment) = self.seal(&tail).await?
+            {
+                head.segments.push(segment);
+                tail.clear();
+            }
+        }
+        loop {
+            head.heartbeat = Some(self.record.cluster.now());
+            if self.swap(head.clone(), tail.clone()).await? {
+                return Ok(self.keep_record().await?);
+            }
+            // Under the same holder, the change was a request to cancel, or this very write with
+            // its answer lost. The heartbeat's time tells them apart.
+            self.reading = self.record.read().await?;
+            if self.reading.head.holder.as_ref() != Some(&self.holder) {
+                return Err(LeaseError::Deposed);
+            } else if self.reading.head == head {
+                return Ok(self.keep_record().await?);
+            }
+        }
+    }
+
+    /// Lets another client take over at once, and starts the record's `--record-ttl`.
+    pub async fn release(mut self, overview: Run) -> anyhow::Result<()> {
+        loop {
+            let head =
+                Head { holder: None, overview: overview.clone(), ..self.reading.head.clone() };
+            if self.swap(head, self.reading.tail.clone()).await? {
+                // Long enough for a follower to read the end.
+                return self.record.retain(self.retention.max(Duration::from_secs(5))).await;
+            }
+            self.reading = self.record.read().await?;
+            if self.reading.head.holder.as_ref() != Some(&self.holder) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// A segment counts only once a head names it. With no room in the quota for one, the head
+    /// goes on growing.
+    async fn seal(&self, journal: &[u8]) -> anyhow::Result<Option<Segment>> {
+        let digest = format::bytes::segment_digest(journal);
+        let part = self.record.config_map("journal", &digest, &format::bytes::compress(journal)?);
+        match self.record.cluster.create::<IgnoredAny>(Resource::ConfigMaps, &part).await {
+            Ok(_) => Ok(Some(Segment {
+                digest,
+                entries: journal.split_inclusive(|&byte| byte == b'\n').count(),
+            })),
+            Err(error) if error.is_quota() => Ok(None),
+            Err(error) => Err(anyhow::Error::from(error).context("cannot write the run's record")),
+        }
+    }
+
+    /// Whether the head was still as last read.
+    async fn swap(&mut self, head: Head, tail: Vec<u8>) -> anyhow::Result<bool> {
+        let Record { cluster, id, .. } = &self.record;
+        let mut object = self.record.head_object(&head, &tail)?;
+        object["metadata"]["resourceVersion"] = json!(self.reading.resource_version);
+        if self.reading.cancel_requested {
+            object["data"][CANCEL] = json!("true");
+        }
+        let url = cluster.url(Resource::ConfigMaps, &self.record.config_map_name("head", ""), &[]);
+        match cluster.persist(|| cluster.send::<ConfigMap>(Method::PUT, &url, &object)).await {
+            Ok(written) => {
+                let resource_version = written.resource_version().unwrap_or_default();
+                self.reading = HeadState { head, tail, resource_version, ..self.reading };
+                Ok(true)
+            }
+            Err(error) if error.is_conflict() => Ok(false),
+            Err(error) if error.is_not_found() => Err(Vanished(id.clone()).into()),
+            Err(error) => Err(anyhow::Error::from(error).context("cannot write the run's record")),
+        }
+    }
+
+    /// Keeps the record's expiry a whole retention ahead, without a write for each heartbeat.
+    async fn keep_record(&mut self) -> anyhow::Result<()> {
+        let retention = self.retention.max(LEAST_RETENTION);
+        let interval = (retention / 10).min(Duration::from_mins(5));
+        if self.retained_at.is_none_or(|at| at.elapsed() >= interval) {
+            self.record.retain(retention + interval).await?;
+            self.retained_at = Some(Instant::now());
+        }
+        Ok(())
+    }
+}

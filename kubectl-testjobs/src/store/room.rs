@@ -1,0 +1,273 @@
+//! Tells a quota of objects that is full for now from one that only the user can clear.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{Pod, ResourceQuota};
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use kube::core::ObjectList;
+use testjobs_common::labels;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::Record;
+use crate::k8s::{ApiError, Cluster, Resource};
+use crate::model::{Cause, Reason, State};
+use crate::observe::quota::{Shortage, amount};
+use crate::observe::{Complaint, ObstacleKind, Refusal};
+
+/// Refusals come in bursts, and one count serves them all.
+const FRESH: Duration = Duration::from_secs(3);
+
+const RUNS_NAMED: usize = 3;
+
+/// Counts what holds a namespace's quota, and remembers its last count for a moment.
+#[derive(Default)]
+pub struct Census(Mutex<Option<(Instant, Resource, Vec<Holder>)>>);
+
+/// An object that takes up room, and is not at work.
+#[derive(Clone, Debug)]
+struct Holder {
+    /// Set if it is part of one of our runs.
+    run: Option<String>,
+    expires: Option<Timestamp>,
+}
+
+/// One limit on a number of objects.
+struct Limit<'a> {
+    quota: &'a str,
+    resource: &'a str,
+    hard: f64,
+}
+
+/// What a resource counts, and how many of those a run needs at least: an owner and one Job, a
+/// plan and a head, one pod.
+fn counted(resource: &str) -> Option<(Resource, u32)> {
+    match resource {
+        "count/jobs.batch" => Some((Resource::Jobs, 2)),
+        "count/configmaps" | "configmaps" => Some((Resource::ConfigMaps, 2)),
+        "count/pods" | "pods" => Some((Resource::Pods, 1)),
+        _ => None,
+    }
+}
+
+pub async fn quotas(cluster: &Cluster) -> Result<Vec<ResourceQuota>, ApiError> {
+    let url = format!("/api/v1/namespaces/{}/resourcequotas", cluster.namespace());
+    Ok(cluster.fetch::<ObjectList<ResourceQuota>>(&url).await?.items)
+}
+
+/// Why a new run would find no room within `patience`, as far as the user may read. What an
+/// earlier run with the id `replaces` holds is as good as free.
+pub async fn lack_for_run(
+    cluster: &Cluster,
+    replaces: Option<&str>,
+    patience: Duration,
+) -> Option<String> {
+    let cluster = &cluster.with_patience(Duration::ZERO);
+    let census = &Census::default();
+    let deadline = cluster.now().checked_add(patience).unwrap_or(Timestamp::MAX);
+    for quota in quotas(cluster).await.ok()? {
+        let name = quota.name_any();
+        let spec = quota.spec.unwrap_or_default();
+        // Whether a scope takes in our pods is for the server to say.
+        if spec.scopes.is_some_and(|all| !all.is_empty()) || spec.scope_selector.is_some() {
+            continue;
+        }
+        let used = quota.status.and_then(|status| status.used).unwrap_or_default();
+        for (resource, hard) in spec.hard.iter().flatten() {
+            let Some(((_, needed), hard)) = counted(resource).zip(amount(&hard.0)) else {
+                continue;
+            };
+            let used = used.get(resource).and_then(|used| amount(&used.0));
+            if used.is_some_and(|used| used + f64::from(needed) <= hard) {
+                continue;
+            }
+            let mut holders = holders(cluster, census, resource).await.unwrap_or_default();
+            holders.retain(|holder| {
+                holder.expires.is_none_or(|at| at > deadline)
+                    && (replaces.is_none() || holder.run.as_deref() != replaces)
+            });
+            if let Some(lack) = (Limit { quota: &name, resource, hard }).lack(&holders, needed) {
+                return Some(lack);
+            }
+        }
+    }
+    None
+}
+
+/// Why the end of all running work would not make room for the object that `refusal` is about.
+pub async fn lack_behind(cluster: &Cluster, census: &Census, refusal: &str) -> Option<String> {
+    let cluster = &cluster.with_patience(Duration::ZERO);
+    for Shortage { quota, resource, limit, .. } in Shortage::all_in(refusal) {
+        let Some(hard) = counted(resource).and(amount(limit)) else { continue };
+        let holders = holders(cluster, census, resource).await.ok()?;
+        if let Some(lack) = (Limit { quota, resource, hard }).lack(&holders, 1) {
+            return Some(lack);
+        }
+    }
+    None
+}
+
+/// The warning events, in which a quota that will not clear by itself is a fault and no queue.
+pub async fn complaints(cluster: &Cluster, census: &Census) -> Result<Vec<Complaint>, ApiError> {
+    let mut complaints = crate::k8s::workloads::complaints(cluster).await?;
+    for Complaint { obstacle, .. } in &mut complaints {
+        if obstacle.kind == ObstacleKind::Quota
+            && let Some(lack) = lack_behind(cluster, census, &obstacle.cause.message).await
+        {
+            obstacle.kind = ObstacleKind::Fault;
+            obstacle.cause = Cause::new(Reason::FailedCreate, lack);
+        }
+    }
+    Ok(complaints)
+}
+
+/// Tells a quota that will not clear by itself from one that is a queue.
+pub async fn explain(cluster: &Cluster, census: &Census, refusal: Refusal) -> Refusal {
+    let Refusal::Quota(message) = &refusal else { return refusal };
+    lack_behind(cluster, census, message).await.map_or(refusal, Refusal::Blocked)
+}
+
+impl Limit<'_> {
+    fn lack(&self, holders: &[Holder], needed: u32) -> Option<String> {
+        let Self { quota, resource, hard } = self;
+        let held = u32::try_from(holders.len()).unwrap_or(u32::MAX);
+        if f64::from(held) + f64::from(needed) <= *hard {
+            return None;
+        }
+        let mut runs: Vec<&str> = holders.iter().filter_map(|h| h.run.as_deref()).collect();
+        runs.sort_unstable();
+        runs.dedup();
+        let fact = format!("quota {quota} allows {resource}={hard}, and the run needs {needed}");
+        Some(if f64::from(needed) > *hard {
+            format!("{fact}. Raise the quota")
+        } else if runs.is_empty() {
+            format!(
+                "{fact} beside {held} that no running work will free. Delete some, or raise the quota"
+            )
+        } else {
+            let more = if runs.len() > RUNS_NAMED { ", ..." } else { "" };
+            runs.truncate(RUNS_NAMED);
+            format!(
+                "{fact} beside {held} that no running work will free, such as the records and kept \
+                 Jobs of runs ({}{more}). Remove runs with `kubectl testjobs delete`, give them a \
+                 shorter --record-ttl and --ttl, or raise the quota",
+                runs.join(", ")
+            )
+        })
+    }
+}
+
+async fn holders(
+    cluster: &Cluster,
+    census: &Census,
+    resource: &str,
+) -> Result<Vec<Holder>, ApiError> {
+    // Unlike `count/pods`, `pods` counts only those that have not ended.
+    let Some((kind, _)) = counted(resource).filter(|_| resource != "pods") else {
+        return Ok(Vec::new());
+    };
+    let mut census = census.0.lock().await;
+    match &*census {
+        Some((at, counted, holders)) if *counted == kind && at.elapsed() < FRESH => {
+            Ok(holders.clone())
+        }
+        _ => {
+            let holders = count(cluster, kind).await?;
+            *census = Some((Instant::now(), kind, holders.clone()));
+            Ok(holders)
+        }
+    }
+}
+
+async fn count(cluster: &Cluster, kind: Resource) -> Result<Vec<Holder>, ApiError> {
+    let jobs = idle_jobs(cluster).await?;
+    // What a Job owns goes with it.
+    let holder = |meta: kube::core::ObjectMeta| {
+        let job = meta.owner_references.iter().flatten().find(|owner| owner.kind == "Job");
+        match job {
+            _ if meta.deletion_timestamp.is_some() => None,
+            Some(job) => jobs.get(&job.uid).cloned(),
+            None => Some(Holder { run: None, expires: None }),
+        }
+    };
+    match kind {
+        Resource::Jobs => Ok(jobs.into_values().collect()),
+        Resource::Pods => {
+            let ended = "status.phase!=Pending,status.phase!=Running,status.phase!=Unknown";
+            cluster.list(kind, &[("fieldSelector", ended)], |pod: Pod| holder(pod.metadata)).await
+        }
+        _ => cluster.list(kind, &[], |object: DynamicObject| holder(object.metadata)).await,
+    }
+}
+
+/// By UID: the owners of records, and the Jobs that have ended and that no driver will remove.
+async fn idle_jobs(cluster: &Cluster) -> Result<HashMap<String, Holder>, ApiError> {
+    // Where the heads cannot be read, any run may have a driver.
+    let runs = Record::list(cluster, None).await.unwrap_or_default();
+    let states = runs.into_iter().map(|run| (run.record.uid, run.overview.state)).collect();
+    let idle = |job: Job| Some((job.uid()?, Holder::of(&job, &states)?));
+    Ok(cluster.list(Resource::Jobs, &[], idle).await?.into_iter().collect())
+}
+
+impl Holder {
+    /// `runs` is by the UID of their records.
+    fn of(job: &Job, runs: &HashMap<String, State>) -> Option<Self> {
+        let label = |key| job.labels().get(key);
+        let mut conditions = job.status.iter().flat_map(|s| s.conditions.iter().flatten());
+        let end = conditions
+            .find(|c| c.status == "True" && matches!(c.type_.as_str(), "Complete" | "Failed"));
+        let is_owner = label(labels::RECORD_PART).is_some();
+        let idle = match label(labels::RECORD).map(|record| runs.get(record)) {
+            // Its driver removes it, or the garbage collector does.
+            Some(Some(State::Running) | None) => false,
+            // The Job controller may be slower than the run was.
+            Some(Some(state)) if state.is_over() => true,
+            _ => is_owner || end.is_some(),
+        };
+        if !idle || job.metadata.deletion_timestamp.is_some() {
+            return None;
+        }
+        let expires = || {
+            let ttl = job.spec.as_ref()?.ttl_seconds_after_finished?;
+            let ended = end?.last_transition_time.as_ref()?.0;
+            ended.checked_add(SignedDuration::from_secs(ttl.into())).ok()
+        };
+        let ours = is_owner || label(labels::RECORD).is_some();
+        Some(Self { run: label(labels::RUN).filter(|_| ours).cloned(), expires: expires() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_lack_names_who_holds_the_room() {
+        let limit = |hard| Limit { quota: "q", resource: "count/jobs.batch", hard };
+        let holder = |run: Option<&str>| Holder { run: run.map(Into::into), expires: None };
+        let records = [holder(Some("b")), holder(Some("a"))];
+        assert_eq!(limit(4.0).lack(&records, 2), None);
+        assert!(limit(3.0).lack(&records, 2).unwrap().contains("runs (a, b)"));
+        assert!(limit(1.0).lack(&[holder(None)], 1).unwrap().contains("Delete some"));
+        assert!(limit(1.0).lack(&[], 2).unwrap().ends_with("needs 2. Raise the quota"));
+    }
+
+    #[test]
+    fn a_job_holds_room_from_its_end_until_its_ttl() {
+        let holder = |conditions| {
+            let spec = json!({"ttlSecondsAfterFinished": 60, "template": {}});
+            let job = json!({"spec": spec, "status": {"conditions": conditions}});
+            Holder::of(&serde_json::from_value(job).unwrap(), &HashMap::new())
+        };
+        assert!(holder(json!([])).is_none());
+        let at = "2030-01-01T00:00:00Z";
+        let ended = holder(json!([{"type": "Failed", "status": "True", "lastTransitionTime": at}]));
+        assert_eq!(ended.unwrap().expires, "2030-01-01T00:01:00Z".parse().ok());
+    }
+}
