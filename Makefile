@@ -58,7 +58,7 @@ upgrade-test:
 	$(WITH_CLUSTER) tests/upgrade
 
 # The code that decides verdicts.
-VERDICT_CODE = engine/grade/*.rs engine/held.rs engine/judge.rs engine/sighting.rs record/ledger.rs exit.rs
+VERDICT_CODE = engine/grade/*.rs engine/dispatch/held.rs observe/judge.rs observe/state.rs journal/ledger.rs model/exit.rs
 
 mutants:
 	cargo mutants --output target $(foreach file,$(VERDICT_CODE),--file 'kubectl-testjobs/src/$(file)') -- --lib
