@@ -16,6 +16,9 @@ CLUSTER := tests/cluster/cluster
 HOST = $(shell rustc --print host-tuple)
 SHELL_SCRIPTS = $(shell git grep -lE '^(\#!.*\b(ba)?sh|\# shellcheck shell=.*)$$' -- ':!*.md' ':!*.rs')
 
+# A build script declares these modules, so `cargo fmt` does not find them.
+BUILT_IN = $(wildcard kubectl-testjobs/src/framework/builtin/*.rs kubectl-testjobs/src/framework/builtin/*/mod.rs)
+
 # A stock Job controller would hold all the tests on the shared cluster to 20 requests a second between them.
 WITH_CLUSTER = CONTROLLER_FLAGS='--kube-api-qps=200 --kube-api-burst=400' $(CLUSTER) with
 
@@ -66,6 +69,7 @@ mutants:
 lint:
 	command -v shellcheck >/dev/null || $(INSTALL) packages shellcheck
 	cargo fmt --all --check
+	rustfmt --edition=2024 --check $(BUILT_IN)
 	shellcheck --external-sources $(SHELL_SCRIPTS)
 	tests/suites/suites lint
 	command -v tsc >/dev/null || $(INSTALL) packages node-typescript nodejs

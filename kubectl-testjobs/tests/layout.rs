@@ -109,6 +109,12 @@ fn read(module: Module, sources: &mut BTreeMap<Module, Source>) {
     let text = files.iter().find_map(|file| fs::read_to_string(file).ok()).unwrap();
     let mut source = Source { module: module.clone(), ..Source::default() };
     source.visit_file(&syn::parse_file(&text).unwrap());
+    // The build script declares these.
+    if module == ["framework", "builtin"] {
+        let paths = fs::read_dir(stem).unwrap().map(|entry| entry.unwrap().path());
+        let names = paths.map(|path| path.file_stem().unwrap().to_string_lossy().into_owned());
+        source.children.extend(names.filter(|name| name != "mod"));
+    }
     for child in &source.children {
         read([&module[..], std::slice::from_ref(child)].concat(), sources);
     }

@@ -14,7 +14,7 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-SOURCE = Path(__file__).parents[2] / "kubectl-testjobs/src/framework/pytest"
+SOURCE = Path(__file__).parents[2] / "kubectl-testjobs/src/framework/builtin/pytest"
 ONLY_FAILURES = 86
 
 

@@ -1,12 +1,10 @@
 //! How each test framework lists tests, selects them and reports on them. No I/O.
 
-mod go;
-mod gtest;
+mod builtin;
+mod cases;
 mod junit;
-mod libtest;
 mod name;
 mod output;
-mod pytest;
 mod reader;
 mod shares;
 #[cfg(test)]
@@ -17,14 +15,15 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use self::builtin::BUILT_IN;
+pub use self::builtin::pytest::without_launch;
 pub use self::name::Name;
 use self::output::last_bytes;
-pub use self::pytest::without_launch;
 use self::reader::{Parser, Selection};
 pub use self::reader::{Reader, Reading};
 #[cfg(test)]
 pub use self::shares::LogShare;
-use crate::model::{FrameworkConfig, PLACEHOLDER};
+use crate::model::{Case, FrameworkConfig, PLACEHOLDER};
 
 /// In the base command, stands for each `--binary`.
 const BINARY: &str = "{binary}";
@@ -37,9 +36,6 @@ struct BuiltIn {
     name: &'static str,
     open: fn(&FrameworkConfig) -> Box<dyn Framework + '_>,
 }
-
-const BUILT_IN: &[BuiltIn] =
-    &[pytest::FRAMEWORK, go::FRAMEWORK, libtest::FRAMEWORK, gtest::FRAMEWORK];
 
 /// Files of ours that a framework's process needs in its container.
 #[derive(Clone, Debug, PartialEq)]
@@ -94,6 +90,8 @@ impl Unreadable {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reported {
     Nothing,
+    /// Its report is missing, empty, cut short or too large, as the text says. Otherwise as `Nothing`.
+    Unusable(String),
     /// It began, or was next, and was never finished: the likely cause of a crash or a hang.
     Started,
     /// Its own lines say that it ended, but the process never gave the closing report that has the
@@ -120,11 +118,15 @@ pub struct Report {
     pub message: Option<String>,
     /// For a failure, the end of this test's own output, readable, in at most 4 KiB.
     pub output: Option<String>,
+    /// Empty where a test is the smallest thing that the framework reports.
+    pub cases: Vec<Case>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     Passed,
+    /// It passed when the framework itself retried it.
+    Flaky,
     Failed,
     /// An expected failure too.
     Skipped,

@@ -6,7 +6,9 @@ use std::sync::LazyLock;
 
 use clap::builder::PossibleValue;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::de::{Deserialize, Deserializer, Error, Visitor};
+use serde::de::{
+    Deserialize, DeserializeSeed, Deserializer, EnumAccess, Error, VariantAccess, Visitor,
+};
 
 use super::BUILT_IN;
 
@@ -29,16 +31,29 @@ impl clap::ValueEnum for Name {
 
 impl<'de> Deserialize<'de> for Name {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_str(Self(""))
+        deserializer.deserialize_enum("Framework", &WORDS, Self(""))
     }
 }
 
-/// An error that a visitor raises gets the place of its value in the file.
-impl Visitor<'_> for Name {
+impl<'de> DeserializeSeed<'de> for Name {
+    type Value = Self;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_identifier(self)
+    }
+}
+
+/// Read as an enum is, so that an error gets the place of its value in the file.
+impl<'de> Visitor<'de> for Name {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a framework's name")
+    }
+
+    fn visit_enum<A: EnumAccess<'de>>(self, data: A) -> Result<Self, A::Error> {
+        let (name, variant) = data.variant_seed(self)?;
+        variant.unit_variant().map(|()| name)
     }
 
     fn visit_str<E: Error>(self, word: &str) -> Result<Self, E> {

@@ -23,6 +23,15 @@ impl Output {
         }
     }
 
+    pub fn message(&self) -> Option<&str> {
+        self.message.as_deref()
+    }
+
+    /// Whether `text` can be added without loss to what is there.
+    pub fn has_room_for(&self, text: &str) -> bool {
+        self.tail.is_empty() || self.tail.len() + text.len() < OUTPUT_BYTES
+    }
+
     pub fn has_message(&self) -> bool {
         self.message.is_some()
     }
@@ -48,6 +57,7 @@ impl Output {
 
     fn into_report(self, status: Status, duration: Option<Duration>) -> Report {
         Report {
+            cases: Vec::new(),
             status,
             duration,
             output: self.tail().filter(|_| status == Status::Failed),

@@ -211,13 +211,13 @@ impl Foreign {
 
     pub fn overview(&self) -> Run {
         let mut run = self.ledger.overview(&self.identity, State::Running);
-        run.summary.total += self.missing();
+        run.summary.tests.total += self.missing();
         run
     }
 
     pub fn run(&self) -> Run {
         let mut run = self.ledger.run(&self.identity, State::Running);
-        run.summary.total += self.missing();
+        run.summary.tests.total += self.missing();
         self.observer.show(&mut run);
         run
     }

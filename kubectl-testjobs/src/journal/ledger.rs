@@ -1,12 +1,12 @@
 //! The fold over a journal, shared by drivers, followers and `status`.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::{Entry, Stop};
-use crate::model::{Execution, Exit, Next, Outcome, Plan, Summary, Test, TestId, Verdict};
+use crate::model::{Case, Counts, Execution, Exit, Next, Outcome, Plan, Test, TestId, Verdict};
 
 /// A plan and every entry stored for it so far.
 #[derive(Clone, Debug)]
@@ -19,7 +19,8 @@ pub struct Ledger {
     next: Vec<Option<Next>>,
     /// The entries of batches that failed for no test's sake.
     unexplained: Vec<usize>,
-    summary: Summary,
+    summary: Counts,
+    cases: Counts,
     stop: Option<Stop>,
 }
 
@@ -44,7 +45,8 @@ impl Ledger {
             history: vec![Vec::new(); total],
             next: vec![None; total],
             unexplained: Vec::new(),
-            summary: Summary { total, ..Summary::default() },
+            summary: Counts { total, ..Counts::default() },
+            cases: Counts::default(),
             stop: None,
         }
     }
@@ -82,6 +84,10 @@ impl Ledger {
         for id in changed {
             if let Some(verdict) = self.verdict(id) {
                 self.summary.add(verdict);
+                for case in self.cases(id) {
+                    self.cases.total += 1;
+                    self.cases.add(case.verdict);
+                }
             }
         }
         Ok(())
@@ -113,8 +119,13 @@ impl Ledger {
         self.entries.iter().filter_map(Entry::execution)
     }
 
-    pub fn summary(&self) -> Summary {
+    pub fn summary(&self) -> Counts {
         self.summary
+    }
+
+    /// The counts of cases, if any test has some.
+    pub fn case_summary(&self) -> Option<Counts> {
+        Some(self.cases).filter(|cases| cases.total > 0)
     }
 
     pub fn stop(&self) -> Option<&Stop> {
@@ -171,9 +182,27 @@ impl Ledger {
     /// that is skipped, lost or cancelled cannot hide one.
     pub fn deciding(&self, id: TestId) -> Option<&Outcome> {
         let last = self.outcomes(id).next_back().filter(|_| self.is_done(id));
-        last.filter(|last| last.verdict == Verdict::Passed)
+        last.filter(|last| matches!(last.verdict, Verdict::Passed | Verdict::Flaky))
             .or_else(|| self.outcomes(id).rfind(|outcome| outcome.verdict.is_failure()))
             .or(last)
+    }
+
+    /// The cases of the attempt that a test's verdict rests on. One that failed earlier is flaky.
+    pub fn cases(&self, id: TestId) -> Vec<Case> {
+        let Some(deciding) = self.deciding(id).filter(|it| !it.cases.is_empty()) else {
+            return Vec::new();
+        };
+        let earlier = self.outcomes(id).take_while(|&it| !std::ptr::eq(it, deciding));
+        let failed: HashMap<_, _> = (earlier.flat_map(|it| numbered(&it.cases)))
+            .filter(|(_, case)| case.verdict.is_failure())
+            .collect();
+        let judge = |(key, case): (_, &Case)| match failed.get(&key) {
+            Some(failure) if case.verdict == Verdict::Passed => {
+                Case { verdict: Verdict::Flaky, message: failure.message.clone(), ..case.clone() }
+            }
+            _ => case.clone(),
+        };
+        numbered(&deciding.cases).map(judge).collect()
     }
 
     /// Whether the run exits 1 for this test, were it to get no further attempt.
@@ -225,6 +254,16 @@ impl Ledger {
             exit => exit,
         }
     }
+}
+
+/// Tells cases of one name apart by their order.
+fn numbered(cases: &[Case]) -> impl Iterator<Item = ((&str, usize), &Case)> {
+    let mut seen = HashMap::<&str, usize>::new();
+    cases.iter().map(move |case| {
+        let count = seen.entry(&case.name).or_default();
+        *count += 1;
+        ((case.name.as_str(), *count), case)
+    })
 }
 
 #[cfg(test)]

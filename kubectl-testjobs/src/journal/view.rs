@@ -7,8 +7,8 @@ use testjobs_common::naming::{MAX_NAME, slug};
 
 use super::{Ledger, Stop};
 use crate::model::{
-    API_VERSION, Attempt, Execution, Outcome, Problem, Reason, Run, State, TestId, TestResult,
-    Verdict,
+    API_VERSION, Attempt, Execution, Outcome, Problem, Reason, Run, State, Summary, TestId,
+    TestResult, Verdict,
 };
 
 /// The head of a record holds them, and must stay small.
@@ -73,7 +73,7 @@ impl Ledger {
             message: self.stop().map(Stop::to_string),
             started_at: Some(identity.started_at),
             finished_at,
-            summary: self.summary(),
+            summary: Summary { tests: self.summary(), cases: self.case_summary() },
             problems: self.unexplained().take(MAX_PROBLEMS).map(problem).collect(),
             tests: Vec::new(),
         }
@@ -100,6 +100,8 @@ impl Ledger {
         attempts.shrink_to_fit();
         TestResult {
             name: test.name.clone(),
+            part: self.plan().part(test.part).name.clone(),
+            cases: verdict.map(|_| self.cases(id)).unwrap_or_default(),
             group: test.group.clone(),
             iteration: test.iteration,
             verdict,
@@ -114,7 +116,12 @@ impl Ledger {
 impl Execution {
     pub fn attempt(&self, outcome: &Outcome) -> Attempt {
         Attempt {
-            verdict: Some(outcome.verdict),
+            // The framework's own retries are within the attempt.
+            verdict: Some(if outcome.verdict == Verdict::Flaky {
+                Verdict::Passed
+            } else {
+                outcome.verdict
+            }),
             reason: outcome.reason.clone(),
             message: outcome.message.clone(),
             duration_seconds: outcome.seconds,

@@ -1,6 +1,6 @@
 //! Exit codes, and errors that carry one.
 
-use super::Summary;
+use super::Counts;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
@@ -19,7 +19,7 @@ pub enum Exit {
 }
 
 impl Exit {
-    pub fn of(summary: Summary, fail_on_flaky: bool) -> Self {
+    pub fn of(summary: Counts, fail_on_flaky: bool) -> Self {
         if summary.failed + summary.timeout > 0 || (fail_on_flaky && summary.flaky > 0) {
             Self::TestsFailed
         } else if summary.total == 0 {
@@ -56,7 +56,7 @@ mod tests {
     use crate::model::Verdict::{Cancelled, Error, Failed, Flaky, Passed, Skipped, Timeout};
 
     fn exit(total: usize, verdicts: &[Verdict], fail_on_flaky: bool) -> u8 {
-        let mut summary = Summary { total, ..Summary::default() };
+        let mut summary = Counts { total, ..Counts::default() };
         for &verdict in verdicts {
             summary.add(verdict);
         }

@@ -15,7 +15,7 @@ pub use self::plan::{
 };
 pub use self::reason::{Cause, Reason};
 pub use self::run::{
-    API_VERSION, Attempt, Case, Problem, Run, State, Summary, TestResult, Verdict, title,
+    API_VERSION, Attempt, Case, Counts, Problem, Run, State, Summary, TestResult, Verdict, title,
 };
 pub use self::settings::{Batch, Keep, Settings};
 pub use self::time::{brief, measured, since};

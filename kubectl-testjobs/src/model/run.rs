@@ -69,7 +69,7 @@ pub enum Verdict {
 
 /// How many tests have each verdict. Those with none yet count only in `total`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Summary {
+pub struct Counts {
     pub total: usize,
     pub passed: usize,
     pub flaky: usize,
@@ -80,16 +80,31 @@ pub struct Summary {
     pub cancelled: usize,
 }
 
+/// The counts of a run's tests and, if any test has cases, the same of those.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Summary {
+    #[serde(flatten)]
+    pub tests: Counts,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cases: Option<Counts>,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TestResult {
     pub name: String,
+    /// Null in a run of one part.
+    #[serde(default)]
+    pub part: Option<String>,
     pub group: Option<String>,
     pub iteration: u32,
     pub verdict: Option<Verdict>,
     pub reason: Option<Reason>,
     pub message: Option<String>,
     pub duration_seconds: Option<f64>,
+    /// Those of the attempt that its verdict rests on.
+    #[serde(default)]
+    pub cases: Vec<Case>,
     /// Oldest first.
     pub attempts: Vec<Attempt>,
 }
@@ -194,7 +209,7 @@ impl Verdict {
     }
 }
 
-impl Summary {
+impl Counts {
     pub fn add(&mut self, verdict: Verdict) {
         *self.slot(verdict) += 1;
     }

@@ -140,6 +140,8 @@ mod tests {
             };
             vary(index, &mut attempt);
             TestResult {
+                cases: Vec::new(),
+                part: None,
                 name: format!("test-{index}"),
                 group: None,
                 iteration: 1,

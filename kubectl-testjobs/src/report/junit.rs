@@ -54,13 +54,13 @@ impl<'a> Report<'a> {
     /// A run that did not succeed must not read as a success. But where a test shows that already,
     /// the thousands that `--max-fail` cancelled would only bury it.
     fn new(run: &'a Run) -> Self {
-        let failures = run.summary.failed + run.summary.timeout;
+        let failures = run.summary.tests.failed + run.summary.tests.timeout;
         let failed_by_flakiness = failures == 0 && run.exit_code == Some(1);
         Self {
             run,
             titles: Titles::of(run),
             flaky: if failed_by_flakiness { Status::Failure } else { Status::Success },
-            unjudged: if failures + run.summary.error > 0 {
+            unjudged: if failures + run.summary.tests.error > 0 {
                 Status::Skipped
             } else {
                 Status::Error
@@ -154,6 +154,8 @@ fn error_case(name: String, reason: &str, message: &str, log: Option<String>) ->
     let attempts = vec![Attempt { verdict, message: message.clone(), log, ..Attempt::default() }];
     TestResult {
         name,
+        part: None,
+        cases: Vec::new(),
         group: None,
         iteration: 1,
         verdict,
@@ -247,7 +249,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::model::Summary;
+    use crate::model::Counts;
     use crate::report::markup::{run_with_a_problem, sample_run};
 
     fn xml(run: &Run) -> String {
@@ -260,8 +262,8 @@ mod tests {
     fn only(verdict: Verdict, exit_code: u8) -> Run {
         let mut run = sample_run();
         run.tests.retain(|test| test.verdict == Some(verdict));
-        run.summary = Summary { total: 1, ..Summary::default() };
-        run.summary.add(verdict);
+        run.summary.tests = Counts { total: 1, ..Counts::default() };
+        run.summary.tests.add(verdict);
         Run { exit_code: Some(exit_code), ..run }
     }
 

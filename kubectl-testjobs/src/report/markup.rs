@@ -40,11 +40,11 @@ pub fn sample_run() -> Run {
 /// A run whose tests all passed, though a process failed.
 #[cfg(test)]
 pub fn run_with_a_problem(exit_code: u8) -> Run {
-    use crate::model::{Problem, Summary, Verdict};
+    use crate::model::{Counts, Problem, Verdict};
 
     let mut run = sample_run();
     run.tests.retain(|test| test.verdict == Some(Verdict::Passed));
-    run.summary = Summary { total: 1, passed: 1, ..Summary::default() };
+    run.summary.tests = Counts { total: 1, passed: 1, ..Counts::default() };
     run.problems = vec![Problem {
         reason: "Crashed".into(),
         message: "exit <139>".into(),

@@ -55,13 +55,15 @@ pub fn runs(
         ("NAMESPACE", namespaces, &|run| Some(run.namespace.clone())),
         ("NAME", true, &|run| Some(run.id.clone())),
         ("STATE", true, &|run| Some(run.state.to_string())),
-        ("TESTS", true, &|run| Some(format!("{}/{}", run.summary.judged(), run.summary.total))),
-        ("PASSED", true, &|run| count(run.summary.passed + run.summary.flaky)),
-        ("FAILED", true, &|run| count(run.summary.failed + run.summary.timeout)),
-        ("ERRORS", true, &|run| count(run.summary.error)),
+        ("TESTS", true, &|run| {
+            Some(format!("{}/{}", run.summary.tests.judged(), run.summary.tests.total))
+        }),
+        ("PASSED", true, &|run| count(run.summary.tests.passed + run.summary.tests.flaky)),
+        ("FAILED", true, &|run| count(run.summary.tests.failed + run.summary.tests.timeout)),
+        ("ERRORS", true, &|run| count(run.summary.tests.error)),
         ("AGE", true, &|run| Some(brief(since(run.started_at?, now)))),
-        ("FLAKY", style.wide, &|run| count(run.summary.flaky)),
-        ("SKIPPED", style.wide, &|run| count(run.summary.skipped)),
+        ("FLAKY", style.wide, &|run| count(run.summary.tests.flaky)),
+        ("SKIPPED", style.wide, &|run| count(run.summary.tests.skipped)),
         ("DURATION", style.wide, &|run| Some(brief(since(run.started_at?, run.finished_at?)))),
         ("IMAGE", style.wide, &|run| run.image.clone()),
     ];
@@ -115,8 +117,8 @@ pub fn headline(run: &Run) -> String {
         "Run {} is {}: {} of {}{message}",
         run.id,
         run.state,
-        counts(run.summary),
-        run.summary.total
+        counts(run.summary.tests),
+        run.summary.tests.total
     )
 }
 

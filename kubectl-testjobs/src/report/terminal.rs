@@ -6,7 +6,7 @@ use super::failures::{batch_hint, failures};
 use super::lines::{clock, line, look, plural, why};
 use crate::console::{BAD, BOLD, DOUBTFUL, GOOD, Printable};
 use crate::journal::{Entry, Identity, Ledger};
-use crate::model::{Cause, Next, Outcome, Plan, Run, Summary, Verdict, since};
+use crate::model::{Cause, Counts, Next, Outcome, Plan, Run, Verdict, since};
 
 pub fn opening(Identity { id, namespace, .. }: &Identity, plan: &Plan) -> String {
     line(
@@ -28,7 +28,7 @@ pub fn waiting(test: &str, cause: &Cause) -> String {
     )
 }
 
-pub fn still_running(summary: Summary, running: Option<usize>) -> String {
+pub fn still_running(summary: Counts, running: Option<usize>) -> String {
     line(
         BOLD,
         "Running",
@@ -36,12 +36,12 @@ pub fn still_running(summary: Summary, running: Option<usize>) -> String {
     )
 }
 
-pub fn activity(summary: Summary, running: Option<usize>) -> String {
+pub fn activity(summary: Counts, running: Option<usize>) -> String {
     running.map(|count| format!("{count} running, ")).unwrap_or_default() + &counts(summary)
 }
 
 /// `3 passed, 1 failed`.
-pub fn counts(summary: Summary) -> String {
+pub fn counts(summary: Counts) -> String {
     let shown = Verdict::ALL
         .into_iter()
         .filter(|&verdict| verdict == Verdict::Passed || summary.count(verdict) > 0);
@@ -124,7 +124,7 @@ pub fn summary(run: &Run, folder: &Path) -> String {
     let mut text = failures(run, folder);
     let elapsed =
         run.started_at.zip(run.finished_at).map(|(start, end)| since(start, end).as_secs_f64());
-    let open = run.summary.total - run.summary.judged();
+    let open = run.summary.tests.total - run.summary.tests.judged();
     let open = if open > 0 { format!(", {open} without a verdict") } else { String::new() };
     let problems = match run.problems.len() {
         0 => String::new(),
@@ -139,8 +139,8 @@ pub fn summary(run: &Run, folder: &Path) -> String {
         format!(
             "{} {}: {}{open}{problems}",
             clock(elapsed),
-            plural(run.summary.total),
-            counts(run.summary)
+            plural(run.summary.tests.total),
+            counts(run.summary.tests)
         ),
     );
     if run.image_ids.len() > 1 {

@@ -123,7 +123,7 @@ async fn await_foreign(
         if foreign.ledger.finished_at().is_some() {
             let run = foreign.run();
             conclude(session, &mut reporter, &run, folder);
-            return Ok(Exit::of(run.summary, false));
+            return Ok(Exit::of(run.summary.tests, false));
         }
         if let Some(absence) = foreign.absence() {
             session.console.warn(absence);

@@ -84,6 +84,25 @@ pub fn grade(ledger: &Ledger, run: &str, ended: Ended<'_>) -> Execution {
         if grader.alone && outcome.verdict == Verdict::Passed {
             outcome.message = failed_beside_others(ledger, run, outcome.test);
         }
+        match evidence.reading.reports.get(index) {
+            // Where the report itself is not believed, nor are its cases.
+            Some(Reported::Ended(report) | Reported::Unconfirmed(report))
+                if !matches!(outcome.verdict, Verdict::Error | Verdict::Cancelled) =>
+            {
+                outcome.cases.clone_from(&report.cases);
+            }
+            Some(Reported::Unusable(why)) => match (&outcome.reason, outcome.next) {
+                (Some(Reason::NoResult), Next::Done) if !evidence.log_incomplete => {
+                    outcome.message = clipped(&format!("the test exited 0, but {why}"));
+                }
+                (Some(Reason::ExitCode), _) => {
+                    outcome.message =
+                        outcome.message.as_ref().and_then(|it| clipped(&format!("{it}; {why}")));
+                }
+                _ => {}
+            },
+            _ => {}
+        }
     }
     Execution {
         log: evidence.log,
@@ -174,7 +193,7 @@ impl<'a> Grader<'a> {
             let written = reading.shares.get(index).and_then(|part| part.last_line_at);
             let in_peace = self.disturbed_at.is_none_or(|at| written.is_some_and(|it| it < at));
             match reading.reports.get(index) {
-                None | Some(Reported::Nothing) => Said::Nothing,
+                None | Some(Reported::Nothing | Reported::Unusable(_)) => Said::Nothing,
                 Some(Reported::Started) => Said::Started,
                 Some(Reported::Unrunnable(why, message)) => Said::Unrunnable(*why, message),
                 Some(_) if !in_peace => Said::Nothing,
@@ -260,11 +279,8 @@ impl<'a> Grader<'a> {
 }
 
 fn reported(test: TestId, report: &Report, next: Next) -> Outcome {
-    let (verdict, reason) = match report.status {
-        Status::Passed => (Verdict::Passed, None),
-        Status::Skipped => (Verdict::Skipped, None),
-        Status::Failed => (Verdict::Failed, Some(Reason::TestFailed)),
-    };
+    let verdict = Verdict::from(report.status);
+    let reason = (verdict == Verdict::Failed).then_some(Reason::TestFailed);
     Outcome {
         reason,
         message: report.message.as_deref().and_then(clipped),

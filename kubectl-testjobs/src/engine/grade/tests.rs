@@ -90,7 +90,7 @@ fn letter(letter: char) -> Reported {
         _ => return Reported::Nothing,
     };
     let duration = Some(Duration::from_secs(if letter == 'L' { 6 } else { 1 }));
-    let report = Report { status, duration, message: None, output: None };
+    let report = Report { status, duration, message: None, output: None, cases: Vec::new() };
     if letter.is_uppercase() { Reported::Ended(report) } else { Reported::Unconfirmed(report) }
 }
 

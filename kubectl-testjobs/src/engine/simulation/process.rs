@@ -138,7 +138,13 @@ impl Process {
     }
 
     fn ended(&self, status: Status) -> Reported {
-        let report = Report { status, duration: Some(Duration::ZERO), message: None, output: None };
+        let report = Report {
+            status,
+            duration: Some(Duration::ZERO),
+            message: None,
+            output: None,
+            cases: Vec::new(),
+        };
         if self.dialect.confirms_at_the_end {
             Reported::Unconfirmed(report)
         } else {

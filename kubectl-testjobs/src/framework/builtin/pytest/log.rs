@@ -58,6 +58,7 @@ impl Log {
         let sections = std::mem::take(&mut self.sections);
         let ended = |status| {
             Reported::Ended(Report {
+                cases: Vec::new(),
                 status,
                 duration: duration.strip_suffix('s').and_then(seconds),
                 message: (!message.is_empty()).then(|| message.to_owned()),

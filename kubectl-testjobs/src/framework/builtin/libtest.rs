@@ -5,14 +5,14 @@
 
 use std::time::Duration;
 
-use super::output::{Output, leading_number, seconds};
-use super::reader::{Parser, Selection};
-use super::{
+use crate::framework::output::{Output, leading_number, seconds};
+use crate::framework::reader::{Parser, Selection};
+use crate::framework::{
     BuiltIn, Framework, Listed, Reported, SEPARATE_ARGUMENT_BYTES, Status, Together, counted, join,
     refuse_flags,
 };
 
-pub(super) const FRAMEWORK: BuiltIn = BuiltIn { name: "libtest", open: |_| Box::new(Libtest) };
+pub const FRAMEWORK: BuiltIn = BuiltIn { name: "libtest", open: |_| Box::new(Libtest) };
 
 struct Libtest;
 

@@ -8,10 +8,12 @@ use std::time::Duration;
 
 use quick_xml::events::Event;
 
-use super::junit::attribute;
-use super::output::{Output, leading_number};
-use super::reader::{Parser, Selection};
-use super::{BuiltIn, Framework, Listed, Reported, Status, Together, counted, join, refuse_flags};
+use crate::framework::junit::attribute;
+use crate::framework::output::{Output, leading_number};
+use crate::framework::reader::{Parser, Selection};
+use crate::framework::{
+    BuiltIn, Framework, Listed, Reported, Status, Together, counted, join, refuse_flags,
+};
 
 const RUN: &str = "[ RUN      ] ";
 const OK: &str = "[       OK ] ";
@@ -22,7 +24,7 @@ const SECTION: &str = "[----------] ";
 const BANNER: &str = "[==========] ";
 const TAGS: [&str; 7] = [RUN, OK, FAILED, SKIPPED, PASSED, SECTION, BANNER];
 
-pub(super) const FRAMEWORK: BuiltIn = BuiltIn { name: "gtest", open: |_| Box::new(Gtest) };
+pub const FRAMEWORK: BuiltIn = BuiltIn { name: "gtest", open: |_| Box::new(Gtest) };
 
 struct Gtest;
 

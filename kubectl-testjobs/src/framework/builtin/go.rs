@@ -9,14 +9,14 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::output::{Output, seconds};
-use super::reader::{Parser, Selection};
-use super::{BuiltIn, Framework, Listed, Reported, Status, join, refuse_flags};
+use crate::framework::output::{Output, seconds};
+use crate::framework::reader::{Parser, Selection};
+use crate::framework::{BuiltIn, Framework, Listed, Reported, Status, join, refuse_flags};
 
 const MARK: char = '\x16';
 const MARKED_OUTPUT: &str = "-test.v=test2json";
 
-pub(super) const FRAMEWORK: BuiltIn = BuiltIn {
+pub const FRAMEWORK: BuiltIn = BuiltIn {
     name: "go",
     open: |config| if config.binaries.is_empty() { Box::new(Source) } else { Box::new(Prebuilt) },
 };

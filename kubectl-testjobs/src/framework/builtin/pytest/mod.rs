@@ -10,8 +10,8 @@ use std::time::Duration;
 use serde_json::json;
 
 use self::marks::Marks;
-use super::reader::{Parser, Selection};
-use super::{
+use crate::framework::reader::{Parser, Selection};
+use crate::framework::{
     BuiltIn, Bundle, Framework, Listed, SEPARATE_ARGUMENT_BYTES, Together, counted, join,
     refuse_flags,
 };
@@ -26,8 +26,7 @@ const ONLY_FAILURES: i32 = 86;
 /// The arguments that make pytest start the plugin, one a line.
 const LAUNCH: &str = include_str!("plugin/launch.args");
 
-pub(super) const FRAMEWORK: BuiltIn =
-    BuiltIn { name: "pytest", open: |config| Box::new(Pytest(config)) };
+pub const FRAMEWORK: BuiltIn = BuiltIn { name: "pytest", open: |config| Box::new(Pytest(config)) };
 
 struct Pytest<'a>(pub &'a FrameworkConfig);
 
