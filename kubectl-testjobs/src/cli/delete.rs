@@ -2,12 +2,11 @@
 
 use k8s_openapi::api::batch::v1::Job;
 use kube::ResourceExt;
-use serde_json::json;
 
 use super::targets::Targets;
 use crate::console::print;
 use crate::inspect::Found;
-use crate::k8s::{Cluster, Resource, workloads};
+use crate::k8s::{Cluster, Resource, if_still, workloads};
 use crate::model::Exit;
 use crate::runner::Session;
 
@@ -47,9 +46,7 @@ impl DeleteArgs {
 
 async fn delete_foreign(cluster: &Cluster, jobs: &[Job], wait: bool) -> anyhow::Result<()> {
     for job in jobs {
-        cluster
-            .delete(Resource::Jobs, &job.name_any(), json!({"preconditions": {"uid": job.uid()}}))
-            .await?;
+        cluster.delete(Resource::Jobs, &job.name_any(), if_still(job.uid(), None)).await?;
     }
     let jobs: Vec<&Job> = jobs.iter().collect();
     let count = || async { Ok(workloads::foreign_pods(cluster, &jobs).await?.len()) };

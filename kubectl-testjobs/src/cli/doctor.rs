@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use http::{Request, header};
+use http::header;
 use k8s_openapi::api::core::v1::ResourceQuota;
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -247,11 +247,7 @@ async fn webhook(cluster: &Cluster) -> Finding {
 
 /// Reads the response's own headers, because `warn` mode shows only in them.
 async fn treatment(cluster: &Cluster, job: Value) -> Result<Treatment, ApiError> {
-    let request = Request::post(cluster.url(Resource::Jobs, "", &[("dryRun", "All")]))
-        .header(header::CONTENT_TYPE, "application/json")
-        .body(job.to_string().into_bytes());
-    let response =
-        cluster.open(request.map_err(|error| ApiError::Invalid(error.to_string()))?).await?;
+    let response = cluster.open(cluster.creation(Resource::Jobs, &job, true)?).await?;
     let mut warnings = response.headers().get_all(header::WARNING).iter();
     let warned = warnings.any(|text| text.as_bytes().starts_with(b"299 - \"testjobs: "));
     let job: Value = cluster.decode(response).await?;

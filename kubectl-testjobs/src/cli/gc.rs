@@ -3,12 +3,11 @@
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
-use serde_json::json;
 use testjobs_common::labels;
 
 use super::dry_run::DryRun;
 use crate::console::print;
-use crate::k8s::{ApiError, Cluster, Resource};
+use crate::k8s::{ApiError, Cluster, Resource, by_label, if_still};
 use crate::model::Exit;
 use crate::observe::JOB_NAME_LABEL;
 use crate::runner::Session;
@@ -31,8 +30,7 @@ impl GcArgs {
     pub async fn execute(self, session: &Session) -> anyhow::Result<Exit> {
         let cluster = session.cluster_or_all_namespaces(self.all_namespaces)?;
         let orphan = |pod: Pod| pod.owner_references().is_empty().then_some(pod);
-        let pods =
-            cluster.list(Resource::Pods, &[("labelSelector", JOB_NAME_LABEL)], orphan).await?;
+        let pods = cluster.list(Resource::Pods, &by_label(JOB_NAME_LABEL), orphan).await?;
         for pod in &pods {
             let outcome = match reason_to_keep(pod) {
                 Some(reason) => format!("left: {reason}"),
@@ -45,9 +43,8 @@ impl GcArgs {
             self.report("pod", pod, &outcome)?;
         }
         let orphan = |map: DynamicObject| map.owner_references().is_empty().then_some(map);
-        let maps = cluster
-            .list(Resource::ConfigMaps, &[("labelSelector", labels::RECORD_PART)], orphan)
-            .await?;
+        let maps =
+            cluster.list(Resource::ConfigMaps, &by_label(labels::RECORD_PART), orphan).await?;
         for map in &maps {
             self.report("configmap", map, "left: it is part of a record whose owner is gone")?;
         }
@@ -120,8 +117,6 @@ async fn delete(cluster: &Cluster, listed: &Pod) -> anyhow::Result<bool> {
     else {
         return Ok(false);
     };
-    let preconditions = json!({"uid": pod.uid(), "resourceVersion": pod.resource_version()});
-    Ok(cluster
-        .delete(Resource::Pods, &pod.name_any(), json!({"preconditions": preconditions}))
-        .await?)
+    let unchanged = if_still(pod.uid(), pod.resource_version());
+    Ok(cluster.delete(Resource::Pods, &pod.name_any(), unchanged).await?)
 }

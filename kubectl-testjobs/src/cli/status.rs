@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use super::run_name;
 use crate::console::print;
 use crate::inspect::{POLL, Viewer};
-use crate::k8s::{Cluster, Resource};
+use crate::k8s::{Cluster, Resource, by_field};
 use crate::model::{Exit, Run, TestResult};
 use crate::report::{Output, ndjson, tables};
 use crate::runner::Session;
@@ -120,10 +120,7 @@ async fn describe(cluster: &Cluster, run: &Run) -> anyhow::Result<()> {
     let attempts = run.tests.iter().flat_map(|test| &test.attempts);
     for name in attempts.flat_map(|attempt| [&attempt.job, &attempt.pod]).flatten() {
         let selector = format!("involvedObject.name={name}");
-        events.insert(
-            name,
-            cluster.list(Resource::Events, &[("fieldSelector", &selector)], Some).await?,
-        );
+        events.insert(name, cluster.list(Resource::Events, &by_field(&selector), Some).await?);
     }
     Ok(print(|out| run.tests.iter().try_for_each(|test| tables::describe(out, test, &events)))?)
 }

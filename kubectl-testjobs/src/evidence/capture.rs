@@ -17,6 +17,9 @@ const TAIL_LINES: usize = 40;
 /// How much of the start of two readings is compared, to tell whether they are of one file.
 const HEAD_BYTES: usize = 256;
 
+/// How much of the end of two readings is compared, to tell whether one stopped short.
+const END_BYTES: usize = 1 << 10;
+
 /// The verdict never depends on the disk: the tail and the framework's reports come from the stream.
 pub struct Capture {
     /// The log's file, which has no name until this reading is chosen.
@@ -100,8 +103,9 @@ impl Capture {
         &self.head
     }
 
-    pub fn ends_with(&self, bytes: &[u8]) -> bool {
-        self.tail.ends_with(bytes)
+    /// Whether this reading ends as `other` does, which may be only the end of one.
+    pub fn ends_like(&self, other: &Self) -> bool {
+        self.tail.ends_with(&other.tail[other.tail.len().saturating_sub(END_BYTES)..])
     }
 
     /// Adds a reading of the log's last file to that of a follower which stopped short of its end.

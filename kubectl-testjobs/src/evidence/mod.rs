@@ -116,7 +116,7 @@ impl Collector {
         };
         let seen = follower.glimpse();
         if seen.size >= ROTATION_RISK / 2 && !seen.broken {
-            return self.followed_log(path, tests, pod, follower).await;
+            return self.followed_log(path, tests, pod, follower, None).await;
         }
         match self.fetch(source(pod), path, tests).await {
             Some(fetched)
@@ -126,7 +126,7 @@ impl Collector {
                 Some((fetched, vouched || self.starts_on_time(pod).await))
             }
             Some(rotated) if seen.broken => Some((rotated, false)),
-            Some(_) => self.followed_log(path, tests, pod, follower).await,
+            last @ Some(_) => self.followed_log(path, tests, pod, follower, last).await,
             None => {
                 let followed = follower.finish(!matches!(pod.test, Container::Running(_))).await;
                 followed.filter(|(capture, whole)| *whole || capture.size > 0)
@@ -136,26 +136,36 @@ impl Collector {
 
     /// A stream can end cleanly and yet early: when the kubelet restarts, or when the container has
     /// ended and the follower is still in a rotated file. The rest says how the test went.
+    /// `last` is a reading of the last file, if there has been one.
     async fn followed_log(
         &self,
         path: Option<&Path>,
         tests: &[TestId],
         pod: &PodView,
         follower: Follower,
+        last: Option<Capture>,
     ) -> Option<(Capture, bool)> {
         if matches!(pod.test, Container::Running(_)) {
             return follower.finish(false).await;
         }
         let (capture, whole) = follower.finish(true).await?;
         let node = self.cluster.with_patience(NODE_PATIENCE);
-        let end = node.persist(|| logs::end(&node, source(pod))).await;
-        if end.is_ok_and(|end| !capture.ends_with(&end)) {
-            return Some(match self.fetch(source(pod), path, tests).await {
-                Some(last) => (capture.completed_by(last), whole && self.is_listing()),
-                None => (capture, false),
-            });
-        }
-        Some((capture, whole))
+        let read_end = || async {
+            let mut end = Capture::new(None, None);
+            logs::end(&node, source(pod), |bytes| end.feed(bytes)).await.map(|()| end)
+        };
+        let Some(end) = node.persist(read_end).await.ok().filter(|end| !capture.ends_like(end))
+        else {
+            return Some((capture, whole));
+        };
+        let last = match last.filter(|last| last.ends_like(&end)) {
+            None => self.fetch(source(pod), path, tests).await,
+            last => last,
+        };
+        Some(match last {
+            Some(last) => (capture.completed_by(last), whole && self.is_listing()),
+            None => (capture, false),
+        })
     }
 
     /// A listing's log only needs its beginning and its end to count as whole here. Whoever asked

@@ -4,6 +4,9 @@ mod foreign;
 mod observer;
 mod recorded;
 mod size;
+#[cfg(test)]
+mod tests;
+mod waits;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +16,7 @@ use k8s_openapi::api::batch::v1::Job;
 pub use self::foreign::Foreign;
 pub use self::recorded::Recorded;
 pub use self::size::parse_size;
+pub use self::waits::Waits;
 use crate::journal::Ledger;
 use crate::k8s::{Cluster, workloads};
 use crate::model::{Exit, Plan, Run};

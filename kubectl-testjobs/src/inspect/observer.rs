@@ -10,6 +10,7 @@ use jiff::Timestamp;
 
 use crate::engine::{Ended, Evidence, grade};
 use crate::evidence::Collector;
+use crate::job::Namer;
 use crate::journal::{Entry, Ledger};
 use crate::k8s::Cluster;
 use crate::model::{Attempt, Cause, Notice, Reason, Run, TestId, since};
@@ -148,6 +149,13 @@ fn slow_start(seen: &JobState, now: Timestamp) -> Option<Cause> {
         Some(_) => "the node is still pulling images or creating containers",
     };
     slow.then(|| Cause::new(Reason::Starting, message))
+}
+
+/// Whether `job` is the one for the next attempt at `tests`, none of which has a verdict.
+pub fn is_current(namer: &Namer, ledger: &Ledger, job: &str, tests: &[TestId]) -> bool {
+    let open =
+        |&test: &TestId| test.0 < ledger.plan().tests.len() && ledger.verdict(test).is_none();
+    !tests.is_empty() && tests.iter().all(open) && namer.is_name(job, ledger, tests)
 }
 
 pub fn limits(ledger: &Ledger, test: Option<TestId>) -> Limits {

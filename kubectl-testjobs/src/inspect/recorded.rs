@@ -70,12 +70,8 @@ impl Recorded {
             return Ok(ledger.run(&identity, self.state));
         };
         let as_of = snapshot.as_of;
-        let is_current = |job: &str, tests: &[TestId]| {
-            let open = |&test: &TestId| {
-                test.0 < ledger.plan().tests.len() && ledger.verdict(test).is_none()
-            };
-            !tests.is_empty() && tests.iter().all(open) && namer.is_name(job, ledger, tests)
-        };
+        let is_current =
+            |job: &str, tests: &[TestId]| observer::is_current(&namer, ledger, job, tests);
         self.unstored.retain(|job, (tests, _)| is_current(job, tests));
         self.observer.retain(is_current);
         self.observer.see(snapshot, |job| {

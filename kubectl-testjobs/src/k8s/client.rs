@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use bytes::Bytes;
 use http::{HeaderMap, Request, Response, StatusCode, header};
 use http_body_util::BodyExt;
@@ -27,6 +28,34 @@ const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
 /// rules. For this long after it was last away, that is taken for part of the outage.
 const WARM_UP: Duration = Duration::from_mins(1);
 
+/// Jitter makes a pause up to twice as long, so the longest is about a second.
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(33))
+    .with_max_delay(Duration::from_millis(667))
+    .with_jitter()
+    .without_max_times();
+
+/// Where connections and the time come from: a kubeconfig, or a test's scripted server.
+pub(super) trait Endpoint: Send + Sync {
+    fn dial(&self) -> kube::Result<Client>;
+    fn address(&self) -> String;
+    fn now(&self) -> Timestamp;
+}
+
+impl Endpoint for Config {
+    fn dial(&self) -> kube::Result<Client> {
+        Client::try_from(self.clone())
+    }
+
+    fn address(&self) -> String {
+        self.cluster_url.to_string()
+    }
+
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+}
+
 /// Cheap to clone; clones share their connections.
 #[derive(Clone)]
 pub struct Cluster {
@@ -39,7 +68,7 @@ pub struct Cluster {
 }
 
 struct Shared {
-    config: Config,
+    endpoint: Box<dyn Endpoint>,
     timeout: Duration,
     console: Console,
     /// With how often it has been replaced.
@@ -60,17 +89,24 @@ struct Contact {
 impl Cluster {
     /// Sends nothing yet.
     pub fn connect(args: &GlobalArgs, console: &Console) -> anyhow::Result<Self> {
-        let config = args.config()?;
-        let client = Client::try_from(config.clone()).map_err(|error| {
+        Self::at(args.config()?, args.request_timeout(), console)
+    }
+
+    pub(super) fn at(
+        endpoint: impl Endpoint + 'static,
+        timeout: Duration,
+        console: &Console,
+    ) -> anyhow::Result<Self> {
+        let client = endpoint.dial().map_err(|error| {
             Exit::BadInput.because(format!("cannot use the kubeconfig's credentials: {error}"))
         })?;
         Ok(Self {
-            namespace: Some(config.default_namespace.clone()),
+            namespace: Some(client.default_namespace().to_owned()),
             patience: DEFAULT_PATIENCE,
             webhook_patience: DEFAULT_PATIENCE,
             shared: Arc::new(Shared {
-                config,
-                timeout: args.request_timeout(),
+                endpoint: Box::new(endpoint),
+                timeout,
                 console: console.clone(),
                 client: watch::Sender::new((0, client)),
                 contact: Mutex::default(),
@@ -105,7 +141,7 @@ impl Cluster {
 
     /// The time by the API server's clock, which all clients of a run then share.
     pub fn now(&self) -> Timestamp {
-        Timestamp::now() + self.contact().skew
+        self.shared.endpoint.now() + self.contact().skew
     }
 
     pub fn server_warned(&self) -> bool {
@@ -170,7 +206,7 @@ impl Cluster {
     /// webhook that is silent, so a write that seems to wait for one is given the time for that.
     async fn outwait_admission(&self, rehearsal: Option<Request<Vec<u8>>>, sent: Instant) {
         let Some(rehearsal) = rehearsal else { return };
-        let Ok(client) = Client::try_from(self.shared.config.clone()) else { return };
+        let Ok(client) = self.shared.endpoint.dial() else { return };
         if admission::holds_up(client, rehearsal).await {
             self.console().warn(
                 "the cluster answers reads and holds up a write: an admission webhook may be silent",
@@ -204,13 +240,11 @@ impl Cluster {
         F: Future<Output = Result<T, ApiError>>,
     {
         let start = Instant::now();
-        let mut pause = Duration::from_millis(50);
         let mut failures = 0;
-        loop {
-            let error = match attempt().await {
-                Err(error) if error.is_transient() => error,
-                result => return result,
-            };
+        let is_worth_repeating = |error: &ApiError| {
+            if !error.is_transient() {
+                return false;
+            }
             failures += 1;
             let patience = if self.contact().reached { self.patience } else { FIRST_PATIENCE };
             // A second try rules out a dead connection, which an answer about a webhook does too.
@@ -220,14 +254,14 @@ impl Cluster {
                 (failures > 1, patience)
             };
             if tried_enough && start.elapsed() >= patience {
-                return Err(error);
+                return false;
             }
             if tried_enough && start.elapsed() >= DEFAULT_PATIENCE / 3 {
                 self.console().warn(format!("{error}; trying again"));
             }
-            sleep(pause.mul_f64(rand::random_range(0.5..1.5))).await;
-            pause = (pause * 2).min(Duration::from_secs(1));
-        }
+            true
+        };
+        attempt.retry(BACKOFF).when(is_worth_repeating).await
     }
 
     pub fn no_answer(&self, error: &(dyn std::error::Error + 'static)) -> ApiError {
@@ -240,7 +274,7 @@ impl Cluster {
 
     fn away(&self, cause: String) -> ApiError {
         self.contact().away_at = Some(Instant::now());
-        ApiError::NoAnswer { server: self.shared.config.cluster_url.to_string(), cause }
+        ApiError::NoAnswer { server: self.shared.endpoint.address(), cause }
     }
 
     fn refusal(&self, code: StatusCode, body: &[u8]) -> ApiError {
@@ -269,8 +303,7 @@ impl Cluster {
     /// Starts afresh, with new connections and credentials, unless another request already has.
     fn replace(&self, generation: u64) {
         self.shared.client.send_if_modified(|current| {
-            let fresh = (current.0 == generation)
-                .then(|| Client::try_from(self.shared.config.clone()).ok());
+            let fresh = (current.0 == generation).then(|| self.shared.endpoint.dial().ok());
             fresh.flatten().map(|client| *current = (generation + 1, client)).is_some()
         });
     }
@@ -287,7 +320,8 @@ impl Cluster {
         let date =
             headers.get(header::DATE).and_then(|date| parser.parse_timestamp(date.as_bytes()).ok());
         if let Some(date) = date.filter(|_| sent.elapsed() < Duration::from_secs(1)) {
-            let skew = date.duration_since(Timestamp::now()) + SignedDuration::from_millis(500);
+            let skew =
+                date.duration_since(self.shared.endpoint.now()) + SignedDuration::from_millis(500);
             if (skew - contact.skew).abs() > SignedDuration::from_secs(2) {
                 contact.skew = skew;
             }

@@ -70,6 +70,12 @@ impl ApiError {
     }
 }
 
+impl From<kube::core::request::Error> for ApiError {
+    fn from(error: kube::core::request::Error) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
 /// The innermost error, which is the one that says what happened.
 pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()

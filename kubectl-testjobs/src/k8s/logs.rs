@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use http_body_util::BodyExt;
 use jiff::Timestamp;
+use kube::api::LogParams;
 use tokio::time::timeout;
 
-use super::resources::get;
 use super::{ApiError, Cluster, Resource};
 
 /// The kubelet sends this in place of a log that it no longer has, with status 200.
@@ -36,43 +36,37 @@ pub async fn stream_stamped(
     stamped: bool,
     sink: impl FnMut(&[u8]),
 ) -> Result<(), ApiError> {
-    let word = |yes| if yes { "true" } else { "false" };
-    let query = [("follow", word(follow)), ("timestamps", word(stamped))];
-    read(cluster, source, &query[..=usize::from(stamped)], follow, sink).await
+    read(cluster, source, LogParams { follow, timestamps: stamped, ..LogParams::default() }, sink)
+        .await
 }
 
-/// The last bytes of the file that the kubelet has now.
-pub async fn end(cluster: &Cluster, source: Source<'_>) -> Result<Vec<u8>, ApiError> {
-    let mut end = Vec::new();
-    let keep = |bytes: &[u8]| {
-        end.extend(bytes);
-        end.drain(..end.len().saturating_sub(1024));
-    };
-    read(cluster, source, &[("tailLines", "40")], false, keep).await?;
-    Ok(end)
+/// Passes the last lines of the file that the kubelet has now to `sink`.
+pub async fn end(
+    cluster: &Cluster,
+    source: Source<'_>,
+    sink: impl FnMut(&[u8]),
+) -> Result<(), ApiError> {
+    read(cluster, source, LogParams { tail_lines: Some(40), ..LogParams::default() }, sink).await
 }
 
 /// When the first line that the kubelet still has was written.
 pub async fn first_line_at(cluster: &Cluster, source: Source<'_>) -> Option<Timestamp> {
     let mut start = Vec::new();
-    let query = [("timestamps", "true"), ("limitBytes", "64")];
-    read(cluster, source, &query, false, |bytes| start.extend(bytes)).await.ok()?;
+    let params = LogParams { timestamps: true, limit_bytes: Some(64), ..LogParams::default() };
+    read(cluster, source, params, |bytes| start.extend(bytes)).await.ok()?;
     String::from_utf8_lossy(&start).split(' ').next()?.parse().ok()
 }
 
 async fn read(
     cluster: &Cluster,
     Source { pod, container }: Source<'_>,
-    query: &[(&str, &str)],
-    may_fall_silent: bool,
+    mut params: LogParams,
     mut sink: impl FnMut(&[u8]),
 ) -> Result<(), ApiError> {
-    let query = [query, &[("container", container)]].concat();
-    let mut body = cluster
-        .open(get(&cluster.url(Resource::Pods, &format!("{pod}/log"), &query))?)
-        .await?
-        .into_body();
-    let silence = if may_fall_silent { Duration::MAX } else { cluster.timeout() };
+    params.container = Some(container.to_owned());
+    let mut body =
+        cluster.open(cluster.requests(Resource::Pods).logs(pod, &params)?).await?.into_body();
+    let silence = if params.follow { Duration::MAX } else { cluster.timeout() };
     let mut first = true;
     while let Some(frame) = timeout(silence, body.frame()).await.map_err(|_| cluster.timed_out())? {
         let bytes =

@@ -8,10 +8,12 @@ mod error;
 pub mod logs;
 pub mod preflight;
 mod resources;
+#[cfg(test)]
+pub mod scripted;
 pub mod watch;
 pub mod workloads;
 
 pub use self::client::Cluster;
 pub use self::config::GlobalArgs;
 pub use self::error::ApiError;
-pub use self::resources::{Resource, name_of};
+pub use self::resources::{Resource, by_field, by_label, if_still, name_of};

@@ -48,8 +48,8 @@ async fn allowed(cluster: &Cluster, right: Right) -> Result<bool, ApiError> {
         "namespace": cluster.namespace(), "verb": right.verb,
         "group": group, "resource": resource, "subresource": subresource,
     }}});
-    let url = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
-    let answer: Value = cluster.persist(|| cluster.post(url, &review)).await?;
+    let answer: Value =
+        cluster.persist(|| cluster.post(Resource::AccessReviews, &review, false)).await?;
     Ok(answer["status"]["allowed"] == true)
 }
 

@@ -1,14 +1,23 @@
-//! The verbs of the API, on the four resources that the plugin uses. All repeat what may pass.
+//! The verbs of the API, on the resources that the plugin uses. All repeat what may pass.
 
-use http::{Method, Request, header};
+use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{ConfigMap, Event, Pod, ResourceQuota};
+use kube::Resource as _;
+use kube::api::{
+    DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
+    PropagationPolicy,
+};
+use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{ApiError, Cluster};
 
 /// Bounds the memory that a list takes.
-const PAGE: &str = "500";
+const PAGE: u32 = 500;
+
+type Request = http::Request<Vec<u8>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Resource {
@@ -16,6 +25,8 @@ pub enum Resource {
     Pods,
     ConfigMaps,
     Events,
+    Quotas,
+    AccessReviews,
 }
 
 #[derive(Deserialize)]
@@ -25,44 +36,27 @@ struct Page<T> {
 }
 
 impl Cluster {
-    /// `name` is empty for the collection, and may end in a subresource.
-    pub fn url(&self, resource: Resource, name: &str, query: &[(&str, &str)]) -> String {
-        let (api, plural) = match resource {
-            Resource::Jobs => ("apis/batch/v1", "jobs"),
-            Resource::Pods => ("api/v1", "pods"),
-            Resource::ConfigMaps => ("api/v1", "configmaps"),
-            Resource::Events => ("api/v1", "events"),
-        };
-        let scope = if self.namespace().is_empty() { "" } else { "namespaces" };
-        let parts = [api, scope, self.namespace(), plural, name];
-        let path = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/");
-        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
-        format!("/{path}{}{query}", if query.is_empty() { "" } else { "?" })
+    pub(super) fn requests(&self, resource: Resource) -> kube::core::Request {
+        let namespace = Some(self.namespace()).filter(|it| !it.is_empty());
+        kube::core::Request::new(match resource {
+            Resource::Jobs => Job::url_path(&(), namespace),
+            Resource::Pods => Pod::url_path(&(), namespace),
+            Resource::ConfigMaps => ConfigMap::url_path(&(), namespace),
+            Resource::Events => Event::url_path(&(), namespace),
+            Resource::Quotas => ResourceQuota::url_path(&(), namespace),
+            Resource::AccessReviews => SelfSubjectAccessReview::url_path(&(), None),
+        })
     }
 
-    /// Sends JSON once.
-    pub async fn send<T: DeserializeOwned>(
-        &self,
-        method: Method,
-        url: &str,
-        body: &impl Serialize,
-    ) -> Result<T, ApiError> {
-        let kind = if method == Method::PATCH {
-            "application/merge-patch+json"
-        } else {
-            "application/json"
-        };
-        let body = serde_json::to_vec(body).map_err(invalid)?;
-        let request = Request::builder()
-            .method(method)
-            .uri(url)
-            .header(header::CONTENT_TYPE, kind)
-            .body(body);
-        self.call(request.map_err(invalid)?).await
+    async fn send<T: DeserializeOwned>(&self, request: Request) -> Result<T, ApiError> {
+        self.persist(|| self.call(request.clone())).await
     }
 
-    pub async fn fetch<T: DeserializeOwned>(&self, url: &str) -> Result<T, ApiError> {
-        self.persist(|| async { self.call(get(url)?).await }).await
+    /// Reads what is no resource, such as `/version`.
+    pub async fn fetch<T: DeserializeOwned>(&self, path: &'static str) -> Result<T, ApiError> {
+        let mut request = Request::default();
+        *request.uri_mut() = http::Uri::from_static(path);
+        self.send(request).await
     }
 
     pub async fn get<T: DeserializeOwned>(
@@ -70,29 +64,28 @@ impl Cluster {
         resource: Resource,
         name: &str,
     ) -> Result<Option<T>, ApiError> {
-        unless_missing(self.fetch(&self.url(resource, name, &[])).await)
+        match self.requests(resource).get(name, &GetParams::default()) {
+            // No object can have such a name.
+            Err(kube::core::request::Error::Validation(_)) => Ok(None),
+            request => unless_missing(self.send(request?).await),
+        }
     }
 
     /// Keeps only what `keep` makes of each object.
     pub async fn list<T: DeserializeOwned, U>(
         &self,
         resource: Resource,
-        query: &[(&str, &str)],
+        filter: &ListParams,
         keep: impl Fn(T) -> Option<U>,
     ) -> Result<Vec<U>, ApiError> {
         // From the first page each time, since a later page's token may have expired.
         self.persist(|| async {
-            let (mut kept, mut next) = (Vec::new(), String::new());
+            let (mut kept, mut params) = (Vec::new(), filter.clone().limit(PAGE));
             loop {
-                let url = self.url(
-                    resource,
-                    "",
-                    &[query, &[("limit", PAGE), ("continue", &next)]].concat(),
-                );
-                let page: Page<T> = self.call(get(&url)?).await?;
+                let page: Page<T> = self.call(self.requests(resource).list(&params)?).await?;
                 kept.extend(page.items.into_iter().filter_map(&keep));
-                next = page.metadata.continue_.unwrap_or_default();
-                if next.is_empty() {
+                params.continue_token = page.metadata.continue_.filter(|it| !it.is_empty());
+                if params.continue_token.is_none() {
                     return Ok(kept);
                 }
             }
@@ -106,8 +99,7 @@ impl Cluster {
         resource: Resource,
         object: &Value,
     ) -> Result<T, ApiError> {
-        let url = self.url(resource, "", &[]);
-        match self.persist(|| self.post(&url, object)).await {
+        match self.persist(|| self.post(resource, object, false)).await {
             // At full quota, the answer to a repeated create is 403 and not 409.
             Err(error) if error.is_already_exists() || error.is_quota() => {
                 self.get(resource, name_of(object)).await?.ok_or(error)
@@ -118,22 +110,44 @@ impl Cluster {
 
     /// Has the server check an object, and returns it as it would be stored.
     pub async fn dry_run(&self, resource: Resource, object: &Value) -> Result<Value, ApiError> {
-        let url = self.url(resource, "", &[("dryRun", "All")]);
-        self.persist(|| self.post(&url, object)).await
+        self.persist(|| self.post(resource, object, true)).await
+    }
+
+    /// The request that creates an object.
+    pub fn creation(
+        &self,
+        resource: Resource,
+        object: &Value,
+        dry_run: bool,
+    ) -> Result<Request, ApiError> {
+        let params = PostParams { dry_run, ..PostParams::default() };
+        Ok(self.requests(resource).create(&params, object.to_string().into_bytes())?)
     }
 
     /// Creates once. Creates that race for a quota can get a `Conflict`, which is worth repeating.
     pub async fn post<T: DeserializeOwned>(
         &self,
-        url: &str,
+        resource: Resource,
         object: &Value,
+        dry_run: bool,
     ) -> Result<T, ApiError> {
-        self.send(Method::POST, url, object).await.map_err(|error| match error {
+        self.call(self.creation(resource, object, dry_run)?).await.map_err(|error| match error {
             ApiError::Status { message, reason, .. } if error.is_conflict() => {
                 ApiError::Status { code: http::StatusCode::TOO_MANY_REQUESTS, reason, message }
             }
             error => error,
         })
+    }
+
+    /// Fails with a conflict unless the object is still of the `resourceVersion` that it states.
+    pub async fn update<T: DeserializeOwned>(
+        &self,
+        resource: Resource,
+        object: &Value,
+    ) -> Result<T, ApiError> {
+        let body = object.to_string().into_bytes();
+        self.send(self.requests(resource).replace(name_of(object), &PostParams::default(), body)?)
+            .await
     }
 
     /// Whether the object exists.
@@ -143,23 +157,21 @@ impl Cluster {
         name: &str,
         patch: &Value,
     ) -> Result<bool, ApiError> {
-        let url = self.url(resource, name, &[]);
-        let patched = self.persist(|| self.send::<IgnoredAny>(Method::PATCH, &url, patch)).await;
-        Ok(unless_missing(patched)?.is_some())
+        let request =
+            self.requests(resource).patch(name, &PatchParams::default(), &Patch::Merge(patch))?;
+        Ok(unless_missing(self.send::<IgnoredAny>(request).await)?.is_some())
     }
 
-    /// Deletes an object with all that it owns: by default, a Job's pods would stay. `options` is
-    /// more of `DeleteOptions`. An object that is gone, or fails a precondition, gives `false`.
+    /// Deletes an object with all that it owns: by default, a Job's pods would stay. An object
+    /// that is gone, or fails a precondition, gives `false`.
     pub async fn delete(
         &self,
         resource: Resource,
         name: &str,
-        mut options: Value,
+        mut params: DeleteParams,
     ) -> Result<bool, ApiError> {
-        assert!(!name.is_empty(), "with no name, this would delete the whole collection");
-        options["propagationPolicy"] = json!("Background");
-        let url = self.url(resource, name, &[]);
-        match self.persist(|| self.send::<IgnoredAny>(Method::DELETE, &url, &options)).await {
+        params.propagation_policy = Some(PropagationPolicy::Background);
+        match self.send::<IgnoredAny>(self.requests(resource).delete(name, &params)?).await {
             Err(error) if error.is_conflict() => Ok(false),
             deleted => Ok(unless_missing(deleted)?.is_some()),
         }
@@ -170,12 +182,17 @@ pub fn name_of(object: &Value) -> &str {
     object["metadata"]["name"].as_str().unwrap_or_default()
 }
 
-pub fn get(url: &str) -> Result<Request<Vec<u8>>, ApiError> {
-    Request::get(url).body(Vec::new()).map_err(invalid)
+pub fn by_label(selector: &str) -> ListParams {
+    ListParams::default().labels(selector)
 }
 
-fn invalid(error: impl std::error::Error) -> ApiError {
-    ApiError::Invalid(error.to_string())
+pub fn by_field(selector: &str) -> ListParams {
+    ListParams::default().fields(selector)
+}
+
+/// Spares a later object of the same name and, given a version, one that has changed since.
+pub fn if_still(uid: Option<String>, resource_version: Option<String>) -> DeleteParams {
+    DeleteParams::default().preconditions(Preconditions { resource_version, uid })
 }
 
 fn unless_missing<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {

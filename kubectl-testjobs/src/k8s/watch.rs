@@ -4,11 +4,10 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures::StreamExt;
-use kube::api::WatchEvent;
+use kube::api::{WatchEvent, WatchParams};
 use serde::de::DeserializeOwned;
 use tokio::time::{sleep, timeout};
 
-use super::resources::get;
 use super::{Cluster, Resource};
 
 /// A watch that died silently is replaced after this long at the latest.
@@ -21,11 +20,14 @@ where
 {
     // Version 0 starts from the current state of the server's cache, so it is never too old. That
     // state may be stale or seen before, which the engine allows for.
-    let query = [("watch", "true"), ("resourceVersion", "0"), ("labelSelector", selector)];
-    let url = cluster.url(resource, "", &query);
+    let request = || {
+        cluster
+            .requests(resource)
+            .watch(&WatchParams::default().labels(selector).disable_bookmarks(), "0")
+    };
     loop {
         let events = async {
-            let mut events = pin!(cluster.client().request_events::<T>(get(&url)?).await?);
+            let mut events = pin!(cluster.client().request_events::<T>(request()?).await?);
             while let Some(event) = events.next().await {
                 match event? {
                     WatchEvent::Added(object) | WatchEvent::Modified(object) => seen(object, false),

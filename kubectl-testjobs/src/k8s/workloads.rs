@@ -6,11 +6,12 @@ use std::time::Duration;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Container, Event, Pod};
 use kube::ResourceExt;
+use kube::api::DeleteParams;
 use serde_json::{Value, json};
 use testjobs_common::labels;
 use tokio::time::{Instant, sleep};
 
-use super::{ApiError, Cluster, Resource, name_of};
+use super::{ApiError, Cluster, Resource, by_field, by_label, name_of};
 use crate::job::DEFAULT_CONTAINER;
 use crate::model::Plan;
 use crate::observe::{
@@ -28,9 +29,8 @@ pub fn selector(record_uid: &str) -> String {
 /// The Jobs of a record, and then their pods.
 pub async fn list(cluster: &Cluster, record_uid: &str, plan: &Plan) -> Result<Snapshot, ApiError> {
     let (as_of, selector) = (cluster.now(), selector(record_uid));
-    let jobs = cluster
-        .list(Resource::Jobs, &[("labelSelector", &selector)], |job| Some(JobView::of(&job)))
-        .await?;
+    let jobs =
+        cluster.list(Resource::Jobs, &by_label(&selector), |job| Some(JobView::of(&job))).await?;
     Ok(Snapshot { as_of, jobs, pods: pods(cluster, &selector, plan).await? })
 }
 
@@ -46,25 +46,20 @@ pub async fn inspect(cluster: &Cluster, job: &str, plan: &Plan) -> Result<Snapsh
 }
 
 async fn pods(cluster: &Cluster, selector: &str, plan: &Plan) -> Result<Vec<PodView>, ApiError> {
-    cluster
-        .list(Resource::Pods, &[("labelSelector", selector)], |pod| {
-            Some(PodView::in_run(&pod, plan))
-        })
-        .await
+    cluster.list(Resource::Pods, &by_label(selector), |pod| Some(PodView::in_run(&pod, plan))).await
 }
 
 /// Warning events, oldest first.
 pub async fn complaints(cluster: &Cluster) -> Result<Vec<Complaint>, ApiError> {
     let dated = |event: Event| Some((event.last_timestamp.clone(), Complaint::of(&event)?));
-    let mut complaints =
-        cluster.list(Resource::Events, &[("fieldSelector", "type=Warning")], dated).await?;
+    let mut complaints = cluster.list(Resource::Events, &by_field("type=Warning"), dated).await?;
     complaints.sort_by(|a, b| a.0.cmp(&b.0));
     Ok(complaints.into_iter().map(|(_, complaint)| complaint).collect())
 }
 
 /// Tries once. If the try is `repeated`, a refusal may only mean that the Job exists.
 pub async fn create(cluster: &Cluster, job: &Value, repeated: bool) -> Result<JobView, Refusal> {
-    let error = match cluster.post(&cluster.url(Resource::Jobs, "", &[]), job).await {
+    let error = match cluster.post(Resource::Jobs, job, false).await {
         Ok(created) => return Ok(JobView::of(&created)),
         Err(ApiError::NoAnswer { .. }) => return Err(Refusal::NoAnswer),
         Err(error) if error.is_transient() => return Err(Refusal::Unavailable(error.to_string())),
@@ -100,7 +95,7 @@ pub async fn stop(cluster: &Cluster, pod: &str) -> Result<bool, ApiError> {
 
 /// Deletes a Job with its pods, and `stuck_pods` without waiting for their node to agree.
 pub async fn remove(cluster: &Cluster, job: &str, stuck_pods: &[String]) -> Result<(), ApiError> {
-    cluster.delete(Resource::Jobs, job, json!({})).await?;
+    cluster.delete(Resource::Jobs, job, DeleteParams::default()).await?;
     for pod in stuck_pods {
         remove_pod(cluster, pod).await?;
     }
@@ -108,7 +103,7 @@ pub async fn remove(cluster: &Cluster, job: &str, stuck_pods: &[String]) -> Resu
 }
 
 pub async fn remove_pod(cluster: &Cluster, pod: &str) -> Result<bool, ApiError> {
-    cluster.delete(Resource::Pods, pod, json!({"gracePeriodSeconds": 0})).await
+    cluster.delete(Resource::Pods, pod, DeleteParams::default().grace_period(0)).await
 }
 
 /// The run that another client's Job belongs to, if it is a test Job.
@@ -135,9 +130,7 @@ pub async fn foreign_runs(
             [kind.as_str()].into_iter().chain(selector.filter(|s| !s.is_empty())).collect();
         let selector = format!("!{},{}", labels::RECORD, terms.join(","));
         let keyed = |job: Job| Some(((job.namespace()?, foreign_run(&job)?), job));
-        for (key, job) in
-            cluster.list(Resource::Jobs, &[("labelSelector", &selector)], keyed).await?
-        {
+        for (key, job) in cluster.list(Resource::Jobs, &by_label(&selector), keyed).await? {
             runs.entry(key).or_default().push(job);
         }
     }
@@ -148,7 +141,7 @@ pub async fn foreign_runs(
 pub async fn foreign_jobs(cluster: &Cluster, run: &str) -> Result<Vec<Job>, ApiError> {
     let member = |job: Job| (foreign_run(&job).as_deref() == Some(run)).then_some(job);
     let selector = format!("{}={run}", labels::RUN);
-    let jobs = cluster.list(Resource::Jobs, &[("labelSelector", &selector)], member).await?;
+    let jobs = cluster.list(Resource::Jobs, &by_label(&selector), member).await?;
     if !jobs.is_empty() {
         return Ok(jobs);
     }
@@ -184,7 +177,7 @@ pub async fn foreign_pods(cluster: &Cluster, jobs: &[&Job]) -> Result<Vec<PodVie
     let view = |pod: Pod| Some(PodView::of(&pod, containers.get(&job_of(&pod).1)?));
     let mut pods = Vec::new();
     for selector in selectors {
-        pods.extend(cluster.list(Resource::Pods, &[("labelSelector", &selector)], view).await?);
+        pods.extend(cluster.list(Resource::Pods, &by_label(&selector), view).await?);
     }
     Ok(pods)
 }

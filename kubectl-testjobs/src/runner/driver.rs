@@ -12,6 +12,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 use super::effects::Executor;
 use crate::console::signals::Signals;
 use crate::engine::{Effect, Engine, Input};
+use crate::inspect::Waits;
 use crate::journal::{Entry, Ledger};
 use crate::model::{Exit, Plan, Run, State};
 use crate::report::Reporter;
@@ -109,6 +110,7 @@ impl<'a> Driver<'a> {
     }
 
     async fn until_finished(&mut self, cancelled: watch::Receiver<bool>) -> anyhow::Result<()> {
+        let mut waits = Waits::new();
         loop {
             let reading = self.record.read().await?;
             self.record.catch_up(&reading, &mut self.ledger).await?;
@@ -128,6 +130,9 @@ impl<'a> Driver<'a> {
                 Err(LeaseError::Deposed) => self.lease = None,
             }
             self.reporter.following();
+            for notice in waits.notices(&self.record, &self.ledger).await {
+                self.reporter.notice(&self.ledger, &notice);
+            }
             sleep(FOLLOW_PAUSE).await;
         }
     }

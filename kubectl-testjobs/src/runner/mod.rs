@@ -7,6 +7,8 @@ mod driver;
 mod effects;
 mod session;
 pub mod start;
+#[cfg(test)]
+mod tests;
 
 pub use self::client::RunClient;
 pub use self::driver::{Driver, OnSignal, new_holder};

@@ -15,7 +15,7 @@ use super::config_maps::CREATION;
 use super::format::HEARTBEAT;
 use super::{Record, owner_name};
 use crate::journal::Ledger;
-use crate::k8s::{ApiError, Resource, workloads};
+use crate::k8s::{ApiError, Resource, by_label, workloads};
 use crate::model::{Plan, Run, State, since};
 
 /// The heartbeat of a creator that takes long to get to the head.
@@ -30,7 +30,7 @@ impl Record {
             let Some(sign) = self.last_sign_of_creator().await? else { break };
             if since(sign, cluster.now()) >= CREATION {
                 // With Jobs, it once had a head.
-                let query = [("labelSelector", &*workloads::selector(&self.uid))];
+                let query = by_label(&workloads::selector(&self.uid));
                 return Ok(cluster
                     .list(Resource::Jobs, &query, Some::<IgnoredAny>)
                     .await?

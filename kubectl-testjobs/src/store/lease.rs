@@ -3,7 +3,6 @@
 
 use std::time::Duration;
 
-use http::Method;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use serde::de::IgnoredAny;
@@ -92,8 +91,7 @@ impl Lease {
             }
             // Under the same holder, the change was a request to cancel, or this very write with
             // its answer lost. The heartbeat's time tells them apart.
-            self.reading = self.record.read().await?;
-            if self.reading.head.holder.as_ref() != Some(&self.holder) {
+            if !self.is_still_held().await? {
                 return Err(LeaseError::Deposed);
             } else if self.reading.head == head {
                 return Ok(self.keep_record().await?);
@@ -110,11 +108,20 @@ impl Lease {
                 // Long enough for a follower to read the end.
                 return self.record.retain(self.retention.max(Duration::from_secs(5))).await;
             }
-            self.reading = self.record.read().await?;
-            if self.reading.head.holder.as_ref() != Some(&self.holder) {
+            if !self.is_still_held().await? {
                 return Ok(());
             }
         }
+    }
+
+    /// Reads the head again. Another holder's is not kept: its version would let the next swap in.
+    async fn is_still_held(&mut self) -> anyhow::Result<bool> {
+        let reading = self.record.read().await?;
+        let held = reading.head.holder.as_ref() == Some(&self.holder);
+        if held {
+            self.reading = reading;
+        }
+        Ok(held)
     }
 
     /// A segment counts only once a head names it. With no room in the quota for one, the head
@@ -140,8 +147,7 @@ impl Lease {
         if self.reading.cancel_requested {
             object["data"][CANCEL] = json!("true");
         }
-        let url = cluster.url(Resource::ConfigMaps, &self.record.config_map_name("head", ""), &[]);
-        match cluster.persist(|| cluster.send::<ConfigMap>(Method::PUT, &url, &object)).await {
+        match cluster.update::<ConfigMap>(Resource::ConfigMaps, &object).await {
             Ok(written) => {
                 let resource_version = written.resource_version().unwrap_or_default();
                 self.reading = HeadState { head, tail, resource_version, ..self.reading };

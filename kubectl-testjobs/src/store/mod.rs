@@ -7,6 +7,8 @@ pub mod format;
 mod incomplete;
 mod lease;
 pub mod room;
+#[cfg(test)]
+pub mod tests;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -26,7 +28,7 @@ use self::format::Head;
 pub use self::lease::{Lease, LeaseError};
 use crate::job::{JobRequest, Namer};
 use crate::journal::Identity;
-use crate::k8s::{ApiError, Cluster, Resource, workloads};
+use crate::k8s::{ApiError, Cluster, Resource, by_label, if_still, workloads};
 use crate::model::{Plan, Run, TestId, since};
 use crate::observe::{JOB_NAME_LABEL, JOB_UID_LABEL};
 
@@ -84,9 +86,8 @@ impl Record {
             Some((map.labels().get(labels::RECORD)?.clone(), head))
         };
         let owners: Vec<DynamicObject> =
-            cluster.list(Resource::Jobs, &[("labelSelector", &owners)], Some).await?;
-        let heads =
-            cluster.list(Resource::ConfigMaps, &[("labelSelector", &heads)], by_record).await?;
+            cluster.list(Resource::Jobs, &by_label(&owners), Some).await?;
+        let heads = cluster.list(Resource::ConfigMaps, &by_label(&heads), by_record).await?;
         let mut heads: HashMap<String, Head> = heads.into_iter().collect();
         let listed = owners.into_iter().filter_map(|owner| {
             let record = Self::of(&cluster.in_namespace(owner.namespace()), owner);
@@ -194,7 +195,7 @@ impl Record {
             for resource in [Resource::Jobs, Resource::Pods, Resource::ConfigMaps] {
                 left += self
                     .cluster()
-                    .list(resource, &[("labelSelector", &selector)], |_: DynamicObject| Some(()))
+                    .list(resource, &by_label(&selector), |_: DynamicObject| Some(()))
                     .await?
                     .len();
             }
@@ -206,11 +207,7 @@ impl Record {
     /// The garbage collector then removes the rest of the record, and the run's Jobs and pods.
     pub async fn delete(&self) -> Result<bool, ApiError> {
         self.cluster
-            .delete(
-                Resource::Jobs,
-                &owner_name(&self.id),
-                json!({"preconditions": {"uid": self.uid}}),
-            )
+            .delete(Resource::Jobs, &owner_name(&self.id), if_still(Some(self.uid.clone()), None))
             .await
     }
 }

@@ -7,14 +7,13 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Pod, ResourceQuota};
 use kube::ResourceExt;
-use kube::api::DynamicObject;
-use kube::core::ObjectList;
+use kube::api::{DynamicObject, ListParams};
 use testjobs_common::labels;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::Record;
-use crate::k8s::{ApiError, Cluster, Resource};
+use crate::k8s::{ApiError, Cluster, Resource, by_field};
 use crate::model::{Cause, Reason, State};
 use crate::observe::quota::{Shortage, amount};
 use crate::observe::{Complaint, ObstacleKind, Refusal};
@@ -55,8 +54,7 @@ fn counted(resource: &str) -> Option<(Resource, u32)> {
 }
 
 pub async fn quotas(cluster: &Cluster) -> Result<Vec<ResourceQuota>, ApiError> {
-    let url = format!("/api/v1/namespaces/{}/resourcequotas", cluster.namespace());
-    Ok(cluster.fetch::<ObjectList<ResourceQuota>>(&url).await?.items)
+    cluster.list(Resource::Quotas, &ListParams::default(), Some).await
 }
 
 /// Why a new run would find no room within `patience`, as far as the user may read. What an
@@ -198,9 +196,13 @@ async fn count(cluster: &Cluster, kind: Resource) -> Result<Vec<Holder>, ApiErro
         Resource::Jobs => Ok(jobs.into_values().collect()),
         Resource::Pods => {
             let ended = "status.phase!=Pending,status.phase!=Running,status.phase!=Unknown";
-            cluster.list(kind, &[("fieldSelector", ended)], |pod: Pod| holder(pod.metadata)).await
+            cluster.list(kind, &by_field(ended), |pod: Pod| holder(pod.metadata)).await
         }
-        _ => cluster.list(kind, &[], |object: DynamicObject| holder(object.metadata)).await,
+        _ => {
+            cluster
+                .list(kind, &ListParams::default(), |object: DynamicObject| holder(object.metadata))
+                .await
+        }
     }
 }
 
@@ -210,7 +212,7 @@ async fn idle_jobs(cluster: &Cluster) -> Result<HashMap<String, Holder>, ApiErro
     let runs = Record::list(cluster, None).await.unwrap_or_default();
     let states = runs.into_iter().map(|run| (run.record.uid, run.overview.state)).collect();
     let idle = |job: Job| Some((job.uid()?, Holder::of(&job, &states)?));
-    Ok(cluster.list(Resource::Jobs, &[], idle).await?.into_iter().collect())
+    Ok(cluster.list(Resource::Jobs, &ListParams::default(), idle).await?.into_iter().collect())
 }
 
 impl Holder {

@@ -42,21 +42,6 @@ fn after_kill_9_wait_from_an_empty_folder_finishes_the_run_and_repeats_no_test()
 }
 
 #[test]
-fn two_waits_at_once_report_the_same_result() {
-    let ns = Namespace::new();
-    let pods = History::begin(&ns, Kind::Pod);
-    abandon_a_run(&ns);
-    let machines = [ns.editor().elsewhere(), ns.editor().elsewhere()];
-
-    let waits = machines.each_ref().map(|machine| machine.plugin("wait shop -o json").start());
-
-    let [first, second] = waits.map(|wait| wait.wait().exits(1).report());
-    assert_eq!((first.verdicts(), second.verdicts()), (VERDICTS.to_vec(), VERDICTS.to_vec()));
-    assert_eq!((first.started_at, first.finished_at), (second.started_at, second.finished_at));
-    assert_eq!(pods.tests(), TESTS);
-}
-
-#[test]
 fn a_driver_that_wakes_after_being_replaced_changes_nothing_and_reports_the_same() {
     let ns = Namespace::new();
     let pods = History::begin(&ns, Kind::Pod);
@@ -75,4 +60,16 @@ fn a_driver_that_wakes_after_being_replaced_changes_nothing_and_reports_the_same
         (VERDICTS.to_vec(), VERDICTS.to_vec())
     );
     assert_eq!(pods.tests(), TESTS);
+}
+
+#[test]
+fn a_wait_that_follows_another_driver_tells_why_a_test_waits() {
+    let ns = Namespace::new();
+    let mut run = ns.suite("run --requests cpu=4000", &["pass"]).start();
+    run.until("the driver's notice", |run| run.stderr().contains("Insufficient cpu"));
+
+    let mut follower = ns.editor().elsewhere().plugin("wait shop").start();
+
+    follower.until("the same notice", |follower| follower.stderr().contains("Insufficient cpu"));
+    assert!(follower.stderr().contains("another client"));
 }

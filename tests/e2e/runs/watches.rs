@@ -112,19 +112,6 @@ fn watching_goes_on_after_its_version_has_left_the_servers_window() {
     }
 }
 
-/// F5: a pod was in two lists, running in the first and ended in the second, and stayed "running".
-#[test]
-fn a_pod_that_ends_between_two_lists_is_judged() {
-    let ns = Namespace::new();
-    let relay = Relay::start(ns.editor());
-    relay.on_event(|_| Delivery::Never);
-    let (run, pod) = start_held(&ns, &relay);
-
-    release(&ns, &pod);
-
-    ends_with_one_failure(run, &relay);
-}
-
 /// F5: handling a finished pod twice.
 #[test]
 fn repeated_events_and_stale_lists_change_no_verdict() {
@@ -183,57 +170,4 @@ fn a_write_whose_reply_is_lost_takes_effect_once() {
     assert!(!output.stderr.contains("another client"));
     assert_eq!(jobs.tests(), tests);
     assert!(ns.status().tests.iter().all(|test| test.history() == ["passed"]));
-}
-
-#[test]
-fn a_server_that_answers_429_and_500_to_a_third_of_all_requests_fails_nothing() {
-    let ns = Namespace::new();
-    let jobs = History::begin(&ns, Kind::Job);
-    let relay = Relay::start(ns.editor());
-    let mut fates =
-        [Fate::Pass, Fate::Refuse(429), Fate::Pass, Fate::Pass, Fate::Refuse(500), Fate::Pass]
-            .into_iter()
-            .cycle();
-    relay.on_request(move |_| fates.next().unwrap());
-    let tests = [numbered("fail", 2), numbered("pass", 4)].concat();
-
-    relay.shell().suite("run --keep none", &tests).run().exits(1);
-
-    let report = relay.shell().saved();
-    assert_eq!((report.summary["failed"], report.summary["passed"]), (2, 4));
-    for test in &tests {
-        assert_eq!(relay.shell().saved_log(test), format!("log of {test}\n"));
-    }
-    assert_eq!(jobs.tests(), tests);
-    only_these_remain(&ns, &[]);
-}
-
-#[test]
-fn a_server_that_forbids_everything_just_after_its_restart_fails_nothing() {
-    let ns = Namespace::new();
-    let relay = Relay::start(ns.editor());
-    let mut run = relay.shell().suite("run -o ndjson", &["fail-held"]).start();
-    let pod = running(&ns, "fail-held");
-
-    for fate in [Fate::LoseReply, Fate::Refuse(403)] {
-        relay.on_request(move |_| fate);
-        run.until("some requests", |_| relay.met(fate) > 3);
-    }
-    relay.on_request(|_| Fate::Pass);
-    release(&ns, &pod);
-
-    ends_with_one_failure(run, &relay);
-}
-
-#[test]
-fn logs_that_cannot_be_read_change_no_verdict() {
-    let ns = Namespace::new();
-    let relay = Relay::start(ns.editor());
-    relay.on_request(|call| if call.resource == "pods/log" { Fate::Hang } else { Fate::Pass });
-
-    relay.shell().suite("run --request-timeout 5s", &["pass", "fail"]).run().exits(1);
-
-    let report = relay.shell().saved();
-    assert_eq!(report.verdicts(), [("fail", "failed"), ("pass", "passed")]);
-    assert!(report.tests.iter().all(|test| test.last_attempt().log_incomplete));
 }

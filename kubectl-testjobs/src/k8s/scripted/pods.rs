@@ -1,0 +1,93 @@
+//! The scripted server's Job controller and kubelet. A pod is known by its test: the second word of
+//! its Job's name. That of the test `unplaced` finds no node.
+
+use serde_json::{Value, json};
+
+use super::objects::Objects;
+use super::{Api, until};
+use crate::k8s::name_of;
+use crate::observe::{JOB_NAME_LABEL, JOB_UID_LABEL};
+
+impl Api {
+    /// Waits for a running pod of the test, and returns its name.
+    pub async fn running(&self, test: &str) -> String {
+        let runs = |pod: &Value| test_of(pod) == test && pod["status"]["phase"] == "Running";
+        name_of(&until(|| self.all("pods").into_iter().find(runs)).await).to_owned()
+    }
+
+    /// Waits for a running pod of the test, and has it exit.
+    pub async fn exit(&self, test: &str, code: i32) {
+        let pod = self.running(test).await;
+        end(&mut self.objects(), &pod, code, None);
+    }
+
+    pub fn pods_made(&self) -> Vec<String> {
+        self.objects().pods_made.clone()
+    }
+}
+
+fn test_of(object: &Value) -> &str {
+    name_of(object).split('-').nth(1).unwrap()
+}
+
+pub fn log(pod: &Value) -> String {
+    format!("log of {}\n", test_of(pod))
+}
+
+pub fn start(objects: &mut Objects, job: &Value) {
+    if job["spec"]["completions"] == 0 {
+        return;
+    }
+    let (name, uid) = (name_of(job), &job["metadata"]["uid"]);
+    let mut pod = job["spec"]["template"].clone();
+    let state = if test_of(job) == "unplaced" {
+        json!({"status": {"phase": "Pending", "conditions": [{
+            "type": "PodScheduled", "status": "False", "reason": "Unschedulable",
+            "message": "0/1 nodes are available", "lastTransitionTime": objects.now(),
+        }]}})
+    } else {
+        let containers = statuses(&pod, &json!({"running": {"startedAt": objects.now()}}));
+        json!({"spec": {"nodeName": "node"}, "status": {"phase": "Running", "containerStatuses": containers}})
+    };
+    json_patch::merge(&mut pod, &state);
+    let identity = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {
+        "name": format!("{name}-pod"),
+        "labels": {JOB_NAME_LABEL: name, JOB_UID_LABEL: uid},
+        "ownerReferences": [{"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": uid}],
+    }});
+    json_patch::merge(&mut pod, &identity);
+    objects.pods_made.push(test_of(job).to_owned());
+    objects.create("pods", pod).unwrap();
+}
+
+/// As the kubelet does at a pod's deadline.
+pub fn stop(objects: &mut Objects, pod: &str) {
+    if objects.get("pods", pod).is_ok_and(|pod| pod["status"]["phase"] == "Running") {
+        end(objects, pod, 143, Some("DeadlineExceeded"));
+    }
+}
+
+fn end(objects: &mut Objects, name: &str, code: i32, reason: Option<&str>) {
+    let pod = objects.get("pods", name).unwrap();
+    let (phase, condition, word) = if code == 0 {
+        ("Succeeded", "Complete", "Completed")
+    } else {
+        ("Failed", "Failed", "Error")
+    };
+    let state = json!({"terminated": {
+        "exitCode": code, "reason": word,
+        "startedAt": pod["metadata"]["creationTimestamp"], "finishedAt": objects.now(),
+    }});
+    let status =
+        json!({"phase": phase, "reason": reason, "containerStatuses": statuses(&pod, &state)});
+    objects.patch("pods", name, &json!({"status": status})).unwrap();
+    let status = json!({"status": {"conditions": [{"type": condition, "status": "True"}]}});
+    objects.patch("jobs", name.strip_suffix("-pod").unwrap(), &status).unwrap();
+}
+
+fn statuses(pod: &Value, state: &Value) -> Value {
+    json!([{
+        "name": pod["spec"]["containers"][0]["name"], "state": state, "containerID": "id",
+        "image": "image", "imageID": "image-id", "ready": true, "restartCount": 0,
+    }])
+}
