@@ -68,7 +68,8 @@ fn a_wait_that_follows_another_driver_tells_why_a_test_waits() {
     let mut run = ns.suite("run --requests cpu=4000", &["pass"]).start();
     run.until("the driver's notice", |run| run.stderr().contains("Insufficient cpu"));
 
-    let mut follower = ns.editor().elsewhere().plugin("wait shop").start();
+    let away = ns.editor().elsewhere();
+    let mut follower = away.plugin("wait shop").start();
 
     follower.until("the same notice", |follower| follower.stderr().contains("Insufficient cpu"));
     assert!(follower.stderr().contains("another client"));
