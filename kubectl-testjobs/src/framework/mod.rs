@@ -5,6 +5,7 @@ mod cases;
 mod junit;
 mod name;
 mod output;
+mod own;
 mod reader;
 mod shares;
 #[cfg(test)]
@@ -19,6 +20,7 @@ use self::builtin::BUILT_IN;
 pub use self::builtin::pytest::without_launch;
 pub use self::name::Name;
 use self::output::last_bytes;
+pub use self::own::OwnReport;
 use self::reader::{Parser, Selection};
 pub use self::reader::{Reader, Reading};
 #[cfg(test)]
@@ -227,6 +229,9 @@ impl FrameworkConfig {
         if !self.framework().takes_binaries() && !self.binaries.is_empty() {
             return Err(format!("{} takes no --binary: give its command after `--`", self.name));
         }
+        if self.is_own() {
+            return Ok(());
+        }
         if base.iter().any(|word| word.contains(PLACEHOLDER)) {
             return Err("the framework selects each test: take {test} out of the command".into());
         }
@@ -271,7 +276,7 @@ impl FrameworkConfig {
 
     /// Whether this release has the framework.
     pub fn is_known(&self) -> bool {
-        BUILT_IN.iter().any(|it| it.name == self.name)
+        self.own_report().is_some() || BUILT_IN.iter().any(|it| it.name == self.name)
     }
 
     /// The tests in the logs of [`Self::listings`], given in that order.
@@ -355,6 +360,9 @@ impl FrameworkConfig {
     }
 
     fn framework(&self) -> Box<dyn Framework + '_> {
+        if let Some(own) = self.own_report() {
+            return Box::new(own);
+        }
         let built_in = BUILT_IN.iter().find(|it| it.name == self.name);
         (built_in.expect("input and the store let in only known frameworks").open)(self)
     }

@@ -188,6 +188,10 @@ impl Request {
 
 /// Refuses options that make no sense together.
 fn check(options: &Options, suite: Option<&PathBuf>) -> Result<()> {
+    ensure!(
+        options.framework.is_none() || options.report.is_none(),
+        "give either --framework, which knows its own report, or --report"
+    );
     if options.framework.is_none() {
         ensure!(
             options.batch.is_none_or(|batch| batch == Batch::NONE),
@@ -229,7 +233,9 @@ fn base(options: &Options, template: Template, warnings: &mut Vec<String>) -> Re
         binaries: options.binary.clone(),
         list_args: options.list_arg.clone(),
         named: names_given,
+        report: None,
     });
+    let framework = framework.or_else(|| options.report.as_ref().map(Into::into));
     if let Some(framework) = &framework {
         framework.check(&options.command).map_err(Error::msg)?;
     }

@@ -79,6 +79,13 @@ pub struct Options {
     #[arg(long, help_heading = TESTS)]
     pub framework: Option<framework::Name>,
 
+    /// The report that the command writes, which gives each case a verdict. FORMAT is junit or tap.
+    /// With no GLOB of files, the report is the output
+    #[arg(long, value_name = "FORMAT[:GLOB]", help_heading = TESTS)]
+    #[serde(default, deserialize_with = "yaml::parsed_option")]
+    #[schemars(with = "Option<String>")]
+    pub report: Option<framework::OwnReport>,
+
     /// An argument for the framework's listing only, such as a folder or a marker (repeatable)
     #[arg(long, value_name = "ARG", allow_hyphen_values = true, help_heading = TESTS)]
     #[serde(default, alias = "listArgs", deserialize_with = "OneOrMany::vec")]
@@ -283,7 +290,7 @@ impl Options {
             };
         }
         merge! {
-            values: image tests overrides tests_from list_command list_regex framework repeat
+            values: image tests overrides tests_from list_command list_regex framework report repeat
                 pod_template container workdir service_account image_pull_policy restricted
                 run_as_user parallelism batch together timings test_timeout start_timeout run_timeout retries
                 infra_retries max_fail fail_on_flaky results_dir artifacts artifacts_image keep

@@ -127,7 +127,10 @@ fn guard_verdict(test: &mut Value, part: &Part, warnings: &mut Vec<String>) {
         );
     }
     let has_command = test.get("command").or(test.get("args")).is_some();
-    if has_command && part.framework.is_some() && part.command.is_empty() {
+    if has_command
+        && part.framework.as_ref().is_some_and(|it| !it.is_own())
+        && part.command.is_empty()
+    {
         warnings.push(
             "the framework's command replaces the pod template's: give a base command after --"
                 .into(),

@@ -59,6 +59,7 @@ impl Selection {
             together: options.together,
             timings,
         };
+        crate::job::check_wrapped(part).map_err(Error::msg)?;
         if let Some(framework) = &part.framework {
             let ruled = selection.rules.iter().map(Rule::overrides);
             let all = ruled.chain(selection.own.values().cloned());
@@ -199,7 +200,7 @@ impl Source {
             names::check(names.iter().map(String::as_str))?;
             return Ok(Self::Names(names));
         }
-        if part.framework.is_some() {
+        if part.framework.as_ref().is_some_and(|framework| !framework.is_own()) {
             return Ok(Self::Framework);
         }
         ensure!(

@@ -131,7 +131,7 @@ fn set_command(part: &Part, container: &mut Value, tests: &[&Test]) {
     let Some(first) = tests.first() else { return };
     let overrides = first.overrides.as_deref();
     let base = overrides.and_then(|own| own.command.as_ref()).unwrap_or(&part.command);
-    if let Some(framework) = &part.framework {
+    if let Some(framework) = part.framework.as_ref().filter(|it| !it.is_own()) {
         let selectors: Vec<&str> = tests.iter().map(|test| test.selector()).collect();
         let words = framework.command(base, first.group.as_deref(), &selectors);
         container::set_command(container, &words);
@@ -150,7 +150,27 @@ fn set_command(part: &Part, container: &mut Value, tests: &[&Test]) {
                 }
             }
         }
+        for word in wrapper(part, &first.name).iter().rev() {
+            container::list(&mut container["command"]).insert(0, container::literal(word).into());
+        }
     }
+}
+
+/// What goes before a user's own command, so that its report files are handed over.
+fn wrapper(part: &Part, test: &str) -> Vec<String> {
+    let own = part.framework.as_ref().filter(|it| it.is_own());
+    own.map(|own| own.command(&[], None, &[test])).unwrap_or_default()
+}
+
+/// Refuses to wrap the image's entrypoint, which only the node knows.
+pub fn check_wrapped(part: &Part) -> Result<(), &'static str> {
+    let mut containers = part.template["spec"]["containers"].as_array().into_iter().flatten();
+    let has_command = |it: &Value| it["name"] == *part.container && it["command"][0].is_string();
+    if part.command.is_empty() && !wrapper(part, "").is_empty() && !containers.any(has_command) {
+        return Err("--report with files cannot use the image's entrypoint: give the command \
+                    after --, or as `command` in the pod template");
+    }
+    Ok(())
 }
 
 fn set_variables(container: &mut Value, run: &RunId, tests: &[&Test]) {

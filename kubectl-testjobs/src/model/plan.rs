@@ -54,6 +54,8 @@ pub struct FrameworkConfig {
     pub list_args: Vec<String>,
     /// Whether the user named the tests, so that no listing vouches for their names.
     pub named: bool,
+    /// As `--report` takes it. With one, the command is the user's own and `name` is empty.
+    pub report: Option<String>,
 }
 
 /// What a Job's manifest, given as the pod template, has outside its pod.

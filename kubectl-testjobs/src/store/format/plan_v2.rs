@@ -39,8 +39,10 @@ struct Framework {
     binaries: Vec<String>,
     list_args: Vec<String>,
     named: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    report: Option<String>,
 }
-mirror!(struct Framework = model::FrameworkConfig { name binaries list_args named });
+mirror!(struct Framework = model::FrameworkConfig { name binaries list_args named report });
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
