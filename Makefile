@@ -22,7 +22,7 @@ BUILT_IN = $(wildcard kubectl-testjobs/src/framework/builtin/*.rs kubectl-testjo
 # A stock Job controller would hold all the tests on the shared cluster to 20 requests a second between them.
 WITH_CLUSTER = CONTROLLER_FLAGS='--kube-api-qps=200 --kube-api-burst=400' $(CLUSTER) with
 
-.PHONY: build tools test lint demo chaos upgrade-test mutants bench docs dist
+.PHONY: build tools test lint demo chaos upgrade-test record-traps mutants bench docs dist
 
 build:
 	cargo build --locked --workspace --all-targets
@@ -59,6 +59,10 @@ upgrade-test:
 	$(INSTALL)
 	cargo build --locked --workspace --bins
 	$(WITH_CLUSTER) tests/upgrade
+
+# Saves what the real frameworks do with the table of traps. FRAMEWORKS names some, with commas.
+record-traps:
+	RECORD_TRAPS=$(or $(FRAMEWORKS),all) cargo test --locked --workspace --lib grade::traps
 
 # The code that decides verdicts.
 VERDICT_CODE = engine/grade/*.rs engine/dispatch/held.rs observe/judge.rs observe/state.rs journal/ledger.rs model/exit.rs

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -19,8 +19,18 @@ pub struct RunReport {
     pub exit_code: Option<i32>,
     pub started_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,
+    #[serde(deserialize_with = "counts_of_tests")]
     pub summary: BTreeMap<String, usize>,
     pub tests: Vec<TestReport>,
+}
+
+/// The summary without its `cases`.
+fn counts_of_tests<'de, D: Deserializer<'de>>(
+    from: D,
+) -> Result<BTreeMap<String, usize>, D::Error> {
+    let mut summary = serde_json::Map::deserialize(from)?;
+    summary.remove("cases");
+    serde_json::from_value(summary.into()).map_err(serde::de::Error::custom)
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

@@ -7,13 +7,15 @@ use std::time::Duration;
 
 use crate::{Cluster, CommandExt, repository};
 
-/// A suite is displayed as its `--framework`.
+/// A suite is displayed as its folder, which for most is also their `--framework`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Suite {
     Pytest,
     Go,
     Libtest,
     Gtest,
+    /// One project for `jest`, `vitest`, `mocha` and `node`.
+    Javascript,
 }
 
 impl Suite {

@@ -2,7 +2,9 @@
 
 mod builtin;
 mod cases;
+mod javascript;
 mod junit;
+mod marks;
 mod name;
 mod output;
 mod own;

@@ -3,6 +3,7 @@
 mod batches;
 mod direct;
 mod discovery;
+mod javascript;
 mod neighbours;
 mod pytest;
 mod verdicts;
@@ -14,7 +15,7 @@ use testjobs_tests::{Cluster, Namespace, Suite};
 
 /// The suite's image, loaded into the shared cluster by the first test that needs it.
 fn image(suite: Suite) -> &'static str {
-    static IMAGES: [OnceLock<String>; 4] = [const { OnceLock::new() }; 4];
+    static IMAGES: [OnceLock<String>; 16] = [const { OnceLock::new() }; 16];
     IMAGES[suite as usize].get_or_init(|| suite.load(&Cluster::shared()))
 }
 

@@ -4,6 +4,8 @@ mod fault;
 #[cfg(test)]
 mod tests;
 mod ties;
+#[cfg(test)]
+mod traps;
 
 use jiff::Timestamp;
 

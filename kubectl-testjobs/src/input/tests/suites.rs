@@ -97,7 +97,7 @@ fn mistakes_are_reported_with_their_line_and_a_remedy() {
         "tests: a",
         "overrides:\n- {match: '(', retries: 1}",
         "keep: faild",
-        "framework: junit",
+        "keep: sometimes",
         "retries: 1\ntestTimeout: 30",
         "parallelism: 0",
         "retries: many",

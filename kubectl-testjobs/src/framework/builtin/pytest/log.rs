@@ -1,7 +1,7 @@
 //! Reads the log of a process that ran tests.
 
 use super::junit_log::JunitLog;
-use super::marks::{Mark, Marks, first_word};
+use crate::framework::marks::{Mark, Marks, first_word};
 use crate::framework::output::{last_bytes, seconds};
 use crate::framework::reader::{Parser, Selection};
 use crate::framework::{Report, Reported, Status, Unrunnable};

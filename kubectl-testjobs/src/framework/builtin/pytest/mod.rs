@@ -3,13 +3,12 @@
 mod bundle;
 mod junit_log;
 mod log;
-mod marks;
 
 use std::time::Duration;
 
 use serde_json::json;
 
-use self::marks::Marks;
+use crate::framework::marks::Marks;
 use crate::framework::reader::{Parser, Selection};
 use crate::framework::{
     BuiltIn, Bundle, Framework, Listed, SEPARATE_ARGUMENT_BYTES, Together, counted, join,

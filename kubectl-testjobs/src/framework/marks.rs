@@ -1,5 +1,4 @@
-//! The plugin's lines, such as `[testjobs 5f3a9c01] PASSED 2 0.0013s`. `plugin/testjobs_log.py` is
-//! the other side.
+//! The lines that scripts of ours write to a log, such as `[testjobs 5f3a9c01] PASSED 2 0.0013s`.
 
 const OPENING: &str = "[testjobs ";
 const TOKEN_BYTES: usize = 8;

@@ -1,0 +1,6 @@
+describe("cart", () => {
+  after(() => {
+    throw new Error("no database");
+  });
+  it("adds", () => {});
+});

@@ -1,0 +1,6 @@
+describe("cart", () => {
+  before(() => {
+    throw new Error("no database");
+  });
+  it("adds", () => {});
+});

@@ -1,0 +1,2 @@
+it("passes first", () => {});
+it("does not return", () => void process.exit(0));

@@ -1,0 +1,2 @@
+it("is never reached", () => {});
+throw new Error("a module is missing");

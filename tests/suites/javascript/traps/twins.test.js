@@ -1,0 +1,4 @@
+it("adds", () => {
+  throw new Error("tax is wrong");
+});
+it("adds", () => {});

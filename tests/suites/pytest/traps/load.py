@@ -1,0 +1,5 @@
+def test_load() -> None:
+    pass
+
+
+raise ImportError("a module is missing")
