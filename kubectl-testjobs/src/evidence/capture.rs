@@ -150,9 +150,11 @@ impl Capture {
                 Err(error) => self.disk_error = Some(error),
             }
         }
-        let text = String::from_utf8_lossy(&self.tail);
+        let readable = self.reader.as_ref().and_then(Reader::tail);
+        let is_cut = readable.is_none() && self.size > TAIL_BYTES as u64;
+        let text = readable.unwrap_or_else(|| String::from_utf8_lossy(&self.tail).into_owned());
         let mut lines: Vec<&str> = text.lines().collect();
-        let cut = usize::from(self.size > TAIL_BYTES as u64 && lines.len() > 1);
+        let cut = usize::from(is_cut && lines.len() > 1);
         lines.drain(..lines.len().saturating_sub(TAIL_LINES).max(cut));
         Captured {
             saved,

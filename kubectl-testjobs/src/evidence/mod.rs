@@ -92,6 +92,10 @@ impl Collector {
         let whole = whole && (capture.size < ROTATION_RISK || self.is_listing());
         let Captured { saved, disk_error, tail, reading } = self.keep(capture, path.as_deref());
         reading.warnings.iter().for_each(|warning| self.cluster.console().warn(warning));
+        if let Some(hint) = tail.as_deref().and_then(|tail| self.plan.part_of(tests[0]).hint(tail))
+        {
+            self.cluster.console().warn(hint);
+        }
         Evidence {
             log: saved,
             log_incomplete: !whole || disk_error.is_some(),

@@ -8,7 +8,7 @@ use crate::model::{Case, Verdict};
 
 /// The most cases that one test may have.
 pub const MAX_CASES: usize = 100_000;
-const NAME_BYTES: usize = 1000;
+pub const NAME_BYTES: usize = 1000;
 
 /// The cases of one test, as its report arrives.
 #[derive(Clone, Default)]

@@ -2,6 +2,8 @@
 
 mod builtin;
 mod cases;
+mod formats;
+mod hint;
 mod javascript;
 mod junit;
 mod marks;

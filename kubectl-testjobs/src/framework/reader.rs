@@ -35,6 +35,11 @@ pub(super) trait Parser: Send + Sync {
         Some(line.into())
     }
 
+    /// The end of the log for people, if lines that are not for them would crowd it.
+    fn tail(&self) -> Option<String> {
+        None
+    }
+
     /// What the user should hear once, whatever the verdicts.
     fn warnings(&self) -> Vec<String> {
         Vec::new()
@@ -95,6 +100,11 @@ impl Reader {
                 }
             }
         }
+    }
+
+    /// The end of the log so far for people, where that is not simply its last lines.
+    pub fn tail(&self) -> Option<String> {
+        self.parser.tail()
     }
 
     /// One for each selector that the reader was made with, in that order.

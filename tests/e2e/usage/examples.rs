@@ -7,6 +7,7 @@ use std::process::Command;
 use serde_json::json;
 use testjobs_tests::{CommandExt, Kind, Namespace, Suite, busybox, repository};
 
+use super::own_reports::{on_the_shop, results};
 use super::plugin;
 
 fn example_path(name: &str) -> PathBuf {
@@ -48,6 +49,45 @@ fn the_pytest_suite_finds_and_passes_its_tests() {
         plugin(ns.editor(), &words).start_with(example("pytest.yaml")).wait().success().report();
 
     assert_eq!(report.verdicts(), [("cart/test_cart.py::test_total", "passed")]);
+}
+
+#[test]
+fn the_bats_suite_reports_each_case() {
+    let run = on_the_shop("run -o json", example("bats.yaml"), |_| {}).exits(1).json();
+    assert_eq!(
+        results(&run),
+        ["tests/cart.bats failed [adds passed, fails failed, skips skipped]"]
+    );
+}
+
+#[test]
+fn the_phpunit_suite_reports_each_case_and_an_early_exit() {
+    let run = on_the_shop("run -o json", example("phpunit.yaml"), |_| {}).exits(1).json();
+    let cart = "tests/CartTest.php failed [CartTest::testAdds passed, CartTest::testFails failed, \
+                CartTest::testSkips skipped]";
+    assert_eq!(results(&run), [cart, "tests/ExitTest.php error []"]);
+}
+
+fn compile(project: &Path, classes: &str) {
+    let source = "src/test/java/shop/CartTest.java";
+    let words = ["-cp", "/usr/share/java/junit4.jar", "-d", classes, source];
+    Command::new("javac").args(words).current_dir(project).run().success();
+}
+
+#[test]
+fn the_maven_suite_reports_each_case() {
+    let prepare = |project: &Path| compile(project, "target/test-classes");
+    let run = on_the_shop("run -o json", example("maven.yaml"), prepare).exits(1).json();
+    let cart = "shop/CartTest failed [shop.CartTest::adds passed, shop.CartTest::fails failed, \
+                shop.CartTest::skips skipped]";
+    assert_eq!(results(&run), [cart]);
+}
+
+#[test]
+fn the_gradle_suite_finds_its_classes() {
+    let prepare = |project: &Path| compile(project, "build/classes/java/test");
+    let found = on_the_shop("discover", example("gradle.yaml"), prepare).success();
+    assert_eq!(found.text(), "shop.CartTest");
 }
 
 #[test]

@@ -179,6 +179,12 @@ impl<'a> Engine<'a> {
         if self.dispatcher.is_stopping() && matches!(end, End::CannotStart(_)) {
             end = End::Cancelled;
         }
+        if let End::CannotStart(cause) = &mut end
+            && let Some(framework) = &self.plan.part_of(active.tests[0]).framework
+            && let Some(why) = framework.explain_start_error(&cause.message)
+        {
+            cause.message = why.into();
+        }
         let mut facts = active.state.execution(job, pod.as_ref());
         facts.finished_at = facts.finished_at.or(facts.started_at.map(|start| start.max(self.now)));
         let first = active.tests[0];

@@ -5,6 +5,7 @@ mod frameworks;
 mod jobs;
 mod lists;
 mod pods;
+mod reports;
 mod schema;
 mod suites;
 

@@ -2,16 +2,12 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::time::Duration;
 
+use super::formats::{self, Dialect, Format, files};
 use super::reader::{Parser, Selection};
-use super::{Framework, Listed, Reported};
-use crate::model::FrameworkConfig;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Format {
-    Junit,
-    Tap,
-}
+use super::{Bundle, Framework, Listed};
+use crate::model::{FrameworkConfig, PLACEHOLDER};
 
 /// The value of `--report`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,8 +27,30 @@ impl FromStr for OwnReport {
             "tap" => Format::Tap,
             _ => return Err("expected junit or tap, as in tap or junit:/tmp/out/*.xml"),
         };
+        if let Some(glob) = glob {
+            check_glob(glob)?;
+        }
         Ok(Self { format, glob: glob.map(str::to_owned) })
     }
+}
+
+fn check_glob(glob: &str) -> Result<(), &'static str> {
+    let depths = glob.matches("**").count();
+    if glob.trim().is_empty() || glob.ends_with('/') {
+        Err("expected files after the colon, as in junit:/tmp/out/*.xml")
+    } else if depths > 1 || (depths == 1 && !format!("/{glob}").contains("/**/")) {
+        Err("** can stand once, for whole folders, as in junit:build/**/*.xml")
+    } else if glob.replace(PLACEHOLDER, "").contains('{') {
+        Err("a glob has *, ?, [abc], ** and {test}, and no other braces")
+    } else {
+        Ok(())
+    }
+}
+
+/// A glob that matches only this text.
+fn literal(text: &str) -> String {
+    let plain = text.replace('[', "[[]").replace('*', "[*]").replace('?', "[?]");
+    plain.replace('\\', r"[\\]")
 }
 
 impl fmt::Display for OwnReport {
@@ -75,21 +93,23 @@ impl Framework for OwnReport {
         Err("--report lists no tests: give --list-command".into())
     }
 
-    fn run(&self, program: &[String], _group: Option<&str>, _selectors: &[&str]) -> Vec<String> {
-        program.to_vec()
+    fn bundle(&self, _timeout: Duration) -> Option<Bundle> {
+        self.glob.as_ref().map(|_| files::bundle())
+    }
+
+    fn run(&self, program: &[String], _group: Option<&str>, selectors: &[&str]) -> Vec<String> {
+        match &self.glob {
+            Some(glob) => {
+                files::wrap(&glob.replace(PLACEHOLDER, &literal(&selectors.concat())), program)
+            }
+            None => program.to_vec(),
+        }
     }
 
     fn parser(&self, selection: Selection) -> Box<dyn Parser> {
-        Box::new(Unread(selection))
-    }
-}
-
-struct Unread(Selection);
-
-impl Parser for Unread {
-    fn line(&mut self, _line: &str) {}
-
-    fn finish(self: Box<Self>) -> Vec<Reported> {
-        self.0.answers([Reported::Unusable("its report cannot be read".into())])
+        match &self.glob {
+            Some(glob) => files::parser(self.format, glob, Dialect::ALONE, selection),
+            None => formats::from_output(self.format, selection),
+        }
     }
 }
