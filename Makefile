@@ -79,7 +79,7 @@ lint:
 	tests/suites/suites lint
 	command -v tsc >/dev/null || $(INSTALL) packages node-typescript nodejs
 	tsc --noEmit --strict --allowJs --checkJs --target es2021 --lib es2021,dom,dom.iterable --moduleDetection force \
-		--typeRoots none kubectl-testjobs/templates/report.js
+		--typeRoots none kubectl-testjobs/templates/report.js kubectl-testjobs/src/report/html/contrast.js
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 
 bench: tools

@@ -1,70 +1,182 @@
-// Search and paging. The page holds every test already, so this only hides and shows rows.
+// Search, filters, paging and links to rows. Most rows of a large run come as the text of a
+// noscript element, in which all that users wrote is escaped. They become elements when shown.
+
+/**
+ * @typedef {object} Row
+ * @property {string} id
+ * @property {string[]} marks Its classes, by which the buttons choose.
+ * @property {string | undefined} part
+ * @property {string | undefined} kind
+ * @property {string} html
+ * @property {HTMLElement} [element]
+ * @property {string} [text] In lower case, once a search has needed it.
+ */
 
 /** @param {string} id @returns {HTMLElement} */
 const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 
-const search = /** @type {HTMLInputElement} */ (byId("search"));
-const rows = /** @type {HTMLElement[]} */ ([...byId("tests").children]);
-const page = Number(byId("tests").dataset.page);
+const START = /<\w+ id="(.+?)" class="test (.+?)"(?: data-part="(\d+)")?(?: data-kind="(\d+)")?/;
+/** @type {Record<string, string>} */
+const ENTITIES = { amp: "&", lt: "<", gt: ">", quot: '"', nbsp: "\u00a0" };
 
-// Each row's text, read when a search first needs it.
-/** @type {string[]} */
-const texts = [];
-// The verdicts to show. None means all.
-/** @type {Set<string>} */
-const verdicts = new Set();
-let limit = page;
-
-/** @param {HTMLElement} row @returns {string} */
-function textOf(row) {
-  const parts = [...row.querySelectorAll(".name, p span, pre")];
-  return parts.map((part) => part.textContent).join("\n").toLowerCase();
+/** @param {string} html @param {HTMLElement} [element] @returns {Row} */
+function read(html, element) {
+  const [, id, marks, part, kind] = /** @type {RegExpExecArray} */ (START.exec(html));
+  return { id, marks: marks.split(" "), part, kind, html, element };
 }
+
+const list = byId("tests");
+const search = /** @type {HTMLInputElement} */ (byId("search"));
+const part = /** @type {HTMLSelectElement | null} */ (document.getElementById("part"));
+/** @type {HTMLButtonElement[]} */
+const toggles = [...byId("filters").querySelectorAll("button")].filter((it) => it.value);
+const page = Number(list.dataset.page);
+const rows = [
+  .../** @type {HTMLElement[]} */ ([...list.children]).map((it) => read(it.outerHTML, it)),
+  ...(byId("later").textContent ?? "").split("<!" + "---->").slice(0, -1).map((it) => read(it)),
+];
+byId("later").remove();
+
+let limit = page;
+/** @type {string | undefined} The kind of failure to list. */
+let kind;
+/** @type {Row | undefined} The row that a link led to. It is shown whatever else is. */
+let linked;
+
+/**
+ * What users wrote in a row, without the page's own words.
+ * @param {Row} row
+ * @returns {string}
+ */
+function textOf(row) {
+  return row.html
+    .replace(/<(a|b|code|em|strong|time)\b[^<]*<\/\1>|<[^>]*>/g, "\n")
+    .replace(/&(?:#(\d+)|(\w+));/g, (_, code, name) => ENTITIES[name] ?? String.fromCharCode(code));
+}
+
+/** @param {Row} row @param {string[]} words @returns {HTMLElement} */
+function elementOf(row, words) {
+  if (!row.element) {
+    const holder = document.createElement("template");
+    holder.innerHTML = row.html;
+    row.element = /** @type {HTMLElement} */ (holder.content.firstElementChild);
+  }
+  // Says why a row was found, if its first line does not.
+  const name = /** @type {HTMLElement} */ (row.element.querySelector(".name"));
+  name.querySelector("mark")?.remove();
+  const unseen = words.filter((word) => !name.textContent?.toLowerCase().includes(word));
+  if (unseen.length > 0) {
+    const lines = textOf(row).split("\n");
+    /** @param {string} line @returns {number} */
+    const hits = (line) => unseen.filter((word) => line.toLowerCase().includes(word)).length;
+    const best = lines.reduce((best, line) => (hits(line) > hits(best) ? line : best), "");
+    if (best) name.appendChild(document.createElement("mark")).textContent = best.trim().slice(0, 300);
+  }
+  return row.element;
+}
+
+/** @param {HTMLElement} button @returns {boolean} */
+const isPressed = (button) => button.getAttribute("aria-pressed") === "true";
 
 /** @returns {void} */
 function update() {
   const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-  let found = 0;
-  rows.forEach((row, index) => {
-    const matches =
-      (verdicts.size === 0 || verdicts.has(row.classList[1])) &&
-      words.every((word) => (texts[index] ??= textOf(row)).includes(word));
-    const hidden = !matches || ++found > limit;
-    if (row.hidden !== hidden) row.hidden = hidden;
-  });
-  byId("more").hidden = found <= limit;
+  const marks = toggles.filter(isPressed).map((button) => button.value);
+  const found = rows.filter(
+    (row) =>
+      (marks.length === 0 || marks.some((mark) => row.marks.includes(mark))) &&
+      (!part?.value || row.part === part.value) &&
+      (!kind || row.kind === kind) &&
+      words.every((word) => (row.text ??= textOf(row).toLowerCase()).includes(word)),
+  );
+  const shown = found.slice(0, limit);
+  const which = kind ? " that went wrong alike" : "";
   byId("status").textContent =
-    found === 0 ? "No test matches" : `Showing ${Math.min(found, limit)} of ${found}`;
+    found.length === 0 ? "No test matches" : `Showing ${shown.length} of ${found.length}${which}`;
+  if (linked && !shown.includes(linked)) shown.unshift(linked);
+  const elements = document.createDocumentFragment();
+  for (const row of shown) elements.append(elementOf(row, words));
+  list.replaceChildren(elements);
+  byId("more").hidden = found.length <= limit;
+  byId("clear").hidden = !(kind || part?.value || words.length || marks.length);
 }
 
 /** @returns {void} */
 function restart() {
-  limit = page;
+  [limit, linked] = [page, undefined];
   update();
+  if (byId("all").getBoundingClientRect().top < 0) byId("all").scrollIntoView();
 }
 
-// Brings up the test that the address names, as a bar of the timeline does.
-/** @returns {void} */
-function reveal() {
-  const row = rows.find((row) => `#${row.id}` === location.hash);
-  if (!row) return;
-  row.hidden = false;
-  if (row instanceof HTMLDetailsElement) row.open = true;
-  row.scrollIntoView();
+/**
+ * Drops every filter but this kind of failure.
+ * @param {string} [only]
+ * @returns {void}
+ */
+function clear(only) {
+  [kind, search.value] = [only, ""];
+  if (part) part.value = "";
+  for (const button of toggles) button.setAttribute("aria-pressed", "false");
+  restart();
+  search.focus({ preventScroll: true });
+  byId("all").scrollIntoView();
 }
 
-for (const button of document.getElementsByTagName("nav")[0].querySelectorAll("button")) {
+/** @param {Element | null | undefined} row @returns {void} */
+function focus(row) {
+  (row?.querySelector("summary") ?? row?.querySelector("a"))?.focus({ preventScroll: true });
+}
+
+/**
+ * Brings up the row that a fragment names.
+ * @param {string} fragment
+ * @returns {void}
+ */
+function reveal(fragment) {
+  if (!fragment.startsWith("#t-")) return;
+  linked?.element?.classList.remove("linked");
+  linked = rows.find((row) => row.id === fragment.slice(1));
+  update();
+  const element = linked?.element;
+  if (!element) byId("status").textContent = "The linked test is not in this run";
+  if (element instanceof HTMLDetailsElement) element.open = true;
+  element?.classList.add("linked");
+  (element ?? byId("all")).scrollIntoView();
+  focus(element);
+}
+
+for (const button of toggles) {
   button.addEventListener("click", () => {
-    if (!verdicts.delete(button.value)) verdicts.add(button.value);
-    button.setAttribute("aria-pressed", String(verdicts.has(button.value)));
+    button.setAttribute("aria-pressed", String(!isPressed(button)));
     restart();
   });
 }
+for (const button of document.querySelectorAll(".kind button")) {
+  button.addEventListener("click", () => clear(button.getAttribute("value") ?? undefined));
+}
+byId("clear").addEventListener("click", () => clear());
 byId("more").addEventListener("click", () => {
+  const last = list.lastElementChild;
   limit *= 2;
   update();
+  focus(last?.nextElementSibling);
 });
 search.addEventListener("input", restart);
-addEventListener("hashchange", reveal);
+part?.addEventListener("change", restart);
+addEventListener("keydown", (event) => {
+  if (event.key !== "/" || event.target === search || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  search.focus();
+});
+// The browser would look for a row that may not be an element yet, and take the focus off it.
+addEventListener("click", (event) => {
+  const link = /** @type {Element} */ (event.target).closest('[href^="#t-"]')?.getAttribute("href");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  if (link !== location.hash) history.pushState(null, "", link);
+  reveal(link);
+});
+addEventListener("hashchange", () => reveal(location.hash));
+addEventListener("load", () => reveal(location.hash));
+for (const control of document.querySelectorAll(".scripted")) control.removeAttribute("hidden");
 update();
-reveal();

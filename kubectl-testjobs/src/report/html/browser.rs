@@ -1,7 +1,7 @@
 //! Headless Chromium, driven by its debugging protocol over a pair of pipes.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use serde_json::{Value, json};
@@ -48,10 +48,19 @@ impl Browser {
 
     /// Writes the run's report, and waits until it has loaded.
     pub fn open(&mut self, run: &Run) {
-        let path = self.folder.path().join("report.html");
-        super::write(run, &mut BufWriter::new(File::create(&path).unwrap())).unwrap();
+        self.open_with(run, "", "");
+    }
+
+    /// The same with `head` after the doctype, and `fragment` at the end of the address.
+    pub fn open_with(&mut self, run: &Run, head: &str, fragment: &str) {
+        // A new name each time, or a new fragment alone would load nothing.
+        let path = self.folder.path().join(format!("{}.html", self.calls));
+        let mut page = format!("<!doctype html>{head}").into_bytes();
+        super::write(run, &mut page).unwrap();
+        fs::write(&path, page).unwrap();
         self.events.clear();
-        self.call("Page.navigate", &json!({"url": format!("file://{}", path.display())}));
+        let url = format!("file://{}{fragment}", path.display());
+        self.call("Page.navigate", &json!({"url": url}));
         while self.events("Page.loadEventFired").is_empty() {
             let event = self.receive();
             self.events.push(event);
@@ -72,6 +81,32 @@ impl Browser {
             "for (const box of [document.getElementById('search')]) box.focus(), box.select()",
         );
         self.call("Input.insertText", &json!({"text": text}));
+    }
+
+    /// Presses and releases a key that types this character.
+    pub fn press(&mut self, key: &str, character: char) {
+        for kind in ["keyDown", "keyUp"] {
+            let code = u32::from(character);
+            let event =
+                json!({"type": kind, "key": key, "text": character, "windowsVirtualKeyCode": code});
+            self.call("Input.dispatchKeyEvent", &event);
+        }
+    }
+
+    /// Presses Tab until what has the focus matches the selector.
+    pub fn tab_to(&mut self, selector: &str) {
+        let arrived = format!("document.activeElement.matches({})", json!(selector));
+        let found = (0..100).any(|_| {
+            self.press("Tab", '\t');
+            self.evaluate(&arrived) == true
+        });
+        assert!(found, "Tab does not reach {selector}");
+    }
+
+    pub fn resize(&mut self, width: u32, height: u32) {
+        let size =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.call("Emulation.setDeviceMetricsOverride", &size);
     }
 
     /// The events of this kind since the page was opened.

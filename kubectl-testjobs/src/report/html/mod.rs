@@ -1,58 +1,110 @@
-//! `report.html`: one file that needs no network. Only search needs its script, so it can be read
-//! where scripts are turned off.
+//! `report.html`: one file that needs no network. Only search and filters need its script, so it
+//! can be read where scripts are turned off.
 
+mod advice;
 #[cfg(test)]
 mod browser;
+mod kinds;
+mod row;
+#[cfg(test)]
+mod samples;
 #[cfg(test)]
 mod tests;
 mod timeline;
 
+use std::collections::BTreeMap;
 use std::io;
 
 use askama::Template;
 
+use self::advice::Advice;
+use self::kinds::Kind;
+use self::row::Row;
 use self::timeline::{Bar, Timeline, WIDTH};
-use super::markup::{Titles, printable};
-use crate::model::{Attempt, Run, TestResult, Verdict};
+use super::markup::printable;
+use crate::model::{Run, Verdict};
 
-/// Rows past these are hidden until a search finds them or more are asked for, so that the browser
-/// has little to lay out.
+/// Rows past these stand in a `<noscript>`. A browser that runs scripts keeps that as mere text,
+/// which is quick to load, and the script makes rows of it as they are asked for.
 const SHOWN: usize = 300;
 
 /// How many failures start unfolded.
 const UNFOLDED: usize = 10;
 
-/// How many rows have the ends of their logs in the page. Later ones only link to their logs.
+/// How many rows have the ends of their logs, and long messages in full.
 const WITH_LOGS: usize = 2000;
 
-/// In a chart of more Jobs than this, only those that did not pass have a tooltip.
+/// In a chart of more Jobs than this, only so many have a tooltip, of those that did not pass.
 const TOOLTIPS: usize = 2000;
 
+/// How many kinds of failure are named above the rows. Likewise for flaky tests.
+const KINDS: usize = 20;
+
+/// How many tests or Jobs stand for a longer list.
+const EXAMPLES: usize = 5;
+
 pub fn write(run: &Run, out: &mut dyn io::Write) -> io::Result<()> {
-    let mut rows: Vec<(usize, &TestResult)> = run.tests.iter().enumerate().collect();
-    rows.sort_by(|(_, a), (_, b)| {
-        let longest_first = || {
-            let seconds = |test: &TestResult| test.duration_seconds.unwrap_or_default();
-            seconds(b).total_cmp(&seconds(a))
-        };
-        urgency(a.verdict).cmp(&urgency(b.verdict)).then_with(longest_first)
-    });
-    Page { run, rows, titles: Titles::of(run), timeline: Timeline::of(run) }.write_into(out)
+    Page::of(run).write_into(out)
 }
 
 #[derive(Template)]
 #[template(path = "report.html", whitespace = "minimize")]
 struct Page<'a> {
     run: &'a Run,
-    /// Each test with its position in the run, in the page's order.
-    rows: Vec<(usize, &'a TestResult)>,
-    titles: Titles,
+    /// In the run's order.
+    rows: Vec<Row<'a>>,
+    /// Positions in `rows`, in the page's order.
+    order: Vec<usize>,
+    failures: Vec<Kind<'a>>,
+    flaky: Vec<Kind<'a>>,
+    parts: Vec<Part<'a>>,
     timeline: Option<Timeline>,
 }
 
-impl Page<'_> {
+struct Part<'a> {
+    name: &'a str,
+    tests: usize,
+    /// Those that failed, timed out or could not be judged.
+    bad: usize,
+}
+
+impl<'a> Page<'a> {
     const STYLE: &'static str = include_str!("../../../templates/report.css");
     const SCRIPT: &'static str = include_str!("../../../templates/report.js");
+
+    fn of(run: &'a Run) -> Self {
+        let timeline = Timeline::of(run);
+        let mut rows = Row::all(run, timeline.as_ref());
+        let mut order: Vec<usize> = (0..rows.len()).collect();
+        order.sort_by(|&a, &b| {
+            let [a, b] = [a, b].map(|position| &run.tests[position]);
+            let [first, second] = [a, b].map(|test| test.duration_seconds.unwrap_or_default());
+            urgency(a.verdict).cmp(&urgency(b.verdict)).then(second.total_cmp(&first))
+        });
+        for (place, &position) in order.iter().enumerate() {
+            rows[position].place = place;
+        }
+        let kinds = Kind::all(&run.tests);
+        for kind in &kinds {
+            kind.tests.iter().for_each(|&position| rows[position].kind = Some(kind.number));
+        }
+        let (flaky, failures) = kinds.into_iter().partition(|it| it.verdict == Verdict::Flaky);
+        let mut parts = BTreeMap::<_, Vec<_>>::new();
+        for row in &mut rows {
+            if let Some(name) = &row.test.part {
+                parts.entry(name.as_str()).or_default().push(row);
+            }
+        }
+        let parts = parts.into_iter().enumerate().map(|(number, (name, mut rows))| {
+            for row in &mut rows {
+                row.part = Some(number);
+            }
+            let bad = rows.iter().filter(|row| needs_attention(row.test.verdict)).count();
+            Part { name, tests: rows.len(), bad }
+        });
+        let parts = parts.collect();
+        Self { run, rows, order, failures, flaky, parts, timeline }
+    }
 
     /// The run's outcome in a word, and the verdict whose colour it has.
     fn outcome(&self) -> (String, Option<Verdict>) {
@@ -66,46 +118,72 @@ impl Page<'_> {
 
     /// How many tests have each verdict that any has, in the rows' order.
     fn counts(&self) -> Vec<(String, usize)> {
-        let alike = self.rows.chunk_by(|(_, a), (_, b)| a.verdict == b.verdict);
-        alike.map(|rows| (word(rows[0].1.verdict), rows.len())).collect()
+        tally(self.run.tests.iter().map(|test| test.verdict))
     }
 
-    fn title(&self, test: &TestResult) -> String {
-        printable(&self.titles.get(test))
+    fn case_counts(&self) -> String {
+        let cases = self.run.tests.iter().flat_map(|test| &test.cases);
+        in_words(cases.map(|case| Some(case.verdict)))
+    }
+
+    fn rows_at(&self, positions: &[usize], most: usize) -> Vec<&Row<'a>> {
+        positions.iter().take(most).map(|&position| &self.rows[position]).collect()
+    }
+
+    fn first_rows(&self) -> Vec<&Row<'a>> {
+        self.rows_at(&self.order, SHOWN)
+    }
+
+    fn later_rows(&self) -> Vec<&Row<'a>> {
+        self.rows_at(self.order.get(SHOWN..).unwrap_or_default(), usize::MAX)
+    }
+
+    fn examples(&self, kind: &Kind) -> Vec<&Row<'a>> {
+        self.rows_at(&kind.tests, EXAMPLES)
+    }
+
+    fn row_of(&self, bar: &Bar) -> &Row<'a> {
+        &self.rows[bar.test]
+    }
+
+    fn advice(&self) -> Vec<Advice> {
+        self.timeline.as_ref().map(advice::of).unwrap_or_default()
     }
 
     fn tooltip(&self, bar: &Bar) -> String {
-        let others = match bar.batched {
-            0 => String::new(),
-            others => format!(" and {others} more"),
+        let (title, verdict) = (&self.row_of(bar).title, word(bar.verdict));
+        let what = match bar.batched {
+            0 => format!("{title}: {verdict}"),
+            others if bar.stopped => {
+                format!("{title} was running when its batch of {} timed out", others + 1)
+            }
+            others => format!("{title} and {others} more: {verdict}"),
         };
-        format!(
-            "{}{others}: {} (starting {}, running {})",
-            self.title(&self.run.tests[bar.test]),
-            word(bar.verdict),
-            took(bar.phases.started - bar.phases.created),
-            took(bar.phases.finished - bar.phases.started),
-        )
-    }
-
-    /// Where the phases of a test's last attempt end, for the style sheet.
-    fn phase_style(&self, test: &TestResult) -> Option<String> {
-        let timeline = self.timeline.as_ref()?;
-        let phases = timeline.phases(test.attempts.last()?)?;
-        let [a, b, c] = [phases.created, phases.started, phases.finished]
-            .map(|seconds| seconds / timeline.seconds * 100.0);
-        Some(format!("--a:{a:.1}%;--b:{b:.1}%;--c:{c:.1}%"))
+        let (starting, testing) = (took(bar.phases.starting()), took(bar.phases.testing()));
+        format!("{what} (starting {starting}, testing {testing})")
     }
 }
 
-/// Whether there is more to say of a test than fits in one line.
-fn has_details(test: &TestResult) -> bool {
-    let eventful = |attempt: &Attempt| {
-        !matches!(attempt.verdict, Some(Verdict::Passed | Verdict::Skipped))
-            || attempt.artifacts.is_some()
-            || attempt.sidecar_logs.is_some()
-    };
-    test.attempts.iter().any(eventful)
+/// How often each verdict comes, the most urgent first.
+fn tally(verdicts: impl Iterator<Item = Option<Verdict>>) -> Vec<(String, usize)> {
+    let mut counts = BTreeMap::<_, usize>::new();
+    verdicts.for_each(|verdict| *counts.entry((urgency(verdict), verdict)).or_default() += 1);
+    counts.into_iter().map(|((_, verdict), count)| (word(verdict), count)).collect()
+}
+
+/// As in `1 failed, 20 passed`.
+fn in_words(verdicts: impl Iterator<Item = Option<Verdict>>) -> String {
+    let counts = tally(verdicts).into_iter().map(|(verdict, count)| format!("{count} {verdict}"));
+    counts.collect::<Vec<_>>().join(", ")
+}
+
+/// The start of a text that may be long.
+fn brief(text: &str) -> String {
+    let text = printable(text.trim());
+    match text.char_indices().nth(300) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text,
+    }
 }
 
 fn needs_attention(verdict: Option<Verdict>) -> bool {
@@ -153,8 +231,4 @@ fn duration(seconds: f64) -> String {
         ..3599.5 => two(60.0, 1.0, ["m", "s"]),
         _ => two(3600.0, 60.0, ["h", "m"]),
     }
-}
-
-fn reason(reason: Option<&crate::model::Reason>) -> Option<&str> {
-    reason.map(crate::model::Reason::as_str)
 }

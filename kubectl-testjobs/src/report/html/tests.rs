@@ -1,8 +1,9 @@
-use jiff::ToSpan;
 use serde_json::{Value, json};
 
 use super::browser::Browser;
+use super::samples::{case, failure, large_run, red_run, run_of, test};
 use super::*;
+use crate::model::{Attempt, Reason, TestResult};
 use crate::report::markup::sample_run;
 
 /// The names of the tests that can be seen, from the top.
@@ -15,24 +16,6 @@ fn visible(browser: &mut Browser) -> Value {
 
 fn text(browser: &mut Browser) -> String {
     browser.evaluate("document.body.innerText").as_str().unwrap().into()
-}
-
-/// The sample run, and after it `count` tests that pass, 50 at a time.
-fn large_run(count: i64) -> Run {
-    let mut run = sample_run();
-    let (start, passed) = (run.finished_at.unwrap(), run.tests[0].clone());
-    run.tests.extend((0..count).map(|n| {
-        let created = start + (n / 50 * 5).seconds();
-        let attempt = Attempt {
-            job: Some(format!("job-{n}")),
-            created_at: Some(created),
-            started_at: Some(created + 2.seconds()),
-            finished_at: Some(created + (3 + n % 3).seconds()),
-            ..passed.attempts[0].clone()
-        };
-        TestResult { name: format!("bulk::case_{n}"), attempts: vec![attempt], ..passed.clone() }
-    }));
-    run
 }
 
 #[test]
@@ -66,15 +49,22 @@ fn in_a_browser_failures_come_first_with_their_logs_and_nothing_is_fetched() {
 
 #[test]
 fn in_a_browser_names_and_logs_stay_text() {
-    let markup = "</pre></title></script><img src=x onerror=\"document.title=1\"><!--'";
-    let mut run = sample_run();
+    let markup = "</noscript><!----></pre></title></script><img src=x onerror=\"alert(1)\"><!--'";
+    let mut run = large_run(400);
     let test = &mut run.tests[1];
     test.name = markup.into();
     test.attempts[1].log_tail = Some(format!("\x1b[31mred\x1b[0m\0{markup}"));
     test.attempts[1].log = Some("javascript:a#b".into());
+    test.attempts[0].log = None;
+    (test.part, test.message) = (Some(markup.into()), Some(markup.into()));
+    test.cases = [Verdict::Failed, Verdict::Passed].map(|it| case(markup, it, Some(markup))).into();
+    // Its copy is among the rows that the script makes.
+    let later = TestResult { verdict: Some(Verdict::Skipped), ..test.clone() };
+    run.tests.push(later);
     let mut browser = Browser::start();
     browser.open(&run);
-    assert_eq!(visible(&mut browser)[0], markup);
+    browser.search("</noscript><!----></pre>");
+    assert_eq!(visible(&mut browser), json!([markup, markup]));
     assert!(text(&mut browser).contains(&format!("\nred{markup}")));
     assert_eq!(browser.evaluate("document.querySelectorAll('img').length"), 0);
     let link = browser.evaluate("document.querySelector('.test a').getAttribute('href')");
@@ -90,10 +80,169 @@ fn in_a_browser_ten_thousand_tests_are_searched_but_not_laid_out() {
     assert!(text(&mut browser).contains("Showing 600 of 10007"));
     browser.search("case_9876");
     assert_eq!(visible(&mut browser), json!(["bulk::case_9876"]));
+}
 
-    // As a click on the timeline does.
-    browser.evaluate("new Promise(done => { onhashchange = () => done(); location = '#test-7' })");
-    assert_eq!(visible(&mut browser), json!(["bulk::case_0", "bulk::case_9876"]));
+#[test]
+fn in_a_browser_a_link_from_another_run_opens_its_row_however_far_down() {
+    let mut browser = Browser::start();
+    let mut earlier = red_run(1000);
+    earlier.tests.retain(|test| test.name == "web::bulk::case_987");
+    earlier.id = "another".into();
+    browser.open(&earlier);
+    let link = browser.evaluate("document.querySelector('.links a:last-child').hash");
+    browser.open_with(&red_run(1000), "", link.as_str().unwrap());
+    let row = "(row => [row.open, row.querySelector('.name').firstChild.data.trim(),
+        row.getBoundingClientRect().top >= 0 && row.getBoundingClientRect().top < innerHeight])
+        (document.activeElement.closest('.test'))";
+    assert_eq!(browser.evaluate(row), json!([true, "web::bulk::case_987", true]));
+
+    // A row that the search leaves out.
+    browser.search("case_5");
+    browser.evaluate("document.querySelector('#flaky .title').click()");
+    assert_eq!(browser.evaluate(row), json!([true, "web::pay::card", true]));
+
+    browser.open_with(&sample_run(), "", link.as_str().unwrap());
+    assert!(text(&mut browser).contains("The linked test is not in this run"));
+}
+
+#[test]
+fn in_a_browser_the_keyboard_reaches_kinds_search_filters_and_rows() {
+    let mut browser = Browser::start();
+    browser.open(&red_run(9));
+    browser.tab_to(".kind button");
+    browser.press("Enter", '\r');
+    assert_eq!(visible(&mut browser).as_array().unwrap().len(), 7);
+    browser.tab_to("#clear");
+    browser.press("Enter", '\r');
+    browser.tab_to("button.flaky");
+    browser.press(" ", ' ');
+    assert_eq!(visible(&mut browser), json!(["web::pay::card"]));
+    browser.tab_to(".test summary");
+    browser.press("Enter", '\r');
+    assert!(text(&mut browser).contains("Attempt 2"));
+    let logs =
+        "new Set([...document.querySelectorAll('.links [href^=\"./\"]')].map(a => a.href)).size";
+    assert_eq!(browser.evaluate(logs), 2);
+    browser.press("/", '/');
+    assert_eq!(
+        browser.evaluate("document.activeElement.id + document.activeElement.value"),
+        "search"
+    );
+    browser.evaluate("document.getElementById('clear').click()");
+
+    browser.search("<12> &");
+    assert_eq!(visible(&mut browser), json!(["web::bulk::case_5"]));
+    assert!(text(&mut browser).contains("holds <12> & more"));
+    browser.search("db=postgres 10.0.0.3");
+    assert_eq!(visible(&mut browser), json!(["api[db=postgres]::orders/3.test.js"]));
+    browser.search(" ");
+    browser.tab_to("#part");
+    browser.press("a", 'a');
+    assert_eq!(visible(&mut browser).as_array().unwrap().len(), 7);
+}
+
+#[test]
+fn in_a_browser_the_first_screen_says_why_at_any_width_and_all_has_contrast() {
+    let mut browser = Browser::start();
+    let mut run = red_run(3);
+    run.tests[1].name = "long".repeat(100);
+    browser.open(&run);
+    for (width, height) in [(1280, 720), (320, 640)] {
+        browser.resize(width, height);
+        let first = "(kind => [kind.querySelector('summary').textContent,
+            kind.querySelector('.title').getBoundingClientRect().bottom < innerHeight])
+            (document.querySelector('.kind'))";
+        let headline = "7 failed connect ECONNREFUSED 10.0.0.0:5432 only in api[db=postgres]";
+        assert_eq!(browser.evaluate(first), json!([headline, true]), "{width}");
+    }
+    browser.evaluate("document.querySelectorAll('details').forEach(it => it.open = true)");
+    let fits = "(page => page.scrollWidth <= page.clientWidth)(document.documentElement)";
+    assert_eq!(browser.evaluate(fits), true);
+    for scheme in ["light", "dark"] {
+        let media = json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]});
+        browser.call("Emulation.setEmulatedMedia", &media);
+        let found = browser.evaluate(include_str!("contrast.js"));
+        assert!(found["checked"].as_u64().unwrap() > 100, "{found}");
+        assert_eq!(found["faint"], json!([]), "{scheme}");
+    }
+}
+
+#[test]
+fn in_a_browser_every_row_can_be_read_without_scripts_or_styles() {
+    let mut browser = Browser::start();
+    browser.call("Emulation.setScriptExecutionDisabled", &json!({"value": true}));
+    // Jenkins' policy. Its `sandbox`, which only a header can set, is what turns scripts off.
+    let jenkins = r#"<meta http-equiv="Content-Security-Policy"
+        content="default-src 'none'; img-src 'self'; style-src 'self'">"#;
+    let run = red_run(400);
+    for head in ["", jenkins] {
+        browser.open_with(&run, head, "");
+        assert_eq!(visible(&mut browser).as_array().unwrap().len(), run.tests.len());
+        let page = text(&mut browser);
+        for expected in ["ECONNREFUSED", "loading <catalogue> & prices", "--parallelism"] {
+            assert!(page.contains(expected), "{expected:?} is not in {page}");
+        }
+        let dead = "[...document.querySelectorAll('button, input, select')]
+            .filter(it => it.checkVisibility()).length + [...document.querySelectorAll('[href^=\"#\"]')]
+            .filter(it => !document.querySelector(it.getAttribute('href'))).length";
+        assert_eq!(browser.evaluate(dead), 0);
+    }
+}
+
+#[test]
+fn failures_are_alike_but_for_numbers_and_their_own_names() {
+    let told = |name, message| failure(name, Reason::TestFailed, message, name);
+    let exited = |name, message, tail| failure(name, Reason::ExitCode, message, tail);
+    let tests = [
+        told("a", "no route to 10.0.0.1 at 0x7fa3\n    at save (cart.js)"),
+        told("b", "no route to 10.0.0.22 at 0x11bc"),
+        told("c", "no such table"),
+        exited("d/x", "exited with code 1", "d/x: disk full after 3s"),
+        exited("e", "exited with code 1", "e: disk full after 41s"),
+        exited("f", "exited with code 1", "f: wrong total"),
+        exited("g", "exited with code 2", "g: wrong total"),
+    ];
+    let kinds = Kind::all(&tests);
+    let members: Vec<&[usize]> = kinds.iter().map(|kind| &kind.tests[..]).collect();
+    assert_eq!(members, [&[0, 1][..], &[3, 4], &[2], &[5], &[6]]);
+    assert_eq!(kinds[0].aside(&tests[1]), "no route to 10.0.0.22 at 0x11bc");
+    assert_eq!(kinds[1].evidence.headline(), "exited with code 1: d/x: disk full after 3s");
+}
+
+#[test]
+fn a_batch_that_timed_out_is_named_for_the_test_that_was_running() {
+    for (verdict, reason) in
+        [(Verdict::Timeout, Reason::Timeout), (Verdict::Error, Reason::Unfinished)]
+    {
+        let members =
+            [("failed", Verdict::Failed), ("unreached", Verdict::Error), ("hung", verdict)];
+        let mut run = run_of(members.map(|(name, it)| test(name, "job", it, [0, 2, 62])).into());
+        run.tests[2].attempts[0].reason = Some(reason);
+        let page = Page::of(&run);
+        assert_eq!(
+            page.tooltip(page.timeline.as_ref().unwrap().stopped_batches()[0]),
+            "hung was running when its batch of 3 timed out (starting 2s, testing 1m)"
+        );
+    }
+}
+
+#[test]
+fn the_advice_names_the_flag_for_what_took_the_time() {
+    let flags = |last: Verdict, jobs: &[[i64; 3]]| {
+        let job = |(n, times): (usize, &[i64; 3])| {
+            let verdict = if n + 1 == jobs.len() { last } else { Verdict::Passed };
+            test("a", &n.to_string(), verdict, *times)
+        };
+        let run = run_of(jobs.iter().enumerate().map(job).collect());
+        Page::of(&run).advice().iter().map(|it| it.flag).collect::<Vec<_>>().join(", ")
+    };
+    let passed = |jobs: &[[i64; 3]]| flags(Verdict::Passed, jobs);
+    assert_eq!(passed(&[[0, 4, 5], [5, 9, 10], [10, 14, 15]]), "--batch auto, --parallelism");
+    assert_eq!(passed(&[[0, 1, 20], [20, 21, 40]]), "--parallelism");
+    assert_eq!(passed(&[[0, 50, 60], [0, 50, 60]]), "--requests");
+    assert_eq!(passed(&[[0, 1, 10], [0, 1, 10], [10, 11, 100]]), "--timings");
+    assert_eq!(flags(Verdict::Timeout, &[[0, 1, 10], [0, 1, 600]]), "--test-timeout");
+    assert_eq!(passed(&[[30, 31, 60], [30, 31, 60]]), "");
 }
 
 #[test]
@@ -105,7 +254,7 @@ fn the_timeline_accounts_for_each_job_once() {
     let timeline = Timeline::of(&run).unwrap();
     let batch = &timeline.bars[0];
     assert_eq!((timeline.bars.len(), batch.batched, batch.test), (7, 1, 1));
-    let totals = [timeline.seconds, timeline.starting_seconds(), timeline.running_seconds()];
+    let totals = [timeline.seconds, timeline.starting_seconds(), timeline.testing_seconds()];
     assert_eq!(totals.map(duration), ["36s", "15s", "48s"]);
 }
 

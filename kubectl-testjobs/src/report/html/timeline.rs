@@ -6,7 +6,7 @@ use std::fmt::Write;
 
 use jiff::Timestamp;
 
-use crate::model::{Attempt, Run, Verdict};
+use crate::model::{Attempt, Reason, Run, Verdict};
 
 /// The chart's width in its own units. It is stretched to fit the page.
 pub const WIDTH: f64 = 1000.0;
@@ -22,14 +22,37 @@ pub struct Phases {
     pub finished: f64,
 }
 
+impl Phases {
+    pub fn starting(self) -> f64 {
+        self.started - self.created
+    }
+
+    pub fn testing(self) -> f64 {
+        self.finished - self.started
+    }
+}
+
 /// One Job, in the lane where it fits.
 pub struct Bar {
     pub phases: Phases,
     pub lane: u32,
-    /// The position in the run of its test, or of the worst of its batch.
+    /// The position in the run of its test. Of a batch, that is the one that was running when time
+    /// ran out, or else the worst.
     pub test: usize,
     pub verdict: Option<Verdict>,
+    /// Whether time ran out while that test was running.
+    pub stopped: bool,
+    /// How many other tests it had.
     pub batched: usize,
+    /// Whether it was the first Job of its tests.
+    pub first: bool,
+}
+
+impl Bar {
+    /// The lowest in a batch names it.
+    fn rank(&self) -> (bool, u8) {
+        (!self.stopped, super::urgency(self.verdict))
+    }
 }
 
 pub struct Timeline {
@@ -78,24 +101,22 @@ impl Timeline {
     fn add_bars(&mut self, run: &Run) {
         let mut by_job = HashMap::new();
         for (test, result) in run.tests.iter().enumerate() {
-            for attempt in &result.attempts {
+            for (earlier, attempt) in result.attempts.iter().enumerate() {
                 let Some(phases) = self.phases(attempt) else { continue };
+                let stopped = attempt.verdict == Some(Verdict::Timeout)
+                    || attempt.reason == Some(Reason::Unfinished);
+                let verdict = if stopped { Some(Verdict::Timeout) } else { attempt.verdict };
+                let first = earlier == 0;
+                let own = Bar { phases, lane: 0, test, verdict, stopped, batched: 0, first };
                 let next = self.bars.len();
                 let index = attempt.job.as_ref().map_or(next, |j| *by_job.entry(j).or_insert(next));
-                if index == next {
-                    self.bars.push(Bar {
-                        phases,
-                        lane: 0,
-                        test,
-                        verdict: attempt.verdict,
-                        batched: 0,
-                    });
+                let Some(bar) = self.bars.get_mut(index) else {
+                    self.bars.push(own);
                     continue;
-                }
-                let bar = &mut self.bars[index];
+                };
                 bar.batched += 1;
-                if super::urgency(attempt.verdict) < super::urgency(bar.verdict) {
-                    (bar.test, bar.verdict) = (test, attempt.verdict);
+                if own.rank() < bar.rank() {
+                    *bar = Bar { batched: bar.batched, ..own };
                 }
             }
         }
@@ -143,6 +164,21 @@ impl Timeline {
         [("starting".into(), starting)].into_iter().chain(running).collect()
     }
 
+    /// The colours that the bars have, for the legend.
+    pub fn verdicts(&self) -> Vec<(String, usize)> {
+        super::tally(self.bars.iter().map(|bar| bar.verdict))
+    }
+
+    pub fn with_tooltips(&self) -> Vec<&Bar> {
+        let few = self.bars.len() <= super::TOOLTIPS;
+        let bars = self.bars.iter().filter(|bar| few || super::needs_attention(bar.verdict));
+        bars.take(super::TOOLTIPS).collect()
+    }
+
+    pub fn stopped_batches(&self) -> Vec<&Bar> {
+        self.bars.iter().filter(|bar| bar.stopped && bar.batched > 0).collect()
+    }
+
     /// The number of tests that wait for a slot, over time, as SVG path data.
     pub fn queue(&self) -> String {
         let step = QUEUE_HEIGHT / count(self.waits.len());
@@ -158,23 +194,33 @@ impl Timeline {
     /// Round times for the axis.
     pub fn ticks(&self) -> Vec<f64> {
         let steps = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600];
-        let step = steps.into_iter().map(f64::from).find(|step| self.seconds / step <= 8.0);
-        let step = step.unwrap_or_else(|| (self.seconds / 8.0 / 86_400.0).ceil() * 86_400.0);
-        (0..8).map(|n| f64::from(n) * step).filter(|at| *at < self.seconds * 0.96).collect()
+        let step = steps.into_iter().map(f64::from).find(|step| self.seconds / step <= 6.0);
+        let step = step.unwrap_or_else(|| (self.seconds / 6.0 / 86_400.0).ceil() * 86_400.0);
+        (0..6).map(|n| f64::from(n) * step).filter(|at| *at < self.seconds * 0.88).collect()
     }
 
     pub fn median_wait(&self) -> f64 {
         self.waits.get(self.waits.len() / 2).copied().unwrap_or_default()
     }
 
-    /// Over all Jobs.
-    pub fn starting_seconds(&self) -> f64 {
-        self.bars.iter().map(|bar| bar.phases.started - bar.phases.created).sum()
+    pub fn longest_wait(&self) -> f64 {
+        self.waits.last().copied().unwrap_or_default()
+    }
+
+    /// The share of the Jobs' time that went to starting, from 0 to 100.
+    pub fn starting_percent(&self) -> f64 {
+        let starting = self.starting_seconds();
+        (100.0 * starting / (starting + self.testing_seconds()).max(f64::EPSILON)).round()
     }
 
     /// Over all Jobs.
-    pub fn running_seconds(&self) -> f64 {
-        self.bars.iter().map(|bar| bar.phases.finished - bar.phases.started).sum()
+    pub fn starting_seconds(&self) -> f64 {
+        self.bars.iter().map(|bar| bar.phases.starting()).sum()
+    }
+
+    /// Over all Jobs.
+    pub fn testing_seconds(&self) -> f64 {
+        self.bars.iter().map(|bar| bar.phases.testing()).sum()
     }
 }
 

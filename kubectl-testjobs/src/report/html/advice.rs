@@ -1,0 +1,73 @@
+//! Which flag would shorten a run, going by its timeline.
+
+use super::duration;
+use super::timeline::Timeline;
+
+/// A phase matters if it takes this share of the run.
+const LARGE: f64 = 0.25;
+
+/// Nor does less than this matter. Kubernetes gives times in whole seconds.
+const LEAST_SECONDS: f64 = 5.0;
+
+/// Starting matters if it takes this much of the Jobs' time.
+const STARTING_PERCENT: f64 = 40.0;
+
+pub struct Advice {
+    pub finding: String,
+    pub flag: &'static str,
+    /// The rest of the sentence that the flag begins.
+    pub effect: &'static str,
+}
+
+pub fn of(timeline: &Timeline) -> Vec<Advice> {
+    let bars = &timeline.bars;
+    let matters = |seconds: f64| seconds >= LEAST_SECONDS.max(timeline.seconds * LARGE);
+    // What comes before the first Job, such as listing the tests, is no wait for a slot.
+    let begun = bars.first().map_or(0.0, |bar| bar.phases.created);
+    let queue = bars.iter().rfind(|bar| bar.first).map_or(0.0, |bar| bar.phases.created - begun);
+    let crowded = bars.iter().filter(|bar| bar.first).count() > timeline.lanes as usize;
+    let queued = crowded && matters(queue);
+    let mut all = Vec::new();
+    let mut add = |finding, flag, effect| all.push(Advice { finding, flag, effect });
+
+    let percent = timeline.starting_percent();
+    if percent >= STARTING_PERCENT {
+        let finding = format!("Starting took {percent}% of the Jobs' time.");
+        if queued && bars.iter().any(|bar| bar.batched > 0) {
+            add(finding, "--batch", "with a larger number starts fewer pods.");
+        } else if queued {
+            add(finding, "--batch auto", "lets tests share a pod. It needs a framework.");
+        } else if bars.iter().any(|bar| matters(bar.phases.starting())) {
+            let effect = "with smaller amounts helps if pods waited for room on a node. If they \
+                          waited for the image, make that smaller.";
+            add(finding, "--requests", effect);
+        }
+    }
+    if queued {
+        let finding = format!("The last test waited {} for a slot.", duration(queue));
+        add(finding, "--parallelism", "with a higher number helps if the cluster has room.");
+    }
+    let last = bars.iter().max_by(|a, b| a.phases.finished.total_cmp(&b.phases.finished));
+    if let Some(last) = last.filter(|bar| matters(bar.phases.testing())) {
+        let long = duration(last.phases.testing());
+        let mut ends: Vec<f64> = bars.iter().map(|bar| bar.phases.finished).collect();
+        ends.sort_by(f64::total_cmp);
+        let straggled = matters(last.phases.finished - ends[ends.len() / 2]);
+        if last.stopped && last.batched == 0 {
+            let finding = format!("The run ended with a test that timed out after {long}.");
+            add(
+                finding,
+                "--test-timeout",
+                "with a shorter time gives up sooner on one that hangs.",
+            );
+        } else if straggled && last.first && crowded && last.phases.created > begun + LEAST_SECONDS
+        {
+            let finding = format!("A Job of {long} started late and ended last.");
+            add(finding, "--timings", "with this run's run.json starts the longest tests first.");
+        } else if straggled && last.batched > 0 {
+            let finding = format!("A batch of {long} ended long after most Jobs.");
+            add(finding, "--batch", "with a smaller number spreads its tests over more pods.");
+        }
+    }
+    all
+}

@@ -1,0 +1,149 @@
+//! Sorts failures into kinds, so that one cause is read once however many tests it broke.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap};
+
+use super::{brief, needs_attention, urgency};
+use crate::model::{Attempt, Case, Reason, TestResult, Verdict};
+use crate::report::markup::printable;
+
+/// How much of a log a kind shows. The test's row has the rest.
+const LINES: usize = 8;
+
+/// Tests that went wrong alike.
+pub struct Kind<'a> {
+    /// Tells it from the run's other kinds.
+    pub number: usize,
+    pub verdict: Verdict,
+    /// That of its first test.
+    pub evidence: Evidence<'a>,
+    /// Positions in the run.
+    pub tests: Vec<usize>,
+    parts: BTreeSet<&'a str>,
+}
+
+/// What best says why a test went wrong.
+pub struct Evidence<'a> {
+    reason: Option<&'a Reason>,
+    case: Option<&'a Case>,
+    message: Option<&'a str>,
+    tail: &'a str,
+}
+
+impl<'a> Kind<'a> {
+    /// The kinds of the tests that failed or were flaky, the largest first.
+    pub fn all(tests: &'a [TestResult]) -> Vec<Self> {
+        let (mut kinds, mut numbers) = (Vec::new(), HashMap::new());
+        for (position, test) in tests.iter().enumerate() {
+            let troubled = |it: &Verdict| needs_attention(Some(*it)) || *it == Verdict::Flaky;
+            let Some(verdict) = test.verdict.filter(troubled) else { continue };
+            let evidence = Evidence::of(test);
+            let key = (urgency(test.verdict), evidence.reason, evidence.shape(test));
+            let number = *numbers.entry(key).or_insert(kinds.len());
+            if number == kinds.len() {
+                let (tests, parts) = (Vec::new(), BTreeSet::new());
+                kinds.push(Self { number, verdict, evidence, tests, parts });
+            }
+            kinds[number].tests.push(position);
+            kinds[number].parts.extend(test.part.as_deref());
+        }
+        kinds.sort_by_key(|kind| (Reverse(kind.tests.len()), urgency(Some(kind.verdict))));
+        kinds
+    }
+
+    pub fn whereabouts(&self) -> Option<String> {
+        Some(match self.parts.len() {
+            0 | 1 => format!("only in {}", printable(self.parts.first()?)),
+            count => format!("in {count} parts"),
+        })
+    }
+
+    /// What sets one of its tests apart: the case that failed, and a message that differs.
+    pub fn aside(&self, test: &TestResult) -> String {
+        let own = Evidence::of(test);
+        let message = Some(own.headline()).filter(|it| *it != self.evidence.headline());
+        let words: Vec<_> = own.case.map(|it| brief(&it.name)).into_iter().chain(message).collect();
+        words.join(": ")
+    }
+}
+
+impl<'a> Evidence<'a> {
+    fn of(test: &'a TestResult) -> Self {
+        let last = |wanted: fn(Option<Verdict>) -> bool| {
+            test.attempts.iter().rfind(|it: &&Attempt| wanted(it.verdict))
+        };
+        let attempt = last(|it| it.is_some_and(Verdict::is_failure));
+        let attempt = attempt.filter(|_| test.verdict != Some(Verdict::Error));
+        let attempt = attempt.or_else(|| last(needs_attention));
+        let (reason, message) = match attempt.filter(|_| test.verdict == Some(Verdict::Flaky)) {
+            Some(attempt) => (attempt.reason.as_ref(), attempt.message.as_deref()),
+            None => (test.reason.as_ref(), test.message.as_deref()),
+        };
+        // A case that failed is not why its test timed out or ran out of memory.
+        let case = test.cases.iter().find(|case| needs_attention(Some(case.verdict)));
+        let case = case.filter(|_| reason == Some(&Reason::TestFailed));
+        let message = match case {
+            Some(case) => case.message.as_deref(),
+            None => message,
+        };
+        let message = message.filter(|it| !it.trim().is_empty());
+        let tail = attempt.and_then(|it| it.log_tail.as_deref()).unwrap_or_default();
+        Self { reason, case, message, tail }
+    }
+
+    /// Whether only the log tells this failure from another, as with `exited with code 1`.
+    fn is_vague(&self) -> bool {
+        self.message.is_none() || self.reason == Some(&Reason::ExitCode)
+    }
+
+    fn first_line(&self) -> String {
+        brief(self.message.unwrap_or_default().trim().lines().next().unwrap_or_default())
+    }
+
+    /// What like failures share: the words, less the test's own name and any that hold a digit.
+    fn shape(&self, test: &TestResult) -> Vec<String> {
+        // One cause has another stack in each test.
+        let message = self.message.unwrap_or_default();
+        let stack = ["\n    at ", "\n\tat "].iter().filter_map(|it| message.find(it)).min();
+        let text =
+            if self.is_vague() { self.tail } else { &message[..stack.unwrap_or(message.len())] };
+        let name = test.part.as_ref().and_then(|it| test.name.strip_prefix(it)?.strip_prefix("::"));
+        let (text, own) = (printable(text), words(name.unwrap_or(&test.name)).collect::<Vec<_>>());
+        let mut all: Vec<&str> = words(&text).collect();
+        let mut at = 0;
+        while at < all.len() {
+            if !own.is_empty() && all[at..].starts_with(&own) {
+                all.splice(at..at + own.len(), ["0"]);
+            }
+            at += 1;
+        }
+        let plain = |word: &str| !word.contains(|c: char| c.is_ascii_digit());
+        let shape: Vec<_> = all.into_iter().map(|it| if plain(it) { it } else { "0" }).collect();
+        // Exit codes do differ by their digits.
+        vec![shape.join(" "), if self.is_vague() { self.first_line() } else { String::new() }]
+    }
+
+    pub fn headline(&self) -> String {
+        let reason =
+            self.reason.filter(|it| !it.repeats_the_verdict()).map(|it| brief(it.as_str()));
+        let said = self.is_vague().then(|| self.tail.trim().lines().last()).flatten().map(brief);
+        let all = [reason, Some(self.first_line()), said].into_iter().flatten();
+        let all: Vec<String> = all.filter(|it| !it.is_empty()).collect();
+        if all.is_empty() { "no message".into() } else { all.join(": ") }
+    }
+
+    /// The start of a message of several lines, or else the end of the log.
+    pub fn excerpt(&self) -> String {
+        let message = self.message.unwrap_or_default().trim().lines();
+        let mut lines: Vec<&str> = message.skip(1).take(LINES).collect();
+        if lines.is_empty() {
+            lines.extend(self.tail.trim_end().lines().rev().take(LINES));
+            lines.reverse();
+        }
+        printable(&lines.join("\n"))
+    }
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
+}

@@ -1,0 +1,132 @@
+//! One test in the page, with its cases and attempts.
+
+use std::collections::HashMap;
+
+use askama::Template;
+use testjobs_common::naming::digest;
+
+use super::timeline::Timeline;
+use super::{UNFOLDED, WITH_LOGS, brief, duration, in_words, needs_attention, took, word};
+use crate::model::{Attempt, Case, Reason, Run, TestResult, Verdict};
+use crate::report::markup::{Titles, printable};
+
+#[derive(Template)]
+#[template(path = "row.html", whitespace = "minimize")]
+pub struct Row<'a> {
+    run: &'a str,
+    pub test: &'a TestResult,
+    pub title: String,
+    /// Made of the name and iteration alone, so that a link holds from run to run.
+    pub id: String,
+    /// Where the phases of the last attempt end, in percent of the run.
+    phases: Option<[f64; 3]>,
+    /// How many rows stand above it.
+    pub place: usize,
+    pub part: Option<usize>,
+    pub kind: Option<usize>,
+}
+
+impl<'a> Row<'a> {
+    pub fn all(run: &'a Run, timeline: Option<&Timeline>) -> Vec<Self> {
+        let titles = Titles::of(run);
+        // Another client's Jobs may share a name.
+        let mut seen = HashMap::<_, usize>::new();
+        let row = |test: &'a TestResult| {
+            let twin = seen.entry((&test.name, test.iteration)).or_default();
+            *twin += 1;
+            let hash = digest(format!("{} {twin} {}", test.iteration, test.name).as_bytes());
+            let phases = timeline.and_then(|timeline| {
+                let it = timeline.phases(test.attempts.last()?)?;
+                Some([it.created, it.started, it.finished].map(|at| at / timeline.seconds * 100.0))
+            });
+            let (title, id) = (printable(&titles.get(test)), format!("t-{hash:.12}"));
+            Self { run: &run.id, test, title, id, phases, place: 0, part: None, kind: None }
+        };
+        run.tests.iter().map(row).collect()
+    }
+
+    pub fn verdict(&self) -> String {
+        word(self.test.verdict)
+    }
+
+    /// Whether there is more to say than fits in one line.
+    fn has_details(&self) -> bool {
+        let eventful = |attempt: &Attempt| {
+            !is_quiet(attempt.verdict)
+                || attempt.artifacts.is_some()
+                || attempt.sidecar_logs.is_some()
+        };
+        let TestResult { cases, attempts, message, .. } = self.test;
+        let is_long = message.as_ref().is_some_and(|it| brief(it).ends_with('…'));
+        !cases.is_empty() || attempts.iter().any(eventful) || is_long
+    }
+
+    fn is_unfolded(&self) -> bool {
+        self.place < UNFOLDED && needs_attention(self.test.verdict)
+    }
+
+    fn why(&self) -> Option<String> {
+        self.test.message.as_deref().or(self.test.reason.as_ref().map(Reason::as_str)).map(brief)
+    }
+
+    fn message(&self, text: &str) -> String {
+        if self.place < WITH_LOGS { printable(text.trim_end()) } else { brief(text) }
+    }
+
+    fn facts(&self, attempt: &Attempt) -> Vec<String> {
+        let reason = attempt.reason.as_ref().map(Reason::as_str);
+        let facts =
+            [reason, attempt.message.as_deref(), attempt.pod.as_deref(), attempt.node.as_deref()];
+        facts.into_iter().flatten().map(|fact| self.message(fact)).collect()
+    }
+
+    fn tail(&self, attempt: &Attempt) -> Option<String> {
+        let tail = attempt.log_tail.as_ref().filter(|_| self.place < WITH_LOGS)?;
+        Some(self.message(tail)).filter(|tail| !tail.is_empty())
+    }
+
+    /// Each attempt's log, with the words for its link.
+    pub fn logs(&self) -> Vec<(&str, String)> {
+        let several = self.test.attempts.len() > 1;
+        let label = |number| if several { format!("log {number}") } else { "log".into() };
+        let attempts = self.test.attempts.iter().zip(1..);
+        attempts.filter_map(|(it, number)| Some((it.log.as_deref()?, label(number)))).collect()
+    }
+
+    /// The command that picks this test's lines out of a batch's log.
+    fn own_lines(&self) -> Option<String> {
+        let shared = |it: &Attempt| !is_quiet(it.verdict) && !it.log_ranges.is_empty();
+        let name = self.test.attempts.iter().any(shared).then_some(&self.test.name)?;
+        let dashes = if name.starts_with('-') { "-- " } else { "" };
+        let name = shlex::try_quote(name).ok()?;
+        Some(printable(&format!("kubectl testjobs logs {} {dashes}{name}", self.run)))
+    }
+
+    fn case_counts(&self) -> String {
+        in_words(self.test.cases.iter().map(|case| Some(case.verdict)))
+    }
+
+    fn troubled_cases(&self) -> Vec<&Case> {
+        self.test.cases.iter().filter(|case| !is_quiet(Some(case.verdict))).collect()
+    }
+
+    /// The other cases, a line each. An element each would be too much for a million of them.
+    fn quiet_cases(&self) -> Vec<(Verdict, String)> {
+        let line = |case: &Case| {
+            let time = case.duration_seconds.map(|it| format!(" ({})", duration(it)));
+            let why = case.message.as_ref().map(|it| format!(": {}", brief(it)));
+            let name = printable(&case.name);
+            format!("{name}{}{}", time.unwrap_or_default(), why.unwrap_or_default())
+        };
+        let block = |verdict| {
+            let cases = self.test.cases.iter().filter(|case| case.verdict == verdict);
+            let lines: Vec<String> = cases.map(line).collect();
+            (!lines.is_empty()).then(|| (verdict, lines.join("\n")))
+        };
+        [Verdict::Skipped, Verdict::Passed].into_iter().filter_map(block).collect()
+    }
+}
+
+fn is_quiet(verdict: Option<Verdict>) -> bool {
+    matches!(verdict, Some(Verdict::Passed | Verdict::Skipped))
+}

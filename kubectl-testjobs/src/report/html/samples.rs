@@ -1,0 +1,80 @@
+//! Runs for the page's tests.
+
+use jiff::ToSpan;
+
+use crate::model::{Attempt, Case, Reason, Run, TestResult, Verdict};
+use crate::report::markup::sample_run;
+
+/// The sample run, and after it `count` tests that pass, 50 at a time.
+pub fn large_run(count: i64) -> Run {
+    let mut run = sample_run();
+    let (start, passed) = (run.finished_at.unwrap(), run.tests[0].clone());
+    run.tests.extend((0..count).map(|n| {
+        let created = start + (n / 50 * 5).seconds();
+        let attempt = Attempt {
+            job: Some(format!("job-{n}")),
+            created_at: Some(created),
+            started_at: Some(created + 2.seconds()),
+            finished_at: Some(created + (3 + n % 3).seconds()),
+            ..passed.attempts[0].clone()
+        };
+        TestResult { name: format!("bulk::case_{n}"), attempts: vec![attempt], ..passed.clone() }
+    }));
+    run
+}
+
+/// A test whose Job was created, started and finished at these seconds of the sample run.
+pub fn test(name: &str, job: &str, verdict: Verdict, seconds: [i64; 3]) -> TestResult {
+    let Run { started_at, mut tests, .. } = sample_run();
+    let [created_at, started_at, finished_at] =
+        seconds.map(|it| started_at.map(|at| at + it.seconds()));
+    let attempt = Attempt {
+        verdict: Some(verdict),
+        job: Some(job.into()),
+        log: Some(format!("logs/{job}.log")),
+        created_at,
+        started_at,
+        finished_at,
+        ..Attempt::default()
+    };
+    let attempts = vec![attempt];
+    TestResult { name: name.into(), verdict: Some(verdict), attempts, ..tests.remove(0) }
+}
+
+pub fn failure(name: &str, reason: Reason, message: &str, tail: &str) -> TestResult {
+    let mut test = test(name, name, Verdict::Failed, [0, 2, 5]);
+    test.attempts[0].log_tail = Some(tail.into());
+    TestResult { reason: Some(reason), message: Some(message.into()), ..test }
+}
+
+pub fn case(name: &str, verdict: Verdict, message: Option<&str>) -> Case {
+    let message = message.map(Into::into);
+    Case { name: name.into(), verdict, message, duration_seconds: Some(0.012) }
+}
+
+pub fn run_of(tests: Vec<TestResult>) -> Run {
+    Run { tests, finished_at: None, ..sample_run() }
+}
+
+/// A large run in two parts, with cases. In one part, seven tests fail for want of a database.
+pub fn red_run(count: i64) -> Run {
+    let mut run = large_run(count);
+    run.tests.extend((0..7).map(|n| {
+        let why = format!("connect ECONNREFUSED 10.0.0.{n}:5432\n    at connect (db.js:12:3)");
+        let cases = vec![
+            case("saves an order", Verdict::Failed, Some(&why)),
+            case("adds up", Verdict::Passed, None),
+            case("refunds", Verdict::Skipped, Some("not written")),
+        ];
+        let name = format!("orders/{n}.test.js");
+        TestResult { cases, ..failure(&name, Reason::TestFailed, "1 case failed", "FAIL") }
+    }));
+    for (position, test) in run.tests.iter_mut().enumerate() {
+        let part = if test.cases.is_empty() { "web" } else { "api[db=postgres]" };
+        (test.name, test.part) = (format!("{part}::{}", test.name), Some(part.into()));
+        if test.name.contains("bulk") {
+            test.cases = vec![case(&format!("holds <{position}> & more"), Verdict::Passed, None)];
+        }
+    }
+    run
+}
