@@ -16,6 +16,8 @@ pub enum Suite {
     Gtest,
     /// One project for `jest`, `vitest`, `mocha` and `node`.
     Javascript,
+    Playwright,
+    Rspec,
 }
 
 impl Suite {

@@ -35,6 +35,22 @@ fn mocha() {
 }
 
 #[test]
+fn playwright() {
+    let ns = Namespace::new();
+    let args =
+        ["--list-arg=cart", "--list-arg=--project=shop", "--filter=stock|cart › adds", "--batch=2"];
+    let mut run = super::testjobs(&ns, "run", Suite::Playwright, &args);
+    let report = run.run().exits(1).says("tax is wrong").report();
+    assert_eq!(
+        report.verdicts(),
+        [
+            ("[shop] › traps/cart.spec.js › cart › adds", "failed"),
+            ("[shop] › traps/cart.spec.js › is in stock", "passed")
+        ]
+    );
+}
+
+#[test]
 fn node() {
     assert_lists_and_runs("node", &["--require=./globals.js"]);
 }

@@ -6,6 +6,7 @@ mod discovery;
 mod javascript;
 mod neighbours;
 mod pytest;
+mod rspec;
 mod verdicts;
 
 use std::process::Command;

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{env, fs};
 
@@ -19,6 +19,9 @@ use crate::model::Verdict::{Error, Failed, Passed, Skipped, Timeout};
 
 /// Long enough for any framework to run a batch on a crowded machine.
 const TIMEOUT: Duration = Duration::from_mins(1);
+
+/// How many traps of one framework are recorded at once.
+const LANES: usize = 5;
 
 /// Each trap, and the verdicts that are true of it.
 const TRAPS: [(&str, &[Verdict]); 14] = [
@@ -65,7 +68,7 @@ struct Recording {
 struct Player<'a> {
     config: FrameworkConfig,
     base: &'a [String],
-    recordings: Vec<Recording>,
+    recordings: Mutex<Vec<Recording>>,
     /// The unpacked image, when recording.
     image: Option<String>,
 }
@@ -102,20 +105,20 @@ impl Player<'_> {
         }
     }
 
-    fn execute(&mut self, tests: &[&str]) -> Recording {
-        if let Some(known) = self.recordings.iter().find(|it| it.tests == tests) {
+    fn execute(&self, tests: &[&str]) -> Recording {
+        if let Some(known) = self.recordings.lock().unwrap().iter().find(|it| it.tests == tests) {
             return known.clone();
         }
         let Some(image) = &self.image else {
             panic!("{} has no recording of {tests:?}: run `make record-traps`", self.config.name)
         };
         let recording = self.record(image, tests);
-        self.recordings.push(recording.clone());
+        self.recordings.lock().unwrap().push(recording.clone());
         recording
     }
 
     /// Runs these as one batch, and then whatever the grader sends round again.
-    fn run(&mut self, names: &[&str]) -> Ledger {
+    fn run(&self, names: &[&str]) -> Ledger {
         let mut plan = Plan::new("image", names.iter().copied().map(Test::named).collect());
         plan.parts[0].framework = Some(self.config.clone());
         plan.settings.test_timeout = TIMEOUT;
@@ -146,10 +149,10 @@ impl Player<'_> {
     }
 
     /// Every verdict that is not true.
-    fn wrong_verdicts(&mut self, suite: &Suite) -> Vec<String> {
+    fn wrong_verdicts(&self, suite: &Suite, lane: usize) -> Vec<String> {
         let mut wrong = Vec::new();
         let last = suite.traps["pass"].as_deref().unwrap();
-        for (trap, allowed) in TRAPS {
+        for (trap, allowed) in TRAPS.into_iter().skip(lane).step_by(LANES) {
             let Some(test) = suite.traps[trap].as_deref() else { continue };
             let mut batch = vec![&suite.neighbour, test, last];
             batch.dedup();
@@ -182,7 +185,7 @@ fn play(folder: &Path, suite: &Suite, framework: &str) -> Vec<String> {
     let mut player = Player {
         config: FrameworkConfig { binaries, named: true, ..FrameworkConfig::new(framework) },
         base: &suite.frameworks[framework],
-        recordings: Vec::new(),
+        recordings: Mutex::default(),
         image: None,
     };
     if records {
@@ -193,10 +196,18 @@ fn play(folder: &Path, suite: &Suite, framework: &str) -> Vec<String> {
     } else if let Ok(bytes) = fs::read(&file) {
         player.recordings = serde_json::from_slice(&bytes).unwrap();
     }
-    let wrong = player.wrong_verdicts(suite);
+    let wrong = std::thread::scope(|scope| {
+        let player = &player;
+        let start = |lane| scope.spawn(move || player.wrong_verdicts(suite, lane));
+        let lanes: Vec<_> = (0..LANES).map(start).collect();
+        lanes.into_iter().flat_map(|lane| lane.join().unwrap()).collect()
+    });
     if records {
+        let mut recordings = player.recordings.into_inner().unwrap();
+        recordings.sort_by(|a, b| a.tests.cmp(&b.tests));
+        recordings.dedup_by(|a, b| a.tests == b.tests);
         fs::create_dir_all(folder.join("recorded")).unwrap();
-        fs::write(file, serde_json::to_string_pretty(&player.recordings).unwrap() + "\n").unwrap();
+        fs::write(file, serde_json::to_string_pretty(&recordings).unwrap() + "\n").unwrap();
     }
     wrong
 }
@@ -210,15 +221,9 @@ fn every_trap_gets_a_true_verdict_alone_and_in_a_batch() {
     };
     let suites: Vec<(PathBuf, Suite)> = folders.filter_map(read).collect();
     assert!(!suites.is_empty());
-    // Recording mostly waits, for the traps that hang.
-    let wrong: Vec<String> = std::thread::scope(|scope| {
-        let mut players = Vec::new();
-        for (folder, suite) in &suites {
-            for framework in suite.frameworks.keys() {
-                players.push(scope.spawn(move || play(folder, suite, framework)));
-            }
-        }
-        players.into_iter().flat_map(|player| player.join().unwrap()).collect()
-    });
+    let play_all = |(folder, suite): &(PathBuf, Suite)| {
+        suite.frameworks.keys().flat_map(|name| play(folder, suite, name)).collect::<Vec<_>>()
+    };
+    let wrong: Vec<String> = suites.iter().flat_map(play_all).collect();
     assert!(wrong.is_empty(), "{wrong:#?}");
 }

@@ -20,7 +20,7 @@ const [request, ...files] = process.argv.slice(2);
 const { framework, program, listArgs, named } = JSON.parse(request);
 /** @type {import("./report.cjs").Adapter} */
 const adapter = require("./adapter.cjs");
-const command = resolve(framework, program);
+const command = resolve(framework, program, adapter.package);
 
 /** @type {import("node:child_process").ChildProcess | undefined} */
 let child;
@@ -58,10 +58,10 @@ function makeFolder() {
  * Lists, or runs one file. `fault` says how the process ended, unless that was cleanly.
  * @param {string} [file]
  */
-async function perform(file) {
+async function perform(file, name = "") {
   const folder = makeFolder();
   const report = path.join(folder, "report");
-  const env = { ...process.env, TESTJOBS_REPORT: report, TESTJOBS_FILE: file ?? "" };
+  const env = { ...process.env, TESTJOBS_REPORT: report, TESTJOBS_FILE: file ?? "", TESTJOBS_NAME: name };
   let fault = "";
   /** @type {import("./report.cjs").Task["start"]} */
   const start = (args, stdout = 1) =>
@@ -86,7 +86,7 @@ async function perform(file) {
   /** @type {import("./report.cjs").Event[]} */
   const events = [];
   try {
-    await (file ? adapter.run(task, file) : adapter.list(task));
+    await (file ? adapter.run(task, file, name) : adapter.list(task));
     for (const line of fs.readFileSync(report, "utf8").split("\n")) if (line) events.push(JSON.parse(line));
   } catch (error) {
     fault ||= `cannot read what ${framework} reported: ${error}`;
@@ -102,8 +102,9 @@ async function list() {
     console.log(`\n${fault || `${framework} ended before it had listed its files`}`);
     return 1;
   }
-  const names = new Set(events.flatMap(({ found }) => (found ? [path.relative(".", found)] : [])));
-  for (const name of [...names].sort()) await mark("FILE", name);
+  const paths = events.flatMap(({ found }) => (found ? path.relative(".", found) : []));
+  const names = new Set([...paths.sort(), ...events.flatMap(({ test }) => test ?? [])]);
+  for (const name of names) await mark("FILE", name);
   await mark("LISTED", names.size);
   return 0;
 }
@@ -115,9 +116,10 @@ async function list() {
 async function run(name) {
   await mark("START", name);
   const began = process.hrtime.bigint();
+  const file = adapter.fileOf?.(name) ?? name;
   const { events, fault, whole } =
-    fs.existsSync(name) && fs.statSync(name).isFile()
-      ? await perform(real(path.resolve(name)))
+    fs.existsSync(file) && fs.statSync(file).isFile()
+      ? await perform(real(path.resolve(file)), name)
       : { events: [], fault: `not found: there is no such file in ${process.cwd()}`, whole: false };
   let marks = 0;
   for (const { case: it, failure, warning } of events) {
@@ -126,7 +128,8 @@ async function run(name) {
     if (warning) await mark("WARNING", warning);
     if (it || failure !== undefined) marks++;
   }
-  await mark("END", { marks, whole, fault: fault || undefined, ms: Number((process.hrtime.bigint() - began) / 1000000n) });
+  const ms = Number((process.hrtime.bigint() - began) / 1000000n);
+  await mark("END", { marks, whole, fault: fault || undefined, ms, single: adapter.fileOf && true });
   return !fault;
 }
 

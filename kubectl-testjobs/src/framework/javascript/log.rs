@@ -39,6 +39,9 @@ struct End {
     /// How its process ended, unless that was cleanly.
     fault: Option<String>,
     ms: u64,
+    /// Whether the test is itself what the framework calls a test, and so has no cases.
+    #[serde(default)]
+    single: bool,
 }
 
 /// The file that is running.
@@ -121,6 +124,10 @@ impl Log {
                 let open = self.open.take()?;
                 let test = open.test;
                 self.reports[test] = open.end(&end);
+                if let (true, Reported::Ended(report)) = (end.single, &mut self.reports[test]) {
+                    let case = std::mem::take(&mut report.cases).pop();
+                    report.message = report.message.take().or_else(|| case?.message);
+                }
             }
             _ => {}
         }

@@ -37,8 +37,9 @@ function enterPlugAndPlay() {
  * The command to start, to which arguments for the framework can be added.
  * @param {string} framework
  * @param {string[]} program
+ * @param {string} packageName
  */
-exports.resolve = (framework, [first, ...rest]) => {
+exports.resolve = (framework, [first, ...rest], packageName = framework) => {
   prepend("PATH", upwards("node_modules/.bin"));
   if (path.basename(first) === "npm" && !rest.includes("--")) return [first, ...rest, "--"];
   if (first !== framework && first !== "node") return [first, ...rest];
@@ -46,7 +47,7 @@ exports.resolve = (framework, [first, ...rest]) => {
   prepend("NODE_PATH", upwards("node_modules/.pnpm/node_modules"));
   if (first === "node") return [process.execPath, ...rest];
   try {
-    const manifest = createRequire(path.resolve("package.json")).resolve(`${first}/package.json`);
+    const manifest = createRequire(path.resolve("package.json")).resolve(`${packageName}/package.json`);
     const { bin } = JSON.parse(fs.readFileSync(manifest, "utf8"));
     return [process.execPath, path.join(path.dirname(manifest), bin[first] ?? bin), ...rest];
   } catch {

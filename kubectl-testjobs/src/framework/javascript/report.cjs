@@ -11,6 +11,7 @@ const { stringify } = JSON;
  * @property {Case} [case]
  * @property {string} [failure] Of the file, outside any case.
  * @property {string} [found] A test file, in a listing.
+ * @property {string} [test] A test's name, in a listing of what is smaller than a file.
  * @property {string} [warning]
  * @property {string} [end] Who has said all that they have to say.
  *
@@ -24,14 +25,18 @@ const { stringify } = JSON;
  *
  * @typedef {object} Adapter
  * @property {(task: Task) => Promise<void>} list
- * @property {(task: Task, file: string) => Promise<void>} run
+ * @property {(task: Task, file: string, name: string) => Promise<void>} run
+ * @property {(name: string) => string} [fileOf] Where a test is not a file, but one case of it.
+ * @property {string} [package] That has the framework's program, if their names differ.
  * @property {string[]} [witnesses] Who besides the framework must reach their end in a run.
  */
 
-const { TESTJOBS_REPORT = "", TESTJOBS_FILE } = process.env;
+const { TESTJOBS_REPORT = "", TESTJOBS_FILE, TESTJOBS_NAME } = process.env;
 
 /** The real path of the file to run. A listing has none. */
 exports.target = TESTJOBS_FILE || undefined;
+
+exports.testName = TESTJOBS_NAME;
 
 /** @param {Event} event */
 exports.tell = (event, report = TESTJOBS_REPORT) => appendFileSync(report, `${stringify(event)}\n`);

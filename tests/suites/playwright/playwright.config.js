@@ -1,0 +1,1 @@
+module.exports = { timeout: 0, maxFailures: 1, projects: [{ name: "shop" }, { name: "other" }] };

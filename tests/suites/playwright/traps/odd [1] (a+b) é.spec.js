@@ -1,0 +1,3 @@
+const { test } = require("@playwright/test");
+
+test("costs $5 (a+b) › [x]", () => {});

@@ -1,0 +1,3 @@
+# frozen_string_literal: true
+
+RSpec.describe("cart") { it("costs $5") { expect(1).to eq(1) } }
