@@ -50,7 +50,7 @@ pub struct Tap {
     what: String,
     levels: Vec<Level>,
     version_14: bool,
-    is_tap: bool,
+    has_lines: bool,
     /// The last point, while diagnostics may follow: its depth, and its entry if it has one.
     last: Option<(usize, Option<usize>)>,
     block: Option<Block>,
@@ -60,7 +60,7 @@ impl Tap {
     /// `what` names the report in messages.
     pub fn new(what: &str) -> Self {
         let (what, levels) = (what.into(), Vec::new());
-        Self { what, levels, version_14: false, is_tap: false, last: None, block: None }
+        Self { what, levels, version_14: false, has_lines: false, last: None, block: None }
     }
 
     pub fn line(&mut self, line: &str, findings: &mut Findings) {
@@ -83,7 +83,7 @@ impl Tap {
     }
 
     pub fn finish(mut self, findings: &mut Findings) {
-        if !self.is_tap {
+        if !self.has_lines {
             findings.flaw(format!("{} is missing: there is no line of TAP", self.what));
         }
         self.close_to(0, findings);
@@ -115,7 +115,7 @@ impl Tap {
         } else {
             return;
         }
-        (self.is_tap, self.block) = (true, None);
+        (self.has_lines, self.block) = (true, None);
     }
 
     /// Opens it, and any above it.
