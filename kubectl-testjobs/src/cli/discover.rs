@@ -30,17 +30,19 @@ impl DiscoverArgs {
         let request = resolve(session, self.input)?;
         let plan = discovery::plan(session, &request, &mut Signals::listen()?).await?;
         let mut tests = plan.tests.iter().filter(|test| test.iteration == 1);
-        print(|out| match self.output.filter(|output| output.is_structured()) {
+        print(|out| {
+            match self.output.filter(|output| output.is_structured()) {
             Some(output) => output.write_list(
                 out,
                 "TestList",
-                tests.map(|test| json!({"name": test.name, "group": test.group})),
+                tests.map(|test| json!({"name": test.name, "part": plan.part(test.part).name, "group": test.group})),
             ),
             // A script may pass these names back, so only a terminal gets them escaped.
             None if io::stdout().is_terminal() => {
                 tests.try_for_each(|test| writeln!(out, "{}", Printable(&test.name)))
             }
             None => tests.try_for_each(|test| writeln!(out, "{}", test.name)),
+        }
         })?;
         Ok(Exit::Success)
     }

@@ -126,8 +126,12 @@ impl Collector {
             Some(fetched)
                 if fetched.size >= seen.size && fetched.head().starts_with(&seen.head) =>
             {
-                let vouched = seen.prompt && (seen.size > 0 || !seen.broken);
-                Some((fetched, vouched || self.starts_on_time(pod).await))
+                // A follower that has read nothing yet may only be behind, and still get the beginning.
+                let whole = (seen.prompt && seen.size > 0) || self.starts_on_time(pod).await;
+                if whole || seen.broken || seen.size > 0 {
+                    return Some((fetched, whole));
+                }
+                self.followed_log(path, tests, pod, follower, Some(fetched)).await
             }
             Some(rotated) if seen.broken => Some((rotated, false)),
             last @ Some(_) => self.followed_log(path, tests, pod, follower, last).await,
@@ -150,7 +154,11 @@ impl Collector {
         last: Option<Capture>,
     ) -> Option<(Capture, bool)> {
         if matches!(pod.test, Container::Running(_)) {
-            return follower.finish(false).await;
+            let (capture, whole) = follower.finish(false).await?;
+            return Some(match last {
+                Some(last) if capture.size == 0 => (last, whole),
+                _ => (capture, whole),
+            });
         }
         let (capture, whole) = follower.finish(true).await?;
         let node = self.cluster.with_patience(NODE_PATIENCE);

@@ -16,8 +16,8 @@ pub struct Destination {
 impl InputArgs {
     pub fn destination(&self) -> Destination {
         let run_id = self.options.run_id.as_ref().map(ToString::to_string);
-        Destination { results_dir: self.options.results_dir.clone(), run_id }
-            .over_suite(self.filename.as_deref())
+        let given = Destination { results_dir: self.options.results_dir.clone(), run_id };
+        self.filename.iter().fold(given, |meant, suite| meant.over_suite(Some(suite)))
     }
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 
 use super::values::{Pair, Pattern, Period, Quantity, Resource, Text, Variable, Words};
-use super::yaml::TextOr;
+use super::yaml::{OneOrMany, TextOr};
 use crate::model::Overrides;
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
@@ -25,11 +25,24 @@ pub enum SuiteKind {
     Suite,
 }
 
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[schemars(inline)]
+pub struct Matrix(pub BTreeMap<String, Values>);
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(transparent)]
+#[schemars(inline)]
+pub struct Values(
+    #[serde(deserialize_with = "OneOrMany::vec")]
+    #[schemars(with = "OneOrMany<String>")]
+    pub Vec<String>,
+);
+
 /// Adds the options that one test can have for itself. `#[serde(flatten)]` would do, but that it
 /// loses lines and spellings, and lets unknown keys through.
 macro_rules! with_overrides {
     ($(#[$meta:meta])* pub struct $name:ident { $($fields:tt)* }) => {
-        #[derive(Deserialize, JsonSchema)]
+        #[derive(Clone, Deserialize, JsonSchema)]
         $(#[$meta])*
         #[serde(deny_unknown_fields, rename_all = "camelCase")]
         pub struct $name {
@@ -62,6 +75,16 @@ macro_rules! with_overrides {
         }
 
         impl $name {
+            /// Puts a matrix's values in.
+            pub fn fill(&mut self, fill: &impl Fn(&str) -> String) -> anyhow::Result<()> {
+                for word in self.command.iter_mut().flat_map(|words| &mut words.0) {
+                    *word = fill(word);
+                }
+                Pair::fill(&mut self.env, fill)?;
+                Pair::fill_checked(&mut self.requests, fill)?;
+                Pair::fill_checked(&mut self.limits, fill)
+            }
+
             pub fn overrides(&self) -> Overrides {
                 Overrides {
                     test_timeout: self.test_timeout.map(|period| period.0),

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use testjobs_common::naming::RunId;
 
 use super::IfExists;
+use super::keys::Matrix;
 use super::keys::{ApiVersion, Rule, SuiteKind, TestEntry};
 use super::template::TemplateSource;
 use super::values::{
@@ -24,7 +25,7 @@ const POD: &str = "The pod";
 const PACE: &str = "Pace and retries";
 const RESULTS: &str = "Results and cleanup";
 
-#[derive(Debug, Default, clap::Args, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, clap::Args, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a suite's keys and values")]
 #[command(about = None, long_about = None)]
 pub struct Options {
@@ -33,6 +34,14 @@ pub struct Options {
 
     #[arg(skip)]
     kind: SuiteKind,
+
+    /// What this suite's parts are called in a run of several [default: the file's name]
+    #[arg(skip)]
+    pub name: Option<String>,
+
+    /// Values for each key. Every combination is a part, in which {key} stands for its value
+    #[arg(skip)]
+    pub matrix: Option<Matrix>,
 
     /// The image that holds the tests
     #[arg(long)]
@@ -290,7 +299,7 @@ impl Options {
             };
         }
         merge! {
-            values: image tests overrides tests_from list_command list_regex framework report repeat
+            values: name matrix image tests overrides tests_from list_command list_regex framework report repeat
                 pod_template container workdir service_account image_pull_policy restricted
                 run_as_user parallelism batch together timings test_timeout start_timeout run_timeout retries
                 infra_retries max_fail fail_on_flaky results_dir artifacts artifacts_image keep

@@ -36,7 +36,7 @@ pub fn test_container(pod: &Value, options: &Options) -> Result<(String, String)
     for image in [image].into_iter().chain(options.artifacts_image.as_deref()) {
         // The usual cause is a CI variable that is not set.
         let valid = image.split([':', '@']).all(|part| !part.is_empty())
-            && image.bytes().all(|byte| byte.is_ascii_graphic());
+            && image.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'{');
         ensure!(valid, "{image:?} is not an image's name");
     }
     Ok((name.into(), image.into()))

@@ -6,14 +6,13 @@ use anyhow::{Context, Error, Result, anyhow, ensure};
 
 use super::keys::{Rule, TestEntry};
 use super::options::Options;
-use super::timings::Timings;
 use super::values::Pattern;
-use super::{file, names, ties};
+use super::{names, ties};
 use crate::framework::{Found, Together};
 use crate::model::{FrameworkConfig, Overrides, PLACEHOLDER, Part, Test};
 
 /// Iterations included.
-const MAX_TESTS: usize = 1_000_000;
+pub const MAX_TESTS: usize = 1_000_000;
 
 #[derive(Debug)]
 pub struct Selection {
@@ -25,7 +24,6 @@ pub struct Selection {
     own: HashMap<String, Overrides>,
     repeat: u32,
     together: Option<Together>,
-    timings: Timings,
 }
 
 #[derive(Debug)]
@@ -43,12 +41,7 @@ pub fn own_options(entries: &[TestEntry]) -> HashMap<String, Overrides> {
 }
 
 impl Selection {
-    pub fn new(
-        mut options: Options,
-        part: &Part,
-        own: HashMap<String, Overrides>,
-        timings: Timings,
-    ) -> Result<Self> {
+    pub fn new(mut options: Options, part: &Part, own: HashMap<String, Overrides>) -> Result<Self> {
         let selection = Self {
             source: Source::new(&mut options, part)?,
             filter: options.filter,
@@ -57,7 +50,6 @@ impl Selection {
             own,
             repeat: options.repeat.map_or(1, Into::into),
             together: options.together,
-            timings,
         };
         crate::job::check_wrapped(part).map_err(Error::msg)?;
         if let Some(framework) = &part.framework {
@@ -97,9 +89,11 @@ impl Selection {
 
     pub fn tests(&self, part: &Part, logs: &[String]) -> Result<Vec<Test>> {
         let mut found = self.find(part, logs)?;
+        let is_listed = !matches!(self.source, Source::Names(_));
+        ensure!(!(found.is_empty() && is_listed && part.name.is_some()), EmptyPart);
         found.retain(|test| {
-            let name = test.name.as_str();
-            let any = |patterns: &[Pattern]| patterns.iter().any(|p| p.0.is_match(name));
+            let any =
+                |patterns: &[Pattern]| patterns.iter().any(|it| matches(it, part, &test.name));
             (self.filter.is_empty() || any(&self.filter)) && !any(&self.skip)
         });
         names::check(found.iter().map(|test| test.name.as_str()))?;
@@ -107,7 +101,7 @@ impl Selection {
         ensure!(total <= MAX_TESTS, "{total} tests are over the limit of {MAX_TESTS} in a run");
 
         let marks: Vec<Option<String>> = found.iter_mut().map(|test| test.tie.take()).collect();
-        let mut tests: Vec<Test> = found.into_iter().map(|found| self.test(found)).collect();
+        let mut tests: Vec<Test> = found.into_iter().map(|found| self.test(part, found)).collect();
         if let Some(framework) = &part.framework {
             ties::assign(&mut tests, &marks, self.together, framework)?;
         }
@@ -153,18 +147,36 @@ impl Selection {
         }
     }
 
-    fn test(&self, Found { name, group, selector, .. }: Found) -> Test {
-        let rules = self.rules.iter().filter(|rule| rule.pattern.0.is_match(&name));
+    fn test(&self, part: &Part, Found { name, group, selector, .. }: Found) -> Test {
+        let rules = self.rules.iter().filter(|rule| matches(&rule.pattern, part, &name));
         let own = self.own.get(&name).or_else(|| self.own.get(&selector));
         let overrides = rules.map(Rule::overrides).chain(own.cloned()).reduce(Overrides::then);
+        let name = full_name(part, name);
         Test {
             group,
             selector: Some(selector).filter(|selector| *selector != name),
-            expected_seconds: self.timings.get(&name).copied(),
             overrides: overrides.filter(|o| *o != Overrides::default()).map(Box::new),
             ..Test::named(name)
         }
     }
+}
+
+/// Beside other parts, one that lists no test would go unnoticed.
+#[derive(Debug, thiserror::Error)]
+#[error("it has no tests")]
+pub struct EmptyPart;
+
+pub fn full_name(part: &Part, name: String) -> String {
+    match &part.name {
+        Some(part) => format!("{part}::{name}"),
+        None => name,
+    }
+}
+
+/// A suite's patterns know nothing of parts, and a flag's may choose among them.
+fn matches(pattern: &Pattern, part: &Part, name: &str) -> bool {
+    pattern.0.is_match(name)
+        || (part.name.is_some() && pattern.0.is_match(&full_name(part, name.into())))
 }
 
 /// The listed tests that the user named, by their full names or by their names within a group.
@@ -184,8 +196,7 @@ fn pick(all: &[Found], names: &[String]) -> Result<Vec<Found>> {
 
 impl Source {
     fn new(options: &mut Options, part: &Part) -> Result<Self> {
-        let given =
-            options.tests.is_some() || options.tests_from.is_some() || !options.test.is_empty();
+        let given = options.tests.is_some() || !options.test.is_empty();
         if let Some(words) = options.list_command.take() {
             ensure!(!given, "give either --list-command or the tests' names, not both");
             return Ok(Self::Command { words: words.0, pattern: options.list_regex.take() });
@@ -193,10 +204,7 @@ impl Source {
         ensure!(options.list_regex.is_none(), "--list-regex needs --list-command");
         if given {
             let entries = options.tests.take().into_iter().flatten().map(|entry| entry.name);
-            let mut names: Vec<String> = entries.chain(options.test.drain(..)).collect();
-            if let Some(path) = &options.tests_from {
-                names.extend(names::from_lines(&file::name(path), &file::read(path)?, None)?);
-            }
+            let names: Vec<String> = entries.chain(options.test.drain(..)).collect();
             names::check(names.iter().map(String::as_str))?;
             return Ok(Self::Names(names));
         }

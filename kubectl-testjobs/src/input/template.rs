@@ -52,11 +52,17 @@ pub struct Template {
 }
 
 impl TemplateSource {
-    pub fn load(self, warnings: &mut Vec<String>) -> Result<Template> {
-        let (name, Manifest(manifest)) = match self {
+    /// `fill` puts a matrix's values in.
+    pub fn load(
+        self,
+        fill: impl FnOnce(&mut Value),
+        warnings: &mut Vec<String>,
+    ) -> Result<Template> {
+        let (name, Manifest(mut manifest)) = match self {
             Self::File(path) => (file::name(&path), yaml::read(&path)?),
             Self::Inline(manifest) => ("podTemplate".into(), manifest),
         };
+        fill(&mut manifest);
         Template::new(manifest, warnings).context(name)
     }
 }

@@ -29,7 +29,7 @@ macro_rules! from_text {
 from_text!(Period<MIN>, Pattern, Variable, Resource, Quantity, Text, LabelKey, LabelValue);
 
 /// A duration of at least `MIN` seconds, such as 90s, 5m or 1h30m.
-#[derive(Clone, Copy, Debug, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, JsonSchema)]
 #[schemars(inline, with = "String")]
 pub struct Period<const MIN: u64>(pub Duration);
 
@@ -163,6 +163,29 @@ impl<K: Ord + AsRef<str>, V: AsRef<str>> Pair<K, V> {
     }
 }
 
+impl<K, V: AsRef<str> + FromStr<Err = Error>> Pair<K, V> {
+    /// Puts a matrix's values in.
+    pub fn fill(pairs: &mut [Self], fill: &impl Fn(&str) -> String) -> Result<()> {
+        for Self(_, value) in pairs {
+            *value = fill(value.as_ref()).parse()?;
+        }
+        Ok(())
+    }
+
+    /// The same for values whose own check waits until no placeholder is left in them.
+    pub fn fill_checked(pairs: &mut [Self], fill: &impl Fn(&str) -> String) -> Result<()> {
+        Self::fill(pairs, fill)?;
+        match pairs.iter().map(|Self(_, value)| value.as_ref()).find(|it| has_placeholder(it)) {
+            Some(value) => bail!("{value:?} names a key that the matrix does not have"),
+            None => Ok(()),
+        }
+    }
+}
+
+fn has_placeholder(text: &str) -> bool {
+    text.contains('{') && text.contains('}')
+}
+
 /// Defines a string that has passed a check.
 macro_rules! checked {
     ($(#[$doc:meta])* $name:ident, |$text:ident| $check:block) => {
@@ -227,7 +250,7 @@ checked!(
             ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei", "n", "u", "m", "k", "M", "G", "T", "P", "E"];
         let number = UNITS.iter().find_map(|unit| amount.strip_suffix(unit)).unwrap_or(amount);
         let valid = number.parse().is_ok_and(|n: f64| n.is_finite() && n >= 0.0);
-        ensure!(valid, "{amount:?} is not an amount such as 2, 500m, 512Mi or 1Gi");
+        ensure!(valid || has_placeholder(amount), "{amount:?} is not an amount such as 2, 500m, 512Mi or 1Gi");
     }
 );
 
@@ -236,5 +259,7 @@ checked!(LabelKey, |key| {
 });
 
 checked!(LabelValue, |value| {
-    labels::check_value(value)?;
+    if !has_placeholder(value) {
+        labels::check_value(value)?;
+    }
 });

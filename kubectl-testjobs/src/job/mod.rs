@@ -88,7 +88,7 @@ fn draft(plan: &Plan, request: &JobRequest<'_>) -> Value {
     }
     let container = container::named(&mut pod["spec"]["containers"], &part.container);
     set_command(part, container, &tests);
-    set_variables(container, request.run, &tests);
+    set_variables(part, container, request.run, &tests);
 
     let mut job = json!({
         "apiVersion": "batch/v1",
@@ -142,7 +142,7 @@ fn set_command(part: &Part, container: &mut Value, tests: &[&Test]) {
             container::set_command(container, base);
         }
         // Also where the command is the template's own.
-        let name = container::literal(&first.name);
+        let name = container::literal(part.own_name(first));
         for key in ["command", "args"] {
             for word in container.get_mut(key).into_iter().flat_map(container::list) {
                 if let Value::String(word) = word {
@@ -150,7 +150,7 @@ fn set_command(part: &Part, container: &mut Value, tests: &[&Test]) {
                 }
             }
         }
-        for word in wrapper(part, &first.name).iter().rev() {
+        for word in wrapper(part, part.own_name(first)).iter().rev() {
             container::list(&mut container["command"]).insert(0, container::literal(word).into());
         }
     }
@@ -173,10 +173,10 @@ pub fn check_wrapped(part: &Part) -> Result<(), &'static str> {
     Ok(())
 }
 
-fn set_variables(container: &mut Value, run: &RunId, tests: &[&Test]) {
+fn set_variables(part: &Part, container: &mut Value, run: &RunId, tests: &[&Test]) {
     let mut values = vec![run.to_string()];
     if let [test] = tests {
-        values.extend([container::literal(&test.name), test.iteration.to_string()]);
+        values.extend([container::literal(part.own_name(test)), test.iteration.to_string()]);
     }
     // Only tied tests share a Job and have overrides, and theirs are the same.
     if let Some(own) = tests.first().and_then(|test| test.overrides.as_ref()) {

@@ -248,9 +248,12 @@ impl Ledger {
     /// The exit code that the verdicts so far call for.
     pub fn exit(&self) -> Exit {
         let settings = &self.plan.settings;
-        let outweighed = settings.retries > 0 && !settings.fail_on_flaky;
+        let outweighed = |execution: &Execution| {
+            !settings.fail_on_flaky
+                && execution.outcomes.iter().all(|it| self.plan.retries(it.test) > 0)
+        };
         match Exit::of(self.summary, settings.fail_on_flaky) {
-            Exit::Success if !outweighed && self.unexplained().next().is_some() => Exit::Incomplete,
+            Exit::Success if !self.unexplained().all(outweighed) => Exit::Incomplete,
             exit => exit,
         }
     }

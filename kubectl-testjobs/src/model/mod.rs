@@ -11,7 +11,7 @@ mod time;
 pub use self::execution::{Disturbance, End, Execution, Next, Notice, Outcome, Pod};
 pub use self::exit::Exit;
 pub use self::plan::{
-    FrameworkConfig, JobBase, Overrides, PLACEHOLDER, Part, PartId, Plan, Test, TestId,
+    FrameworkConfig, JobBase, Overrides, PLACEHOLDER, Pace, Part, PartId, Plan, Test, TestId,
 };
 pub use self::reason::{Cause, Reason};
 pub use self::run::{

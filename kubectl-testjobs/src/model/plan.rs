@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use super::settings::Settings;
+use super::settings::{Batch, Settings};
 
 /// Stands for the test's name in a command.
 pub const PLACEHOLDER: &str = "{test}";
@@ -39,8 +39,17 @@ pub struct Part {
     /// The folder in the test container that is saved after each execution.
     pub artifacts: Option<String>,
     pub job: JobBase,
+    pub pace: Pace,
     /// A Job's `spec.template`, complete but for what depends on the run's id and on the tests.
     pub template: Value,
+}
+
+/// What a part has in place of the run's settings.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Pace {
+    pub test_timeout: Option<Duration>,
+    pub retries: Option<u32>,
+    pub batch: Option<Batch>,
 }
 
 /// A framework as the user set it up. Its behaviour is in the module `framework`.
@@ -73,7 +82,7 @@ pub struct TestId(pub usize);
 /// One iteration of one test: the smallest thing that can be selected, and that gets a verdict.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Test {
-    /// Unique within the run, but for iterations.
+    /// Unique within the run, but for iterations. With several parts, it begins with its part's and `::`.
     pub name: String,
     pub part: PartId,
     /// The package or binary.
@@ -142,6 +151,13 @@ impl FrameworkConfig {
 }
 
 impl Part {
+    /// The name that the test has in its own part.
+    pub fn own_name<'a>(&self, test: &'a Test) -> &'a str {
+        let rest =
+            self.name.as_ref().and_then(|part| test.name.strip_prefix(part)?.strip_prefix("::"));
+        rest.unwrap_or(&test.name)
+    }
+
     /// Whether its tests start different programs, so that one which cannot be started says nothing
     /// about the others.
     pub fn program_varies(&self) -> bool {
@@ -185,12 +201,16 @@ impl Plan {
 
     pub fn timeout(&self, id: TestId) -> Duration {
         let own = self.test(id).overrides.as_ref().and_then(|o| o.test_timeout);
-        own.unwrap_or(self.settings.test_timeout)
+        own.or(self.part_of(id).pace.test_timeout).unwrap_or(self.settings.test_timeout)
     }
 
     pub fn retries(&self, id: TestId) -> u32 {
         let own = self.test(id).overrides.as_ref().and_then(|o| o.retries);
-        own.unwrap_or(self.settings.retries)
+        own.or(self.part_of(id).pace.retries).unwrap_or(self.settings.retries)
+    }
+
+    pub fn batch(&self, id: TestId) -> Batch {
+        self.part_of(id).pace.batch.unwrap_or(self.settings.batch)
     }
 
     /// Whether two tests are one, or can never be parted.

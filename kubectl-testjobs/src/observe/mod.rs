@@ -10,6 +10,7 @@ mod state;
 mod tests;
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{PodCondition, PodStatus};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 pub use self::job::JobView;
@@ -34,4 +35,8 @@ fn instant(time: Option<&Time>) -> Option<Timestamp> {
 
 fn text(text: Option<&String>) -> String {
     text.cloned().unwrap_or_default()
+}
+
+fn condition<'a>(status: &'a PodStatus, kind: &str, value: &str) -> Option<&'a PodCondition> {
+    status.conditions.iter().flatten().find(|c| c.type_ == kind && c.status == value)
 }

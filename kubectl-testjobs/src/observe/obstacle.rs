@@ -1,9 +1,9 @@
-//! Why a test does not start, as events and the server's refusals tell it.
+//! Why a test does not start, as its pod's status, events and the server's refusals tell it.
 
-use k8s_openapi::api::core::v1::Event;
+use k8s_openapi::api::core::v1::{ContainerStatus, Event, PodStatus};
 
-use super::quota;
-use crate::model::Cause;
+use super::{condition, quota, text};
+use crate::model::{Cause, Reason};
 
 /// Why a Job may not have been created.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,6 +64,30 @@ pub fn with_webhook_remedy(message: String) -> String {
     format!(
         "{message}. Have the cluster's administrator mend that webhook, or exempt this namespace"
     )
+}
+
+pub(super) fn unscheduled(status: &PodStatus) -> Option<Obstacle> {
+    let refusal = condition(status, "PodScheduled", "False")?;
+    let (kind, reason) = match refusal.reason.as_deref() {
+        Some("SchedulingGated") => (ObstacleKind::Queue, Reason::SchedulingGated),
+        _ => (ObstacleKind::Room, Reason::Unschedulable),
+    };
+    Some(Obstacle { kind, cause: Cause::new(reason, text(refusal.message.as_ref())) })
+}
+
+pub(super) fn held_back(container: &ContainerStatus) -> Option<Obstacle> {
+    let waiting = container.state.as_ref()?.waiting.as_ref()?;
+    let message = text(waiting.message.as_ref());
+    // containerd's and CRI-O's words for a registry that answered, and has no such image.
+    let missing = message.ends_with(": not found") || message.contains("manifest unknown");
+    let (kind, reason) = match waiting.reason.as_deref()? {
+        "ContainerCreating" | "PodInitializing" => return None,
+        "InvalidImageName" | "ErrImageNeverPull" => (ObstacleKind::Fatal, Reason::ImagePull),
+        "ErrImagePull" | "ImagePullBackOff" if missing => (ObstacleKind::Fatal, Reason::ImagePull),
+        "ErrImagePull" | "ImagePullBackOff" => (ObstacleKind::Fault, Reason::ImagePull),
+        reason => (ObstacleKind::Fault, reason.into()),
+    };
+    Some(Obstacle { kind, cause: Cause::new(reason, message) })
 }
 
 impl Complaint {

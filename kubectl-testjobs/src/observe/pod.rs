@@ -7,8 +7,8 @@ use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition, PodStatus};
 use kube::ResourceExt;
 use testjobs_common::labels;
 
-use super::obstacle::{Obstacle, ObstacleKind};
-use super::{KILLED, TERMINATED, instant, text};
+use super::obstacle::{Obstacle, held_back, unscheduled};
+use super::{KILLED, TERMINATED, condition, instant, text};
 use crate::job::ARTIFACTS_CONTAINER;
 use crate::model::{Cause, Plan, Reason};
 
@@ -231,36 +231,8 @@ fn node_is_silent(status: &PodStatus) -> bool {
         && condition(status, "Ready", "False").is_some_and(|ready| !by_gate(ready))
 }
 
-fn unscheduled(status: &PodStatus) -> Option<Obstacle> {
-    let refusal = condition(status, "PodScheduled", "False")?;
-    let (kind, reason) = match refusal.reason.as_deref() {
-        Some("SchedulingGated") => (ObstacleKind::Queue, Reason::SchedulingGated),
-        _ => (ObstacleKind::Room, Reason::Unschedulable),
-    };
-    Some(Obstacle { kind, cause: Cause::new(reason, text(refusal.message.as_ref())) })
-}
-
-fn held_back(container: &ContainerStatus) -> Option<Obstacle> {
-    let waiting = container.state.as_ref()?.waiting.as_ref()?;
-    let message = text(waiting.message.as_ref());
-    // containerd's and CRI-O's words for a registry that answered, and has no such image.
-    let missing = message.ends_with(": not found") || message.contains("manifest unknown");
-    let (kind, reason) = match waiting.reason.as_deref()? {
-        "ContainerCreating" | "PodInitializing" => return None,
-        "InvalidImageName" | "ErrImageNeverPull" => (ObstacleKind::Fatal, Reason::ImagePull),
-        "ErrImagePull" | "ImagePullBackOff" if missing => (ObstacleKind::Fatal, Reason::ImagePull),
-        "ErrImagePull" | "ImagePullBackOff" => (ObstacleKind::Fault, Reason::ImagePull),
-        reason => (ObstacleKind::Fault, reason.into()),
-    };
-    Some(Obstacle { kind, cause: Cause::new(reason, message) })
-}
-
 fn init_failure(container: &ContainerStatus) -> Option<(String, Cause)> {
     let end = container.state.as_ref()?.terminated.as_ref().filter(|end| end.exit_code != 0)?;
     let message = format!("init container {} exited with code {}", container.name, end.exit_code);
     Some((container.name.clone(), Cause::new(Reason::InitFailed, message)))
-}
-
-fn condition<'a>(status: &'a PodStatus, kind: &str, value: &str) -> Option<&'a PodCondition> {
-    status.conditions.iter().flatten().find(|c| c.type_ == kind && c.status == value)
 }

@@ -13,6 +13,9 @@ use crate::model::{Attempt, Reason, Run, TestResult, Verdict};
 /// The summary shows the logs of this many failures, and only names the rest.
 const MAX_LOGS: usize = 50;
 
+/// Of one test.
+const MAX_CASES: usize = 20;
+
 /// Of a log that may end in anything. A traceback or a stack is shown as far as it was kept.
 const TAIL_LINES: usize = 20;
 
@@ -28,13 +31,17 @@ pub fn failures(run: &Run, folder: &Path) -> String {
             word,
             format!("{} {}{cause}", clock(test.duration_seconds), Printable(&test.title())),
         );
+        failed_cases(&mut text, test);
         if let Some(attempt) = telling_attempt(test).filter(|_| index < MAX_LOGS) {
             log_end(&mut text, attempt, folder);
         }
         if !others.is_empty() {
             let count = plural(others.len() + 1);
             text += &line(style, "Same", format!("message in {count}: this one and"));
-            text.extend(others.iter().map(|it| line(Style::new(), "", Printable(&it.title()))));
+            for other in others {
+                text += &line(Style::new(), "", Printable(&other.title()));
+                failed_cases(&mut text, other);
+            }
         }
     }
     for problem in &run.problems {
@@ -44,6 +51,18 @@ pub fn failures(run: &Run, folder: &Path) -> String {
         text.extend(problem.log.iter().map(|log| log_line(folder, log, "")));
     }
     text
+}
+
+fn failed_cases(text: &mut String, test: &TestResult) {
+    let mut troubled =
+        test.cases.iter().filter(|it| it.verdict.is_failure() || it.verdict == Verdict::Flaky);
+    for case in troubled.by_ref().take(MAX_CASES) {
+        let name = format!("{}{}", Printable(&case.name), why(None, case.message.as_deref()));
+        *text += &line(look(case.verdict).0, &format!("{}:", case.verdict), name);
+    }
+    if let more @ 1.. = troubled.count() {
+        *text += &line(Style::new(), "", format!("and {more} more cases"));
+    }
 }
 
 /// The first test of each kind of failure, with the others of its kind.

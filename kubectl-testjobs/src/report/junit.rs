@@ -8,11 +8,9 @@ use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 use quick_xml::writer::ElementWriter;
 
+use super::junit_cases::{Place, entries};
 use super::markup::{Titles, printable};
 use crate::model::{Attempt, Reason, Run, TestResult, Verdict};
-
-/// The suite of tests without a group. Not the run's id: CI systems track a test by this name.
-const NO_GROUP: &str = "testjobs";
 
 type Xml<'a> = Writer<&'a mut dyn io::Write>;
 
@@ -20,9 +18,9 @@ pub fn write(run: &Run, out: &mut dyn io::Write) -> io::Result<()> {
     let report = Report::new(run);
     let problems = report.problems();
     let all: Vec<&TestResult> = run.tests.iter().chain(&problems).collect();
-    let mut groups: BTreeMap<&str, Vec<&TestResult>> = BTreeMap::new();
+    let mut groups: BTreeMap<String, Vec<&TestResult>> = BTreeMap::new();
     for &test in &all {
-        groups.entry(test.group.as_deref().unwrap_or(NO_GROUP)).or_default().push(test);
+        groups.entry(Place::of(test).suite).or_default().push(test);
     }
     let mut xml = Writer::new_with_indent(out, b' ', 2);
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
@@ -112,11 +110,15 @@ impl<'a> Report<'a> {
         name: &str,
         tests: &[&TestResult],
     ) -> ElementWriter<'e, W> {
-        let count = |status| tests.iter().filter(|test| self.status(test) == status).count();
-        let time = tests.iter().filter_map(|test| test.duration_seconds).fold(0.0, |a, b| a + b);
+        let (mut counts, mut time) = ([0_usize; 4], 0.0);
+        for entry in tests.iter().flat_map(|test| entries(test)) {
+            counts[self.status(&entry) as usize] += 1;
+            time += entry.duration_seconds.unwrap_or_default();
+        }
+        let count = |status| counts[status as usize];
         element.with_attributes([
             ("name", printable(name).as_str()),
-            ("tests", &tests.len().to_string()),
+            ("tests", &counts.iter().sum::<usize>().to_string()),
             ("failures", &count(Status::Failure).to_string()),
             ("errors", &count(Status::Error).to_string()),
             ("skipped", &count(Status::Skipped).to_string()),
@@ -128,14 +130,19 @@ impl<'a> Report<'a> {
         let started = self.run.started_at.map(|at| format!("{at:.0}"));
         self.counted(xml.create_element("testsuite"), name, tests)
             .with_attributes(started.as_deref().map(|at| ("timestamp", at)))
-            .write_inner_content(|xml| tests.iter().try_for_each(|t| self.case(xml, name, t)))?;
+            .write_inner_content(|xml| {
+                tests.iter().try_for_each(|test| {
+                    let class = Place::of(test).class;
+                    entries(test).try_for_each(|entry| self.case(xml, &class, &entry))
+                })
+            })?;
         Ok(())
     }
 
-    fn case(&self, xml: &mut Xml<'_>, suite: &str, test: &TestResult) -> io::Result<()> {
+    fn case(&self, xml: &mut Xml<'_>, class: &str, test: &TestResult) -> io::Result<()> {
         let case = xml.create_element("testcase").with_attributes([
             ("name", printable(&self.titles.get(test)).as_str()),
-            ("classname", &printable(suite)),
+            ("classname", &printable(class)),
             ("time", &seconds(test.duration_seconds)),
         ]);
         let status = self.status(test);
@@ -286,6 +293,31 @@ mod tests {
         assert!(failed.contains(r#"<error type="Crashed""#) && failed.contains("Log: logs/b.log"));
         assert!(xml(&run_with_a_problem(0)).contains(r#"tests="1" failures="0" errors="0""#));
         assert!(xml(&only(Verdict::Passed, 3)).contains(r#"<error type="RunFailed""#));
+    }
+
+    #[test]
+    fn each_case_is_a_testcase_and_a_failure_outside_them_one_more() {
+        let mut run = only(Verdict::Failed, 1);
+        let case = |name: &str, verdict| crate::model::Case {
+            name: name.into(),
+            verdict,
+            message: None,
+            duration_seconds: None,
+        };
+        run.tests[0].name = "cart.test.js".into();
+        run.tests[0].cases = vec![case("adds", Verdict::Passed), case("adds", Verdict::Skipped)];
+        let hook_failed = xml(&run);
+        assert!(
+            hook_failed.contains(r#"tests="3" failures="1" errors="0" skipped="1""#),
+            "{hook_failed}"
+        );
+        assert!(
+            hook_failed.contains(r#"name="adds (2)" classname="cart.test.js""#),
+            "{hook_failed}"
+        );
+
+        run.tests[0].cases[1].verdict = Verdict::Failed;
+        assert!(xml(&run).contains(r#"tests="2" failures="1" errors="0" skipped="0""#));
     }
 
     #[test]

@@ -3,6 +3,7 @@
 mod failures;
 mod html;
 mod junit;
+mod junit_cases;
 mod lines;
 mod markup;
 

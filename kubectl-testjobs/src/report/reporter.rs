@@ -27,6 +27,7 @@ pub struct Reporter {
     judged: usize,
     reasons: HashSet<Reason>,
     following: bool,
+    tied: bool,
     spoke_at: Instant,
 }
 
@@ -41,6 +42,7 @@ impl Reporter {
             judged: 0,
             reasons,
             following: false,
+            tied: false,
             spoke_at,
         }
     }
@@ -51,7 +53,8 @@ impl Reporter {
         identity: &Identity,
         plan: &Plan,
     ) -> Self {
-        let reporter = Self { output, quiet: false, ..Self::quiet(console) };
+        let tied = plan.tests.iter().any(|test| test.tie.is_some());
+        let reporter = Self { output, tied, quiet: false, ..Self::quiet(console) };
         reporter.console.write(&terminal::opening(identity, plan));
         let (id, namespace, total) = (&*identity.id, &*identity.namespace, plan.tests.len());
         reporter.emit(|out| Event::RunStarted { id, namespace, total }.write(out));
@@ -135,7 +138,7 @@ impl Reporter {
             }
             None => Ok(()),
         });
-        self.console.write(&terminal::summary(run, folder));
+        self.console.write(&terminal::summary(run, folder, self.tied));
     }
 
     fn emit(&self, events: impl FnOnce(&mut dyn Write) -> io::Result<()>) {

@@ -1,5 +1,6 @@
 //! The lines that people read during and after a run.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::failures::{batch_hint, failures};
@@ -120,7 +121,8 @@ fn attempt(ledger: &Ledger, outcome: &Outcome, next: Next, judged: &mut usize) -
     ))
 }
 
-pub fn summary(run: &Run, folder: &Path) -> String {
+/// With `tied`, tests are kept together already, so that is no advice.
+pub fn summary(run: &Run, folder: &Path, tied: bool) -> String {
     let mut text = failures(run, folder);
     let elapsed =
         run.started_at.zip(run.finished_at).map(|(start, end)| since(start, end).as_secs_f64());
@@ -143,20 +145,36 @@ pub fn summary(run: &Run, folder: &Path) -> String {
             counts(run.summary.tests)
         ),
     );
-    if run.image_ids.len() > 1 {
-        let images = Printable(&run.image_ids.join(", ")).to_string();
+    if let Some(cases) = run.summary.cases {
+        text += &line(style, "Cases", format!("{:12} {}: {}", "", cases.total, counts(cases)));
+    }
+    for images in images_by_part(run).into_values().filter(|images| images.len() > 1) {
+        let (count, images) = (images.len(), Vec::from_iter(images).join(", "));
+        let images = Printable(&images);
         text += &line(
             DOUBTFUL,
             "Warning",
-            format!("the tests ran in {} different images: {images}", run.image_ids.len()),
+            format!("the tests ran in {count} different images: {images}"),
         );
     }
-    text.extend(batch_hint(run));
+    text.extend(batch_hint(run).filter(|_| !tied));
     if is_bound_by_start_up(run) {
         let advice = "starting pods took far longer than the tests; with --framework, --batch auto puts several in one Job";
         text += &line(BOLD, "Hint", advice);
     }
     text + &line(BOLD, "Results", Printable(&folder.display().to_string()))
+}
+
+fn images_by_part(run: &Run) -> BTreeMap<Option<&str>, BTreeSet<&str>> {
+    if run.tests.iter().all(|test| test.part.is_none()) {
+        return [(None, run.image_ids.iter().map(String::as_str).collect())].into();
+    }
+    let mut images = BTreeMap::<_, BTreeSet<_>>::new();
+    for test in &run.tests {
+        let seen = test.attempts.iter().filter_map(|attempt| attempt.image_id.as_deref());
+        images.entry(test.part.as_deref()).or_default().extend(seen);
+    }
+    images
 }
 
 /// Whether many tests, each in its own Job, ran for a small part of their Jobs' lives.
@@ -193,7 +211,7 @@ mod tests {
         let (identity, ledger) = fixtures::open();
         let (mut text, mut judged) = (opening(&identity, ledger.plan()), 0);
         text.extend(ledger.entries().iter().map(|each| entry(&ledger, each, &mut judged)));
-        text += &summary(&ledger.run(&identity, State::Finished), Path::new("results"));
+        text += &summary(&ledger.run(&identity, State::Finished), Path::new("results"), false);
         insta::assert_snapshot!(anstream::adapter::strip_str(&text));
     }
 
@@ -206,7 +224,7 @@ mod tests {
             .iter_mut()
             .enumerate()
             .for_each(|(index, test)| vary(index, &mut test.attempts[0]));
-        summary(&run, Path::new("results"))
+        summary(&run, Path::new("results"), false)
     }
 
     #[test]
@@ -229,6 +247,6 @@ mod tests {
             image_ids: vec!["a".into(), "b".into()],
             ..ledger.run(&identity, State::Finished)
         };
-        assert!(summary(&run, Path::new("results")).contains("2 different images: a, b"));
+        assert!(summary(&run, Path::new("results"), false).contains("2 different images: a, b"));
     }
 }

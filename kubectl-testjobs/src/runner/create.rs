@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use anyhow::Context;
 use testjobs_common::naming::RunId;
 
 use crate::console::signals::Signals;
 use crate::job::JobRequest;
 use crate::k8s::{Cluster, preflight};
-use crate::model::{Plan, TestId};
+use crate::model::{PartId, Plan};
 use crate::store::{Record, room};
 
 pub async fn create_record(
@@ -28,10 +29,24 @@ pub async fn check(cluster: &Cluster, id: &RunId, plan: &Arc<Plan>) -> anyhow::R
     {
         anyhow::bail!("there is no room for the run: {lack}");
     }
-    // A test with overrides says little about the others.
-    let typical = plan.ids().find(|&id| plan.test(id).overrides.is_none()).unwrap_or(TestId(0));
     let name = format!("{id}-check");
-    let request =
-        JobRequest { run: id, owner: None, name: &name, tests: &[typical], ttl: plan.settings.ttl };
-    preflight::try_job(cluster, &crate::job::build(plan, &request)).await
+    for part in (0..plan.parts.len()).map(PartId) {
+        let own = || plan.ids().filter(move |&id| plan.test(id).part == part);
+        // A test with overrides says little about the others.
+        let typical = own().find(|&id| plan.test(id).overrides.is_none()).or_else(|| own().next());
+        let Some(typical) = typical else { continue };
+        let request = JobRequest {
+            run: id,
+            owner: None,
+            name: &name,
+            tests: &[typical],
+            ttl: plan.settings.ttl,
+        };
+        let tried = preflight::try_job(cluster, &crate::job::build(plan, &request)).await;
+        match &plan.part(part).name {
+            Some(name) => tried.with_context(|| format!("part {name}"))?,
+            None => tried?,
+        }
+    }
+    Ok(())
 }

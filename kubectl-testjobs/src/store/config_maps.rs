@@ -17,7 +17,10 @@ use crate::journal::Ledger;
 use crate::k8s::Resource;
 use crate::model::since;
 
-/// Every part keeps its compressed bytes under this key.
+/// A ConfigMap holds 1 MiB.
+pub(super) const CHUNK: usize = 900 << 10;
+
+/// Every ConfigMap keeps its compressed bytes under this key.
 const CONTENT: &str = "content.gz";
 pub(super) const HEAD: &str = "head.json";
 /// Present in the head's ConfigMap once anyone has asked for the run to be cancelled.
@@ -95,9 +98,13 @@ impl Record {
     }
 
     async fn segment(&self, segment: Segment) -> anyhow::Result<Vec<u8>> {
-        let map = self.get_config_map(&self.config_map_name("journal", &segment.digest)).await?;
-        let journal =
-            format::bytes::inflate(&content(map)).with_context(|| self.damaged("journal"))?;
+        let mut bytes = Vec::new();
+        for suffix in segment.suffixes().collect::<Vec<_>>() {
+            bytes.extend(content(
+                self.get_config_map(&self.config_map_name("journal", &suffix)).await?,
+            ));
+        }
+        let journal = format::bytes::inflate(&bytes).with_context(|| self.damaged("journal"))?;
         if format::bytes::segment_digest(&journal) != segment.digest {
             return Err(format::Damage::Digest).context(self.damaged("journal"));
         }

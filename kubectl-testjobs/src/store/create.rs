@@ -12,6 +12,7 @@ use testjobs_common::labels;
 use testjobs_common::naming::RunId;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::config_maps::CHUNK;
 use super::format::{self, Head, PackedPlan};
 use super::{LEAST_RETENTION, Record, VERSION_ANNOTATION, owner_name, room, ttl_seconds};
 use crate::console::signals::Signals;
@@ -25,9 +26,6 @@ const CREATOR_ANNOTATION: &str = "testjobs.dev/creator";
 
 /// What is not undone by then, the next run with this id or `gc` removes.
 const UNDO_LIMIT: Duration = Duration::from_secs(5);
-
-/// A ConfigMap holds 1 MiB.
-const CHUNK: usize = 900 << 10;
 
 impl Record {
     /// Stores a new run, or nothing if that fails or a signal comes. A run with a `holder` starts

@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::config_maps::{CANCEL, HeadState};
+use super::config_maps::{CANCEL, CHUNK, HeadState};
 use super::format::{self, Head, Segment};
 use super::{LEAST_RETENTION, Record, Vanished};
 use crate::journal::Entry;
@@ -127,16 +127,25 @@ impl Lease {
     /// A segment counts only once a head names it. With no room in the quota for one, the head
     /// goes on growing.
     async fn seal(&self, journal: &[u8]) -> anyhow::Result<Option<Segment>> {
-        let digest = format::bytes::segment_digest(journal);
-        let part = self.record.config_map("journal", &digest, &format::bytes::compress(journal)?);
-        match self.record.cluster.create::<IgnoredAny>(Resource::ConfigMaps, &part).await {
-            Ok(_) => Ok(Some(Segment {
-                digest,
-                entries: journal.split_inclusive(|&byte| byte == b'\n').count(),
-            })),
-            Err(error) if error.is_quota() => Ok(None),
-            Err(error) => Err(anyhow::Error::from(error).context("cannot write the run's record")),
+        let compressed = format::bytes::compress(journal)?;
+        // One entry with many cases can outgrow a ConfigMap.
+        let chunks = compressed.chunks(CHUNK);
+        let segment = Segment {
+            digest: format::bytes::segment_digest(journal),
+            entries: journal.split_inclusive(|&byte| byte == b'\n').count(),
+            more_chunks: Some(chunks.len() - 1).filter(|&more| more > 0),
+        };
+        for (suffix, chunk) in segment.suffixes().zip(chunks) {
+            let map = self.record.config_map("journal", &suffix, chunk);
+            match self.record.cluster.create::<IgnoredAny>(Resource::ConfigMaps, &map).await {
+                Ok(_) => {}
+                Err(error) if error.is_quota() => return Ok(None),
+                Err(error) => {
+                    return Err(anyhow::Error::from(error).context("cannot write the run's record"));
+                }
+            }
         }
+        Ok(Some(segment))
     }
 
     /// Whether the head was still as last read.

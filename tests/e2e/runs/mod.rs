@@ -10,6 +10,7 @@ mod folder;
 mod foreign;
 mod interruptions;
 mod output;
+mod parts;
 mod refusals;
 mod resuming;
 mod starting;

@@ -4,6 +4,8 @@
 //! execution ended.
 
 mod held;
+#[cfg(test)]
+mod tests;
 
 use std::mem;
 use std::time::Duration;

@@ -47,7 +47,7 @@ impl Trial {
     }
 
     /// A letter for each test, whose lines come a second apart: `P`assed, `F`ailed or `S`kipped, in
-    /// lower case if unconfirmed; `L` passed after a long time; `>` started; `U`nrunnable; `-` for
+    /// lower case if unconfirmed; `L` passed after a long time; `R`etried by the framework; `>` started; `U`nrunnable; `-` for
     /// nothing; and a space for a test that is not in this Job.
     fn run(&mut self, how: End, log: &str) -> String {
         let said = log.chars().enumerate().filter(|(_, letter)| *letter != ' ');
@@ -83,6 +83,7 @@ impl Trial {
 fn letter(letter: char) -> Reported {
     let status = match letter.to_ascii_uppercase() {
         'P' | 'L' => Status::Passed,
+        'R' => Status::Flaky,
         'F' => Status::Failed,
         'S' => Status::Skipped,
         '>' => return Reported::Started,
@@ -303,4 +304,40 @@ fn interruptions_use_up_infrastructure_retries_only_alone() {
     let mut case = Trial::new(|plan| plan.settings.infra_retries = 1);
     assert_eq!(case.run(evicted(), "PPP"), ["error:Split(2)"; 3].join(" "));
     assert_eq!([(); 2].map(|()| case.run(evicted(), "P")), ["error:InfraRetry", "error"]);
+}
+
+#[test]
+fn a_case_that_failed_and_then_passed_is_flaky_and_its_twin_is_not() {
+    let mut ledger = Trial::with_retry().ledger;
+    let case = |verdict| crate::model::Case {
+        name: "twin".into(),
+        verdict,
+        message: None,
+        duration_seconds: None,
+    };
+    for (status, second) in [(Status::Failed, Verdict::Failed), (Status::Passed, Verdict::Passed)] {
+        let cases = vec![case(Verdict::Passed), case(second)];
+        let report = Report { status, duration: None, message: None, output: None, cases };
+        let reading = Reading { reports: vec![Reported::Ended(report)], ..Reading::default() };
+        let evidence = &Evidence { reading, ..Evidence::default() };
+        let (facts, disturbance) = (Execution::default(), Disturbance::None);
+        let ended =
+            Ended { facts, tests: &[TestId(0)], end: &End::Exited(0), disturbance, evidence };
+        ledger.apply(Entry::Ended(Box::new(grade(&ledger, "shop", ended)))).unwrap();
+    }
+    assert_eq!(ledger.result(TestId(0)).cases, [case(Verdict::Passed), case(Verdict::Flaky)]);
+    let counts = ledger.case_summary().unwrap();
+    assert_eq!((counts.total, counts.passed, counts.flaky), (2, 1, 1));
+}
+
+#[test]
+fn a_test_that_the_framework_retried_is_flaky_and_an_unrunnable_one_says_why() {
+    let mut trial = Trial::new(|plan| plan.settings.fail_on_flaky = true);
+    assert_eq!(trial.run(End::Exited(0), "RUPP"), "flaky error passed passed");
+    assert_eq!(trial.ledger.exit(), Exit::TestsFailed);
+    let unrunnable = trial.ledger.result(TestId(1));
+    assert_eq!(
+        (unrunnable.reason, unrunnable.message),
+        (Some(Reason::MissingPrerequisite), Some("why".into()))
+    );
 }

@@ -83,7 +83,7 @@ impl Queue {
 
     pub fn push(&mut self, id: TestId, ledger: &Ledger) {
         let test = self.plan.test(id);
-        let size = match (ledger.next(id), self.plan.settings.batch) {
+        let size = match (ledger.next(id), self.plan.batch(id)) {
             (Some(Next::Split(size)), _) => size,
             (Some(_), _) => 1,
             (None, _) if test.overrides.is_some() => 1,
@@ -117,7 +117,7 @@ impl Queue {
     fn take(&mut self, slots: Slots) -> Option<Vec<TestId>> {
         let first = *self.waiting.first()?;
         let lane = self.places[self.order[first].0].lane?;
-        let budget = self.workload.budget(&self.plan.settings, slots);
+        let budget = self.workload.budget(&self.plan, self.order[first], slots);
         let room = self
             .plan
             .part_of(self.order[first])
@@ -162,8 +162,9 @@ impl Queue {
         self.workload.learn(job);
     }
 
-    /// Whether batches are sized automatically, with no time known yet to size them by.
+    /// Whether the next batch is sized automatically, with no time known yet to size it by.
     pub fn is_guessing(&self) -> bool {
-        self.plan.settings.batch == Batch::Auto && self.workload.mean_seconds().is_none()
+        let next = self.waiting.first().map(|&rank| self.plan.batch(self.order[rank]));
+        next == Some(Batch::Auto) && self.workload.mean_seconds().is_none()
     }
 }

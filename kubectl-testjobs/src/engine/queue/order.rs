@@ -16,7 +16,7 @@ pub fn starting_order(plan: &Plan) -> Vec<TestId> {
     plan.ids().for_each(|id| totals[family_of[id.0]] += seconds(id));
     // Slow tests sit near one another. With its bits reversed, a position leads far from the last,
     // so each automatic batch gets a part of them, and the first tell how long the rest will take.
-    let turn = |id: TestId| match (plan.settings.batch, family_of[id.0]) {
+    let turn = |id: TestId| match (plan.batch(id), family_of[id.0]) {
         (Batch::Auto, family) => (plan.test(id).iteration, family.reverse_bits()),
         (Batch::Fixed(_), family) => (plan.test(id).iteration, family),
     };
@@ -41,15 +41,13 @@ fn leaders(plan: &Plan) -> Vec<TestId> {
 
 /// Numbers each test's family, in the plan's order, and counts them.
 fn families(plan: &Plan, leaders: &[TestId]) -> (Vec<usize>, usize) {
-    if plan.settings.batch == Batch::NONE {
-        return (leaders.iter().map(|leader| leader.0).collect(), plan.tests.len());
-    }
     let mut numbers = HashMap::new();
     let family_of = leaders.iter().map(|&leader| {
         let test = plan.test(leader);
         let next = numbers.len();
         let framework = plan.part(test.part).framework.as_ref();
-        let family = framework.map_or(test.selector(), |it| it.family(test.selector()));
+        let batched = framework.filter(|_| plan.batch(leader) != Batch::NONE);
+        let family = batched.map(|it| it.family(test.selector())).ok_or(leader);
         *numbers.entry((test.part, &test.group, test.iteration, family)).or_insert(next)
     });
     (family_of.collect(), numbers.len())

@@ -1,6 +1,8 @@
 //! How much work is left, and how much of it one batch should take.
 
-use crate::model::{Batch, Execution, Next, Plan, Settings, Test, since};
+use std::time::Duration;
+
+use crate::model::{Batch, Execution, Next, Plan, Settings, Test, TestId, since};
 
 /// While all slots are busy, less work than this is not worth the start of a pod of its own.
 const MIN_BATCH_SECONDS: f64 = 5.0;
@@ -87,11 +89,12 @@ impl Workload {
         test.expected_seconds.or(self.mean_seconds()).unwrap_or(1.0)
     }
 
-    /// How much work the next batch may hold: seconds, or tests while nothing is known of times.
-    pub fn budget(&self, settings: &Settings, slots: Slots) -> f64 {
+    /// How much work the batch that begins with `first` may hold: seconds, or tests while nothing is known of times.
+    pub fn budget(&self, plan: &Plan, first: TestId, slots: Slots) -> f64 {
+        let settings = &plan.settings;
         let parallelism = f64::from(settings.parallelism.get());
-        match (settings.batch, slots, self.planned_seconds) {
-            (Batch::Auto, ..) => self.automatic(settings, slots),
+        match (plan.batch(first), slots, self.planned_seconds) {
+            (Batch::Auto, ..) => self.automatic(settings, plan.timeout(first), slots),
             // Longest first, the size alone would put all the long tests in one batch.
             (Batch::Fixed(_), Slots::Sliding(_), Some(seconds)) => {
                 (seconds / parallelism).max(MIN_BATCH_SECONDS)
@@ -102,7 +105,7 @@ impl Workload {
 
     /// In a sliding window, each batch takes half of one slot's share of what is left. Batches start
     /// large, which saves pods, and end small, so that the slots finish together.
-    fn automatic(&self, settings: &Settings, slots: Slots) -> f64 {
+    fn automatic(&self, settings: &Settings, timeout: Duration, slots: Slots) -> f64 {
         let (idle, shares, tests) = match slots {
             Slots::Sliding(idle) => {
                 (idle, 2.0 * f64::from(settings.parallelism.get()), self.planned_tests)
@@ -118,7 +121,7 @@ impl Workload {
         // Batches of this size all end together though each starts `JOB_SECONDS` after the last.
         let spread = (left / number(idle)).max((2.0 * left * JOB_SECONDS).sqrt());
         // The test timeout bounds a whole batch.
-        (left / shares).max(worth_a_pod.min(spread)).min(settings.test_timeout.as_secs_f64() / 2.0)
+        (left / shares).max(worth_a_pod.min(spread)).min(timeout.as_secs_f64() / 2.0)
     }
 }
 

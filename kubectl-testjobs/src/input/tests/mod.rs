@@ -4,6 +4,7 @@ mod flags;
 mod frameworks;
 mod jobs;
 mod lists;
+mod parts;
 mod pods;
 mod reports;
 mod schema;

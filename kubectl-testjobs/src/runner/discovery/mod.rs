@@ -15,7 +15,7 @@ use super::{Driver, OnSignal, Session, new_holder};
 use crate::console::signals::Signals;
 use crate::evidence::ROTATION_RISK;
 use crate::framework::Unreadable;
-use crate::input::Request;
+use crate::input::{EmptyPart, Request};
 use crate::model::{Exit, Plan, Reason, State, TestResult, Verdict};
 use crate::report::Reporter;
 
@@ -67,7 +67,13 @@ fn from_logs(
     signals: &mut Signals,
 ) -> anyhow::Result<Arc<Plan>> {
     signals.unheld(|| request.plan(logs))?.map_err(|error| {
-        if error.is::<Unreadable>() { error } else { Exit::BadInput.because(error) }
+        if error.is::<Unreadable>() {
+            error
+        } else if error.is::<EmptyPart>() {
+            Exit::NoTests.because(error)
+        } else {
+            Exit::BadInput.because(error)
+        }
     })
 }
 
@@ -84,7 +90,7 @@ async fn list_all(
     let mut packed = Some(packed::wrap(listing));
     for number in 1..=MAX_ROUNDS {
         session.console.note(match number {
-            1 => format!("Listing the tests in {}", listing.parts[0].image),
+            1 => format!("Listing the tests in {}", listing.image().unwrap_or("each part's image")),
             _ => "Listing them again, to be sure that the node's log lost none".into(),
         });
         if let Some(listing) = packed.as_ref().filter(|_| number > 1) {
@@ -176,7 +182,9 @@ async fn list(
 fn check(request: &Request, command: &TestResult) -> anyhow::Result<()> {
     let attempt = command.attempts.last().cloned().unwrap_or_default();
     let empty = command.verdict == Some(Verdict::Failed)
-        && attempt.exit_code.is_some_and(|code| request.means_no_tests(code));
+        && attempt
+            .exit_code
+            .is_some_and(|code| request.means_no_tests(command.part.as_deref(), code));
     if command.verdict != Some(Verdict::Passed) && !empty {
         let cause: Vec<&str> =
             command.reason.iter().map(Reason::as_str).chain(command.message.as_deref()).collect();

@@ -31,6 +31,9 @@ pub struct Segment {
     /// The start of its content's SHA-256, which also names its ConfigMap.
     pub digest: String,
     pub entries: usize,
+    /// How many further ConfigMaps hold the rest of it. Since version 2.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub more_chunks: Option<usize>,
 }
 
 impl Head {
@@ -48,5 +51,14 @@ impl Head {
         } else {
             State::Submitted
         }
+    }
+}
+
+impl Segment {
+    /// How the names of its ConfigMaps end, in order.
+    pub fn suffixes(&self) -> impl Iterator<Item = String> {
+        let more =
+            (1..=self.more_chunks.unwrap_or(0)).map(|chunk| format!("{}-{chunk}", self.digest));
+        std::iter::once(self.digest.clone()).chain(more)
     }
 }

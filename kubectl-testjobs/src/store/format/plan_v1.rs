@@ -130,6 +130,7 @@ impl Plan {
         let job = job.into();
         let part = model::Part {
             name: None,
+            pace: model::Pace::default(),
             image,
             container,
             command,

@@ -1,12 +1,13 @@
 //! The plan of version 2: parts, each with its pod template, and tests that can be tied.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::mirror::mirror;
-use super::plan_v1::{JobBase, Overrides, Settings};
+use super::plan_v1::{Batch, JobBase, Overrides, Settings};
 use crate::model;
 
 #[derive(Serialize, Deserialize)]
@@ -29,6 +30,9 @@ struct Part {
     framework: Option<Framework>,
     artifacts: Option<String>,
     job: JobBase,
+    test_timeout: Option<Duration>,
+    retries: Option<u32>,
+    batch: Option<Batch>,
     template: Value,
 }
 
@@ -74,6 +78,9 @@ impl File {
             framework: part.framework.map(Into::into),
             artifacts: part.artifacts,
             job: part.job.into(),
+            test_timeout: part.pace.test_timeout,
+            retries: part.pace.retries,
+            batch: part.pace.batch.map(Into::into),
             template: part.template,
         };
         let test = |test: model::Test| Test {
@@ -104,6 +111,11 @@ impl File {
             framework: part.framework.map(Into::into),
             artifacts: part.artifacts,
             job: part.job.into(),
+            pace: model::Pace {
+                test_timeout: part.test_timeout,
+                retries: part.retries,
+                batch: part.batch.map(Into::into),
+            },
             template: part.template,
         };
         let test = |test: Test| model::Test {

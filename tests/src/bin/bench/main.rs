@@ -2,6 +2,7 @@
 #![allow(clippy::panic, clippy::unwrap_used, reason = "a way that fails must stop its row")]
 
 mod admission;
+mod against;
 mod baselines;
 mod plugin;
 mod real_pods;
@@ -29,6 +30,7 @@ const ROWS: &[Row] = &[
     ("many-jobs", scale::many_jobs),
     ("many-tests", scale::many_tests),
     ("big-log", scale::big_log),
+    ("against", against::run),
     ("admission", |settings| admission::run(settings.repeats.get())),
     ("reviews", |settings| reviews::run(settings.repeats.get())),
 ];
@@ -45,6 +47,9 @@ struct Settings {
     /// How often a way that takes a minute or more runs
     #[arg(long, default_value = "1")]
     slow_repeats: NonZeroUsize,
+    /// Another build of the plugin, for the row `against`
+    #[arg(long, value_name = "BINARY")]
+    against: Option<std::path::PathBuf>,
     /// Shrink the work, to check that the rows run. The figures then mean nothing
     #[arg(long)]
     quick: bool,

@@ -32,11 +32,14 @@ pub fn timed(shell: &Shell, command: &[&str]) -> (Usage, Output) {
 
 /// A whole `kubectl testjobs run` in which no test may fail. Its results stay in `results/`.
 pub fn run(shell: &Shell, args: &[&str]) -> (Usage, RunReport) {
+    run_with("kubectl-testjobs", shell, args)
+}
+
+pub fn run_with(program: &str, shell: &Shell, args: &[&str]) -> (Usage, RunReport) {
     let results = shell.dir().join("results");
     let _ = fs::remove_dir_all(&results);
     // Not through kubectl, whose own memory would count as the plugin's peak.
-    let (usage, _) =
-        timed(shell, &[&["kubectl-testjobs", "run", "--results-dir=results"], args].concat());
+    let (usage, _) = timed(shell, &[&[program, "run", "--results-dir=results"], args].concat());
     (usage, RunReport::read(&results))
 }
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import array
 import faulthandler
+import fcntl
 import os
 import re
 import select
@@ -14,7 +15,7 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import IO, NoReturn
 
 from testjobs_log import Log
 
@@ -32,8 +33,8 @@ class Watch:
         self.inbox, self.outbox = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
         self.inbox.setblocking(True)
         self.outbox.setblocking(True)
-        self.stacks = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
-        self.records = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        self.stacks = scratch_file()
+        self.records = scratch_file()
         self.captured = {"log": self.records.fileno()}
         self.in_test = False
 
@@ -122,6 +123,13 @@ class Watch:
         if stack_title:
             self.log.section(stack_title, own_frames(end_of(self.stacks.fileno())), 1 << 16)
         self.stacks.truncate(0)
+
+
+def scratch_file() -> IO[bytes]:
+    """One that can be emptied and written again. TemporaryFile ignores the "a" of its mode."""
+    file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+    fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)
+    return file
 
 
 def end_of(descriptor: int) -> str:

@@ -1,11 +1,13 @@
 //! From pods as the API server sends them to how their attempt ended.
 
+mod stopping;
+
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{JobState, JobView, Judgement, Limits, PodView, Snapshot};
+use super::{Interrupter, JobState, JobView, Judgement, Limits, PodView, Snapshot};
 use crate::model::{Cause, End, Reason};
 
 const LIMITS: Limits =

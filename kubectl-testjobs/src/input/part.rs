@@ -1,0 +1,109 @@
+//! From the options of one suite, or of one combination of its matrix, to a part.
+
+use std::collections::HashMap;
+
+use anyhow::{Error, Result, ensure};
+use serde_json::Value;
+
+use super::options::Options;
+use super::pod;
+use super::selection::Selection;
+use super::template::Template;
+use crate::model::{Batch, FrameworkConfig, Overrides, Pace, Part, Settings};
+
+/// A part whose tests are yet to be found.
+#[derive(Debug)]
+pub struct PartRequest {
+    pub part: Part,
+    /// The pod that lists the tests, which saves no artifacts.
+    pub discovery_template: Value,
+    pub selection: Selection,
+}
+
+impl PartRequest {
+    /// `own` has the options of entries of `tests:`. The policy may change the settings' TTL.
+    pub fn new(
+        options: Options,
+        own: HashMap<String, Overrides>,
+        template: Template,
+        settings: &mut Settings,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self> {
+        let mut part = build(&options, template, settings, warnings)?;
+        let mut discovery_template = part.template.clone();
+        pod::drop_artifacts(&mut discovery_template);
+        if part.artifacts.is_some() {
+            pod::add_artifacts(&mut part, options.artifacts_image.as_deref());
+        } else {
+            part.template.clone_from(&discovery_template);
+        }
+        Ok(Self { selection: Selection::new(options, &part, own)?, part, discovery_template })
+    }
+}
+
+/// Refuses options that make no sense together.
+pub fn check(options: &Options) -> Result<()> {
+    ensure!(
+        options.framework.is_none() || options.report.is_none(),
+        "give either --framework, which knows its own report, or --report"
+    );
+    if options.framework.is_none() {
+        ensure!(
+            options.batch.is_none_or(|batch| batch == Batch::NONE),
+            "--batch needs --framework, whose report gives each test of a batch its own verdict"
+        );
+        ensure!(options.together.is_none(), "--together needs --framework");
+        ensure!(options.binary.is_empty(), "--binary needs --framework");
+        ensure!(options.list_arg.is_empty(), "--list-arg needs --framework");
+    }
+    ensure!(
+        options.command.first().is_none_or(|program| !program.trim().is_empty()),
+        "the command is empty"
+    );
+    ensure!(
+        options.restricted != Some(true) || options.run_as_user != Some(0),
+        "--restricted does not allow --run-as-user 0"
+    );
+    Ok(())
+}
+
+fn build(
+    options: &Options,
+    template: Template,
+    settings: &mut Settings,
+    warnings: &mut Vec<String>,
+) -> Result<Part> {
+    let names_given =
+        options.tests.is_some() || options.list_command.is_some() || !options.test.is_empty();
+    let framework = options.framework.map(|name| FrameworkConfig {
+        name: name.0.into(),
+        binaries: options.binary.clone(),
+        list_args: options.list_arg.clone(),
+        named: names_given,
+        report: None,
+    });
+    let framework = framework.or_else(|| options.report.as_ref().map(Into::into));
+    if let Some(framework) = &framework {
+        framework.check(&options.command).map_err(Error::msg)?;
+    }
+    let (container, image) = pod::test_container(&template.pod, options)?;
+    let mut part = Part {
+        name: None,
+        image,
+        container,
+        command: options.command.clone(),
+        framework,
+        artifacts: pod::artifacts_path(options)?,
+        job: template.job,
+        pace: Pace::default(),
+        template: Value::Null,
+    };
+    let mut pod = template.pod;
+    pod::build(&mut pod, options, &part, settings.linger, warnings);
+    part.template = pod;
+    for warning in crate::job::admit(&mut part, &mut settings.ttl)? {
+        // The policy names itself for the sake of other clients' users.
+        warnings.push(warning.to_string().trim_start_matches("testjobs: ").to_owned());
+    }
+    Ok(part)
+}

@@ -1,0 +1,61 @@
+//! The options that hold for a whole run, however many suites it has.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+
+use super::IfExists;
+use super::options::Options;
+use crate::model::{Pace, Settings};
+
+/// Gives every suite the run-wide options that any has. Flags lie over all of them already, so what
+/// still differs is what no flag settles. Each suite comes with its file's name.
+pub fn share(suites: &mut [(String, Options)]) -> Result<()> {
+    macro_rules! share {
+        ($($field:ident)*) => {$({
+            let mut stated = suites.iter().filter_map(|(file, it)| Some((file, it.$field.as_ref()?)));
+            let first = stated.next();
+            if let Some(((a, _), (b, _))) = first.zip(stated.find(|it| Some(it.1) != first.map(|it| it.1))) {
+                let flag = stringify!($field).replace('_', "-");
+                bail!("{a} and {b} differ in --{flag}, which holds for the whole run: give that flag");
+            }
+            let value = first.map(|(_, value)| value).cloned();
+            suites.iter_mut().for_each(|(_, options)| options.$field.clone_from(&value));
+        })*};
+    }
+    share!(
+        parallelism timings start_timeout run_timeout infra_retries max_fail fail_on_flaky
+        results_dir keep linger ttl record_ttl run_id if_exists
+    );
+    let (_, options) = &suites[0];
+    ensure!(
+        options.run_id.is_some() || options.if_exists.is_none_or(|then| then == IfExists::Fail),
+        "--if-exists needs --run-id"
+    );
+    Ok(())
+}
+
+/// What each part of a run of several has for itself.
+pub fn pace(options: &Options) -> Pace {
+    let test_timeout = options.test_timeout.map(|period| period.0);
+    Pace { test_timeout, retries: options.retries, batch: options.batch }
+}
+
+pub fn settings(options: &Options, template_ttl: Option<Duration>) -> Settings {
+    let default = Settings::default();
+    Settings {
+        parallelism: options.parallelism.unwrap_or(default.parallelism),
+        test_timeout: options.test_timeout.map_or(default.test_timeout, |period| period.0),
+        start_timeout: options.start_timeout.map_or(default.start_timeout, |period| period.0),
+        run_timeout: options.run_timeout.map(|period| period.0),
+        retries: options.retries.unwrap_or(default.retries),
+        infra_retries: options.infra_retries.unwrap_or(default.infra_retries),
+        max_fail: options.max_fail,
+        fail_on_flaky: options.fail_on_flaky.unwrap_or(default.fail_on_flaky),
+        batch: options.batch.unwrap_or(default.batch),
+        keep: options.keep.unwrap_or(default.keep),
+        linger: options.linger.map_or(default.linger, |period| period.0),
+        ttl: options.ttl.map(|period| period.0).or(template_ttl).unwrap_or(default.ttl),
+        record_ttl: options.record_ttl.map_or(default.record_ttl, |period| period.0),
+    }
+}

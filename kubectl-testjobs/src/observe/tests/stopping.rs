@@ -1,0 +1,123 @@
+//! Where a stop meets a failure. Each of these, judged the other way, runs the test again, and so
+//! lets a failure turn into a pass.
+
+use super::*;
+use crate::model::{Disturbance, TestId};
+
+fn failed(second: i64) -> Value {
+    ended("Failed", 3, "Error", second)
+}
+
+/// Each snapshot is seen at its second.
+fn state(job: JobView, snapshots: &[(Value, Timestamp)]) -> JobState {
+    let mut state = JobState::new(at(0));
+    state.see_job(job, at(0));
+    for (pod, seen) in snapshots {
+        state.see_pod(PodView::of(&serde_json::from_value(pod.clone()).unwrap(), "test"), *seen);
+    }
+    state
+}
+
+fn disturbance(snapshots: &[(Value, Timestamp)]) -> Disturbance {
+    state(job(), snapshots).ending(End::Exited(1)).disturbance
+}
+
+#[test]
+fn a_failure_that_was_seen_before_any_mark_stands_whatever_the_clocks_say() {
+    let early = ended("Running", 3, "Error", 5);
+    assert_eq!(ending(&[early, deleted(failed(5), 5, 30)]), "Exited(3)");
+}
+
+#[test]
+fn by_times_alone_an_end_must_be_over_a_second_before_the_mark() {
+    assert_eq!(ending(&[deleted(passed(4), 5, 30)]), "interrupted: Evicted");
+    assert_eq!(ending(&[deleted(passed(3), 5, 30)]), "Exited(0)");
+}
+
+#[test]
+fn a_log_counts_up_to_the_latest_moment_that_a_stop_can_have_begun() {
+    let promptly = at(5) + Duration::from_millis(400);
+    let stopping = |grace| deleted(running(), 5, grace);
+    assert_eq!(disturbance(&[(running(), at(2))]), Disturbance::None);
+    assert_eq!(disturbance(&[(stopping(30), promptly)]), Disturbance::From(promptly));
+    assert_eq!(disturbance(&[(stopping(30), at(9))]), Disturbance::From(at(5)));
+    assert_eq!(disturbance(&[(stopping(0), at(9))]), Disturbance::From(at(9)));
+    assert_eq!(
+        disturbance(&[(deleted(ended("Failed", 137, "Error", 6), 5, 0), at(9))]),
+        Disturbance::Untimed(Duration::from_secs(31))
+    );
+}
+
+#[test]
+fn of_two_marks_the_one_that_may_have_come_first_is_kept() {
+    let mark = |snapshots: [Value; 2]| {
+        let state = state(job(), &snapshots.map(|pod| (pod, at(10))));
+        let mark = state.ending(End::Exited(1)).pod.unwrap().mark.unwrap();
+        (mark.by, mark.at)
+    };
+    let by_api = |second| deleted(running(), second, 30);
+    let by_kubelet = || failed_by_kubelet(failed(6), "Evicted");
+    assert_eq!(mark([by_api(7), by_api(5)]), (Interrupter::Api, Some(at(5))));
+    assert_eq!(mark([by_api(5), by_api(7)]), (Interrupter::Api, Some(at(5))));
+    assert_eq!(mark([by_api(5), by_kubelet()]), (Interrupter::Kubelet, None));
+    assert_eq!(mark([by_kubelet(), by_api(5)]), (Interrupter::Kubelet, None));
+}
+
+#[test]
+fn a_suspension_takes_away_no_pod_that_ended_first_and_no_batch_that_began() {
+    let suspended = JobView { suspended: true, ..job() };
+    assert_eq!(ending_of(suspended.clone(), &[failed(5)], 10), "Exited(3)");
+    let cut = deleted(ended("Failed", 143, "Error", 6), 5, 30);
+    let batch = JobView { tests: vec![TestId(0), TestId(1)], ..suspended.clone() };
+    assert_eq!(ending_of(batch, std::slice::from_ref(&cut), 10), "interrupted: Evicted");
+    let single = JobView { tests: vec![TestId(0)], ..suspended };
+    assert_eq!(ending_of(single, std::slice::from_ref(&cut), 10), "open");
+    // A pod from the very second of the resumption is the new one.
+    let resumed = JobView { resumed_at: Some(at(0)), ..job() };
+    assert_eq!(ending_of(resumed, &[cut], 10), "interrupted: Evicted");
+}
+
+#[test]
+fn another_job_of_the_same_name_and_an_older_view_of_this_one_say_nothing() {
+    let mut state = state(JobView { generation: 2, ..job() }, &[(failed(5), at(6))]);
+    state.see_job(JobView { uid: "other".into(), generation: 3, ..job() }, at(7));
+    state.see_job(JobView { generation: 1, suspended: true, ..job() }, at(7));
+    state.see_job_deleted(&JobView { uid: "other".into(), ..job() });
+    assert_eq!(state.job, Some(JobView { generation: 2, ..job() }));
+    assert!(!state.job_gone);
+    state.see_job_deleted(&job());
+    assert!(state.job_gone);
+}
+
+#[test]
+fn the_log_of_a_failed_job_whose_pod_went_unseen_counts_in_full() {
+    let mut state = state(job(), &[(running(), at(2))]);
+    let failed = JobView { failure: Some(Cause::new(Reason::ExitCode, "")), ..job() };
+    state.see_all(Snapshot { as_of: at(10), jobs: vec![failed], pods: Vec::new() }, at(10));
+    let ending = state.judge(LIMITS, at(10)).ending().cloned().unwrap();
+    assert!(matches!(ending.end, End::JobFailed(_)));
+    assert_eq!(ending.disturbance, Disturbance::None);
+}
+
+#[test]
+fn an_execution_has_an_exit_code_only_if_the_test_gave_it() {
+    let facts = |pod| {
+        let state = state(job(), &[(pod, at(10))]);
+        let execution = state.execution("job", state.ending(End::Exited(1)).pod.as_ref());
+        (execution.started_at, execution.finished_at, execution.exit_code)
+    };
+    assert_eq!(facts(running()), (Some(at(1)), None, None));
+    assert_eq!(facts(failed(5)), (Some(at(1)), Some(at(5)), Some(3)));
+    assert_eq!(facts(ended("Failed", 137, "ContainerStatusUnknown", 5)), (None, None, None));
+}
+
+#[test]
+fn a_job_of_another_client_is_open_while_it_may_replace_its_pod_and_fails_at_its_deadline() {
+    let evicted = [deleted(ended("Failed", 143, "Error", 6), 5, 30)];
+    assert_eq!(ending_of(JobView { replaces_pods: true, ..job() }, &evicted, 10), "open");
+    let late = JobView { end: Some(Cause::new(Reason::DeadlineExceeded, "")), ..job() };
+    let foreign = Limits { test_timeout: None, ..LIMITS };
+    let judgement = state(late.clone(), &[]).judge(foreign, at(10));
+    assert!(matches!(judgement.ending().unwrap().end, End::TimedOut(_)));
+    assert_eq!(ending_of(late, &[], 10), "interrupted: Lost");
+}

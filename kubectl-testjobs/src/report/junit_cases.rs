@@ -1,0 +1,141 @@
+//! How a test appears in `junit.xml`: in which suite and class, and as which `<testcase>`s.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use crate::model::{Attempt, Case, Reason, TestResult, Verdict};
+
+/// For a test whose name says nothing of where it is. Not the run's id: CI systems track a test by this.
+const NOWHERE: &str = "testjobs";
+
+/// Each failed case repeats the end of its test's log, so only this many of a test's get that.
+const CASES_WITH_LOGS: usize = 20;
+
+#[derive(Debug, PartialEq)]
+pub struct Place {
+    pub suite: String,
+    pub class: String,
+}
+
+impl Place {
+    pub fn of(test: &TestResult) -> Self {
+        let part = test.part.as_deref();
+        let name = part.and_then(|part| test.name.strip_prefix(part)?.strip_prefix("::"));
+        let name = name.unwrap_or(&test.name);
+        let group = test.group.as_deref();
+        let file = name.split_once(".py::");
+        let (suite, class): (&str, Cow<'_, str>) = match (file, group) {
+            _ if !test.cases.is_empty() => (name, name.into()),
+            // As pytest's own report has it. A parameter may hold anything.
+            (Some((module, rest)), _) => {
+                let names = rest.split('[').next().unwrap_or_default();
+                let classes = names.rsplit_once("::").map(|(classes, _)| classes.split("::"));
+                let words: Vec<&str> =
+                    module.split('/').chain(classes.into_iter().flatten()).collect();
+                (&name[..module.len() + ".py".len()], words.join(".").into())
+            }
+            (None, Some(group)) => {
+                // GoogleTest's suite, a Rust module or a Go package.
+                let own = name.rsplit("::").next().unwrap_or_default();
+                let suite = own.find('.').map(|dot| &name[..name.len() - own.len() + dot]);
+                (group, suite.or(name.rsplit_once("::").map(|it| it.0)).unwrap_or(group).into())
+            }
+            (None, None) => {
+                let prefix = name.split_once("::").map(|(prefix, _)| prefix);
+                // A file that broke off before its first case stays where its cases were.
+                let file = Some(name).filter(|name| name.contains('/') && !name.contains(' '));
+                let place = prefix.or(file).unwrap_or(NOWHERE);
+                (place, place.into())
+            }
+        };
+        match part {
+            Some(part) => {
+                Self { suite: format!("{part}::{suite}"), class: format!("{part}.{class}") }
+            }
+            None => Self { suite: suite.to_owned(), class: class.into_owned() },
+        }
+    }
+}
+
+/// A test's cases as if they were tests, and the test itself unless they show its verdict.
+pub fn entries(test: &TestResult) -> impl Iterator<Item = Cow<'_, TestResult>> {
+    let is_shown = test.cases.iter().any(|case| Some(case.verdict) == test.verdict);
+    let (mut seen, mut troubled) = (HashMap::<&str, usize>::new(), 0);
+    let cases = test.cases.iter().map(move |case| {
+        let count = seen.entry(&case.name).or_default();
+        *count += 1;
+        // CI systems show one test of each name.
+        let name = if *count > 1 { format!("{} ({count})", case.name) } else { case.name.clone() };
+        troubled += usize::from(matches!(case.verdict, Verdict::Failed | Verdict::Flaky));
+        Cow::Owned(TestResult {
+            name,
+            part: None,
+            group: None,
+            iteration: test.iteration,
+            verdict: Some(case.verdict),
+            reason: (case.verdict == Verdict::Failed).then_some(Reason::TestFailed),
+            message: case.message.clone(),
+            duration_seconds: case.duration_seconds,
+            cases: Vec::new(),
+            attempts: attempts(test, case, troubled <= CASES_WITH_LOGS),
+        })
+    });
+    cases.chain((!is_shown).then_some(Cow::Borrowed(test)))
+}
+
+/// The attempt in which a case failed. Where the framework itself retried it, that one passed.
+fn attempts(test: &TestResult, case: &Case, with_log: bool) -> Vec<Attempt> {
+    if !matches!(case.verdict, Verdict::Failed | Verdict::Flaky) {
+        return Vec::new();
+    }
+    let failed = test.attempts.iter().rfind(|it| it.verdict.is_some_and(Verdict::is_failure));
+    let mut attempt = failed.or(test.attempts.last()).cloned().unwrap_or_default();
+    (attempt.verdict, attempt.reason) = (Some(Verdict::Failed), Some(Reason::TestFailed));
+    attempt.message.clone_from(&case.message);
+    attempt.log_tail.take_if(|_| !with_log);
+    vec![attempt]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::markup::sample_run;
+
+    #[test]
+    fn a_test_is_filed_where_its_framework_would_file_it() {
+        for (part, group, name, suite, class) in [
+            (
+                None,
+                None,
+                "tests/test_cart.py::test_a[x::y]",
+                "tests/test_cart.py",
+                "tests.test_cart",
+            ),
+            (
+                None,
+                None,
+                "test_cart.py::Outer::Inner::test_a",
+                "test_cart.py",
+                "test_cart.Outer.Inner",
+            ),
+            (Some("api[db=a]"), None, "api[db=a]::t.py::a", "api[db=a]::t.py", "api[db=a].t"),
+            (
+                None,
+                Some("example.com/cart"),
+                "example.com/cart::TestA",
+                "example.com/cart",
+                "example.com/cart",
+            ),
+            (None, Some("/t/cart"), "All/Sizes.Fit/0", "/t/cart", "All/Sizes"),
+            (None, Some("/t/cart"), "cart::tests::total", "/t/cart", "cart::tests"),
+            (None, Some("/t/cart"), "total", "/t/cart", "/t/cart"),
+            (None, None, "src/cart.test.js", "src/cart.test.js", "src/cart.test.js"),
+            (None, None, "smoke", "testjobs", "testjobs"),
+        ] {
+            let (part, group) = (part.map(String::from), group.map(String::from));
+            let test =
+                TestResult { name: name.into(), part, group, ..sample_run().tests.remove(0) };
+            assert_eq!(Place::of(&test), Place { suite: suite.into(), class: class.into() });
+        }
+    }
+}
