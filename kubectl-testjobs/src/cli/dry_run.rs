@@ -113,7 +113,7 @@ impl PrintArgs {
                 return Ok(json!({"metadata": {"name": name}}));
             }
             let mut job = crate::job::build(
-                &plan,
+                plan,
                 &JobRequest { run: id, owner: None, name, tests: &tests, ttl },
             );
             if let Some(namespace) = &session.global.namespace {

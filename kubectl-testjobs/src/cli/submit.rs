@@ -101,7 +101,7 @@ async fn create_jobs(
     batches: &[Vec<TestId>],
 ) -> anyhow::Result<()> {
     let (ledger, namer) = (Ledger::new(plan.clone()), record.namer());
-    let ttl = ttl(&plan);
+    let ttl = ttl(plan);
     let jobs =
         batches.iter().map(|tests| record.job(plan, &namer.name(&ledger, tests), tests, ttl));
     let create = |job: Value| async move {

@@ -13,7 +13,7 @@ pub const NAME_BYTES: usize = 1000;
 /// The cases of one test, as its report arrives.
 #[derive(Clone, Default)]
 pub struct Cases {
-    cases: Vec<Case>,
+    all: Vec<Case>,
     output: Output,
     failed: bool,
     too_many: bool,
@@ -38,9 +38,9 @@ impl Cases {
                 details,
             );
         }
-        self.too_many |= self.cases.len() == MAX_CASES;
+        self.too_many |= self.all.len() == MAX_CASES;
         if !self.too_many {
-            self.cases.push(Case {
+            self.all.push(Case {
                 name: name.to_owned(),
                 verdict: status.into(),
                 message: own.message().filter(|_| status != Status::Passed).map(str::to_owned),
@@ -62,14 +62,14 @@ impl Cases {
 
     /// For a test whose report is whole. With no `duration`, it is that of its cases.
     pub fn ended(self, duration: Option<Duration>) -> Reported {
-        let any = |verdict| self.cases.iter().any(|case| case.verdict == verdict);
+        let any = |verdict| self.all.iter().any(|case| case.verdict == verdict);
         let status = if self.failed {
             Status::Failed
         } else if self.too_many {
             return Reported::Unusable(format!(
                 "its report is over the limit of {MAX_CASES} cases"
             ));
-        } else if self.cases.is_empty() {
+        } else if self.all.is_empty() {
             return Reported::Unusable("its report is empty: it has no test case".into());
         } else if any(Verdict::Flaky) {
             Status::Flaky
@@ -78,13 +78,10 @@ impl Cases {
         } else {
             Status::Skipped
         };
-        let seconds =
-            self.cases.iter().filter_map(|case| case.duration_seconds).reduce(|a, b| a + b);
+        let seconds = self.all.iter().filter_map(|case| case.duration_seconds).reduce(|a, b| a + b);
         let duration = duration.or_else(|| Duration::try_from_secs_f64(seconds?).ok());
         match self.output.report(status, duration) {
-            Reported::Ended(report) => {
-                Reported::Ended(super::Report { cases: self.cases, ..report })
-            }
+            Reported::Ended(report) => Reported::Ended(super::Report { cases: self.all, ..report }),
             other => other,
         }
     }
@@ -113,7 +110,9 @@ mod tests {
 
     fn cases(statuses: &[Status]) -> Cases {
         let mut cases = Cases::default();
-        statuses.iter().for_each(|&status| cases.add("a", status, None, Some("why"), "stack"));
+        for &status in statuses {
+            cases.add("a", status, None, Some("why"), "stack");
+        }
         cases
     }
 

@@ -20,7 +20,9 @@ pub fn share(suites: &mut [(String, Options)]) -> Result<()> {
                 bail!("{a} and {b} differ in --{flag}, which holds for the whole run: give that flag");
             }
             let value = first.map(|(_, value)| value).cloned();
-            suites.iter_mut().for_each(|(_, options)| options.$field.clone_from(&value));
+            for (_, options) in suites.iter_mut() {
+                options.$field.clone_from(&value);
+            }
         })*};
     }
     share!(

@@ -105,7 +105,7 @@ impl Ledger {
             group: test.group.clone(),
             iteration: test.iteration,
             verdict,
-            reason: stop.map(|stop| stop.reason()).or_else(|| deciding?.reason.clone()),
+            reason: stop.map(Stop::reason).or_else(|| deciding?.reason.clone()),
             message: deciding.and_then(|outcome| outcome.message.clone()),
             duration_seconds: deciding.and_then(|outcome| outcome.seconds),
             attempts,

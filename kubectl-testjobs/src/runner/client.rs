@@ -60,7 +60,7 @@ impl RunClient {
         let identity = record.identity();
         folder::occupy(&folder, &identity, []);
         let record = record.with_webhook_patience(plan.settings.start_timeout);
-        let mut reporter = Reporter::begin(session.console.clone(), output, &identity, &plan);
+        let mut reporter = Reporter::begin(session.console.clone(), output, &identity, plan);
         let mut driver = Driver::new(record.clone(), plan, &holder, &folder, &mut reporter);
         let (signal, result) = driver.run(&mut signals, on_signal).await;
         let ledger = driver.ledger;

@@ -73,7 +73,7 @@ pub async fn resumable(
         return Ok(None);
     }
     let stored = signals.abort(async { record.plan(&record.read().await?.head).await }).await?;
-    if !stored.is_same_work(plan) {
+    if !stored.can_resume_as(plan) {
         let problem = format!(
             "run {} exists with a different plan: resuming needs the same tests and options",
             record.id

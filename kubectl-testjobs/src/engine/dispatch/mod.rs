@@ -82,7 +82,9 @@ impl<'a> Dispatcher<'a> {
 
     /// Takes tests that turn out to be running already.
     pub fn claim(&mut self, tests: &[TestId]) {
-        tests.iter().for_each(|&test| self.queue.remove(test));
+        for &test in tests {
+            self.queue.remove(test);
+        }
     }
 
     pub fn ended(&mut self, ended: Ended<'_>) {
@@ -91,7 +93,9 @@ impl<'a> Dispatcher<'a> {
 
     /// Takes back tests that run again, once their last execution is stored and has stopped.
     pub fn put_back(&mut self, tests: Vec<TestId>) {
-        tests.into_iter().for_each(|test| self.queue.push(test, self.ledger));
+        for test in tests {
+            self.queue.push(test, self.ledger);
+        }
     }
 
     pub fn stop(&mut self, stop: Stop) {

@@ -100,9 +100,11 @@ impl Grader<'_> {
             outcome.verdict.is_failure() && is_final
         };
         let stand = outcomes.iter().any(is_red);
-        let mut held: Vec<_> =
+        let held: Vec<_> =
             outcomes.iter_mut().filter(|outcome| matches!(outcome.next, Next::Held(_))).collect();
         let next = if stand { Next::Done } else { Next::Held(held.len().div_ceil(shares)) };
-        held.iter_mut().for_each(|outcome| outcome.next = next);
+        for outcome in held {
+            outcome.next = next;
+        }
     }
 }

@@ -49,6 +49,7 @@ impl Trial {
     /// A letter for each test, whose lines come a second apart: `P`assed, `F`ailed or `S`kipped, in
     /// lower case if unconfirmed; `L` passed after a long time; `R`etried by the framework; `>` started; `U`nrunnable; `-` for
     /// nothing; and a space for a test that is not in this Job.
+    #[expect(clippy::needless_pass_by_value, reason = "shorter at its many calls")]
     fn run(&mut self, how: End, log: &str) -> String {
         let said = log.chars().enumerate().filter(|(_, letter)| *letter != ' ');
         let (tests, reports): (Vec<_>, Vec<_>) =

@@ -12,7 +12,9 @@ pub fn keep_together(plan: &Plan, outcomes: &mut [Outcome]) {
             groups.entry(tie).or_default().push(outcome);
         }
     }
-    groups.into_values().for_each(|mut group| repeat(&mut group));
+    for mut group in groups.into_values() {
+        repeat(&mut group);
+    }
 }
 
 /// A test that runs again needs those before it. Their verdicts wait, since they may yet fail.

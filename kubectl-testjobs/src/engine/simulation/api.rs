@@ -108,7 +108,9 @@ impl World {
             // The record's compare-and-swap fences off a driver that has been replaced.
             Effect::Store(_) if !holds => return None,
             Effect::Store(entries) => {
-                entries.into_iter().for_each(|entry| self.store(entry));
+                for entry in entries {
+                    self.store(entry);
+                }
                 Input::Stored
             }
             Effect::CollectRest { job, .. } => Input::CollectedRest(job),

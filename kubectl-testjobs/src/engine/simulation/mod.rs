@@ -140,7 +140,9 @@ impl World {
                 Some(_) => {}
             }
             let events = self.pass_time();
-            drivers.iter().for_each(|driver| self.publish(driver.number, &events));
+            for driver in &drivers {
+                self.publish(driver.number, &events);
+            }
         }
         for _ in 0..80 {
             self.pass_time();

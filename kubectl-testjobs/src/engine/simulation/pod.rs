@@ -22,6 +22,7 @@ pub struct Kill {
     pub late_mark: Option<Mark>,
 }
 
+#[expect(clippy::struct_excessive_bools, reason = "independent facts, not one state")]
 pub struct Pod {
     pub view: PodView,
     pub process: Process,

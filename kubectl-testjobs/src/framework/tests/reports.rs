@@ -67,7 +67,7 @@ fn each_test_of_a_batch_gets_its_own_report() {
                 writeln!(text, "    |{line}").unwrap();
             }
         }
-        insta::assert_snapshot!(format!("{kind}").to_lowercase(), text);
+        insta::assert_snapshot!(kind.to_lowercase(), text);
     }
 }
 

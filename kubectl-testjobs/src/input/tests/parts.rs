@@ -28,7 +28,7 @@ fn each_combination_is_a_part_with_its_values_put_in() {
     let variables = ["DATABASE", "HOME", "TESTJOBS_TEST"].map(|name| variable(&container, name));
     assert_eq!(variables, ["sqlite", "$${db} {other}", "a"]);
     assert_eq!(job(&plan, &[4])["metadata"]["labels"]["db"], "sqlite");
-    assert_eq!(Vec::from_iter(plan.labels.keys()), ["team"]);
+    assert_eq!(plan.labels.keys().collect::<Vec<_>>(), ["team"]);
 }
 
 #[test]

@@ -143,11 +143,10 @@ impl Api {
                 }
             }),
             Method::PUT => objects.update(kind, body.clone()),
-            Method::PATCH => objects.patch(kind, name, body).map(|patched| {
+            Method::PATCH => objects.patch(kind, name, body).inspect(|_| {
                 if body["spec"]["activeDeadlineSeconds"].is_number() {
                     pods::stop(&mut objects, name);
                 }
-                patched
             }),
             _ => objects.delete(kind, name),
         };

@@ -57,11 +57,11 @@ fn a_run_can_be_resumed_with_other_timings_and_with_nothing_else_changed() {
     let stored = || StoredPlan { plan: unpack(PLAN).unwrap().plan, template_digest: None };
     let mut wanted = stored().plan;
     wanted.tests[0].expected_seconds = Some(3.0);
-    assert!(stored().is_same_work(&wanted));
+    assert!(stored().can_resume_as(&wanted));
     // The fixture has its template only with the server's defaults.
-    assert!(!unpack(PLAN).unwrap().is_same_work(&wanted));
+    assert!(!unpack(PLAN).unwrap().can_resume_as(&wanted));
     wanted.tests.pop();
-    assert!(!stored().is_same_work(&wanted));
+    assert!(!stored().can_resume_as(&wanted));
 }
 
 #[test]

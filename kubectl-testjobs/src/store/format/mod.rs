@@ -100,7 +100,7 @@ pub fn unpack_plan(
 impl StoredPlan {
     /// Whether `wanted` asks for the same work, so that this run can be resumed in its place.
     /// Timings are advice, and may differ.
-    pub fn is_same_work(mut self, wanted: &Plan) -> bool {
+    pub fn can_resume_as(mut self, wanted: &Plan) -> bool {
         let plan = &mut self.plan;
         if let (Some(stored), [part], [new]) =
             (self.template_digest, &mut plan.parts[..], &wanted.parts[..])
