@@ -89,3 +89,16 @@ fn a_held_pass_stands_when_a_stop_leaves_the_failure() {
     let summary = ledger.summary();
     assert_eq!((summary.failed, summary.passed), (1, 2));
 }
+
+#[test]
+fn a_held_pass_stands_beside_a_flaky_test_only_if_that_fails_the_run() {
+    let mut plan = (**ledger().plan()).clone();
+    plan.settings.fail_on_flaky = true;
+    let mut ledger = Ledger::new(Arc::new(plan));
+    let mut dispatcher = Dispatcher::new(&mut ledger, "run");
+    execute(&mut dispatcher, "FPP");
+    assert!(dispatcher.ledger.keeps_red(TestId(0)));
+    execute(&mut dispatcher, "P");
+    assert_eq!([0, 1].map(|id| dispatcher.ledger.keeps_red(TestId(id))), [true, false]);
+    assert_eq!(dispatcher.take(1), None);
+}

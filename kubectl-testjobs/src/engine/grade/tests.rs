@@ -342,3 +342,15 @@ fn a_test_that_the_framework_retried_is_flaky_and_an_unrunnable_one_says_why() {
         (Some(Reason::MissingPrerequisite), Some("why".into()))
     );
 }
+
+#[test]
+fn an_exit_code_that_means_only_failures_confirms_passes_only_beside_a_failure() {
+    let pytest = || {
+        Trial::new(|plan| {
+            plan.parts[0].framework = Some(crate::model::FrameworkConfig::new("pytest"));
+            plan.settings.retries = 1;
+        })
+    };
+    assert_eq!(pytest().run(End::Exited(86), "FP"), "failed:Retry passed");
+    assert_eq!(pytest().run(End::Exited(86), "PP"), "error:Split(1) error:Split(1)");
+}

@@ -1,4 +1,4 @@
-//! A record of format version 1, taken from a real run. It must open unchanged in every release.
+//! A record of each format version, taken from a real run. They must open unchanged in every release.
 
 use std::sync::Arc;
 
@@ -34,6 +34,33 @@ fn a_version_1_record_opens_whole() {
     let (identity, ledger) = open();
     let head: Head = serde_json::from_str(HEAD).unwrap();
     assert_eq!(ledger.overview(&identity, State::Abandoned), head.overview);
+    insta::assert_snapshot!(
+        serde_json::to_string_pretty(&ledger.run(&identity, State::Abandoned)).unwrap()
+    );
+}
+
+#[test]
+fn a_version_2_record_opens_whole_and_is_what_this_release_writes() {
+    let owner = include_str!("../../../fixtures/record-v2/owner.json");
+    let head = include_str!("../../../fixtures/record-v2/head.json");
+    let plan = include_bytes!("../../../fixtures/record-v2/plan.json");
+    let journal = include_str!("../../../fixtures/record-v2/journal.ndjson");
+    let owner: Value = serde_json::from_str(owner).unwrap();
+    let digest = owner["metadata"]["annotations"][labels::PLAN_DIGEST].as_str().unwrap();
+    let plan = unpack_plan(&bytes::compress(plan).unwrap(), digest, &Value::Null).unwrap().plan;
+    assert_eq!(super::pack_plan(&plan).unwrap().digest, digest);
+
+    let (mut ledger, mut written) = (Ledger::new(Arc::new(plan)), Vec::new());
+    for entry in entries(journal.as_bytes()).unwrap() {
+        super::append(&mut written, &entry).unwrap();
+        ledger.apply(entry).unwrap();
+    }
+    assert_eq!(String::from_utf8(written).unwrap(), journal);
+
+    let overview = serde_json::from_str::<Head>(head).unwrap().overview;
+    let started_at = overview.started_at.unwrap();
+    let identity = Identity { id: "shop".into(), namespace: "fixture".into(), started_at };
+    assert_eq!(ledger.overview(&identity, State::Abandoned), overview);
     insta::assert_snapshot!(
         serde_json::to_string_pretty(&ledger.run(&identity, State::Abandoned)).unwrap()
     );
