@@ -9,6 +9,7 @@ use super::{TERMINATED, instant, text};
 use crate::model::{Cause, Reason, TestId};
 
 #[derive(Clone, Debug, Default, PartialEq)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts, not one state")]
 pub struct JobView {
     pub name: String,
     pub uid: String,
@@ -19,6 +20,8 @@ pub struct JobView {
     pub deleting: bool,
     /// Its final condition. Never a verdict: a Job can be `Complete` when its test was cut short.
     pub end: Option<Cause>,
+    /// That condition is `Complete`.
+    pub complete: bool,
     /// What its status says of a failure that may be the test's own. That outlasts the pod.
     pub failure: Option<Cause>,
     /// How many pods must pass. More than one only in other clients' Jobs.
@@ -47,6 +50,7 @@ impl JobView {
                 || (end.is_none() && condition("Suspended", "True").is_some()),
             resumed_at: condition("Suspended", "False")
                 .and_then(|c| instant(c.last_transition_time.as_ref())),
+            complete: condition("Complete", "True").is_some(),
             deleting: job.metadata.deletion_timestamp.is_some(),
             end: end.map(|c| {
                 Cause::new(c.reason.as_deref().unwrap_or(&c.type_), text(c.message.as_ref()))

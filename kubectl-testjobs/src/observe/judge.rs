@@ -58,6 +58,28 @@ impl End {
 
 impl JobState {
     pub fn judge(&self, limits: Limits, now: Timestamp) -> Judgement {
+        let mut judgement = self.judge_end(limits, now);
+        if let Judgement::Certain(ending) | Judgement::Suspected(ending) = &mut judgement
+            && matches!(ending.disturbance, Disturbance::Untimed(_))
+            && ending.pod.as_ref().is_some_and(|pod| self.may_have_ended_in_peace(pod))
+        {
+            ending.disturbance = Disturbance::None;
+        }
+        judgement
+    }
+
+    /// Whether a pod that was removed at an unknown time may have ended before, with nothing left
+    /// that could show otherwise. A failure in its log is then not dropped on a guess.
+    fn may_have_ended_in_peace(&self, pod: &PodView) -> bool {
+        let by_kubelet = pod.mark.as_ref().is_some_and(|mark| mark.by != Interrupter::Api);
+        let no_sign = match &pod.test {
+            Container::Ended(end) => end.code == 0,
+            _ => self.job_gone || self.job.as_ref().is_some_and(|job| job.complete || job.deleting),
+        };
+        no_sign && !by_kubelet
+    }
+
+    fn judge_end(&self, limits: Limits, now: Timestamp) -> Judgement {
         let Some(job) = &self.job else { return Judgement::Open };
         let fates: Vec<Judgement> = self.pods().map(|pod| pod.judge(limits, now)).collect();
         let ended = |how: fn(&End) -> bool| {

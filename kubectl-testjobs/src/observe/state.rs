@@ -87,6 +87,7 @@ impl JobState {
                 job.end = known.end.take().or(job.end);
                 job.failure = known.failure.take().or(job.failure);
                 job.deleting |= known.deleting;
+                job.complete |= known.complete;
                 job.resumed_at = job.resumed_at.max(known.resumed_at);
                 *known = job;
             }

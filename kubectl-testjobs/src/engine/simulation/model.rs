@@ -217,6 +217,7 @@ impl Job {
             Container::Ended(end) => Some(end.code),
             _ => None,
         };
+        self.view.complete = code == Some(0);
         self.view.end = Some(Cause::new(if code == Some(0) { "Complete" } else { "Failed" }, ""));
         let own = code.filter(|code| ![0, 143].contains(code) && !pod.disrupted);
         self.view.failure =

@@ -141,7 +141,12 @@ impl World {
         let mut pods = self.pods_of(&job.name);
         let (Some(pod), None) = (pods.next(), pods.next()) else { return };
         let (process, stopped) = (&pod.process, self.stored.stop().is_some());
-        if stopped || !self.model.mishaps_of(&job.name).all(harmless) {
+        // A quota can make room just after its test was given up, which is an error all the same.
+        let given_up = job.outcomes.iter().all(|it| {
+            it.reason == Some(crate::model::Reason::Quota)
+                && self.verdict(it.test) == Verdict::Error
+        });
+        if stopped || given_up || !self.model.mishaps_of(&job.name).all(harmless) {
             return;
         }
         // The tests of a batch share its memory, so that limit says little about any one of them.

@@ -121,3 +121,20 @@ fn a_job_of_another_client_is_open_while_it_may_replace_its_pod_and_fails_at_its
     assert!(matches!(judgement.ending().unwrap().end, End::TimedOut(_)));
     assert_eq!(ending_of(late, &[], 10), "interrupted: Lost");
 }
+
+#[test]
+fn the_log_of_a_pod_that_may_have_ended_before_its_removal_counts_in_full() {
+    let after = |pod, jobs| {
+        let mut state = state(job(), &[(pod, at(2))]);
+        state.see_all(Snapshot { as_of: at(10), jobs, pods: Vec::new() }, at(10));
+        state.judge(LIMITS, at(40)).ending().unwrap().disturbance
+    };
+    let stopped = JobView { end: Some(Cause::new(Reason::Evicted, "")), ..job() };
+    let complete = JobView { complete: true, ..stopped.clone() };
+    assert_eq!(after(running(), vec![complete.clone()]), Disturbance::None);
+    assert_eq!(after(running(), Vec::new()), Disturbance::None);
+    assert_eq!(after(deleted(passed(5), 6, 0), vec![job()]), Disturbance::None);
+    let untimed = Disturbance::Untimed(Duration::from_secs(31));
+    assert_eq!(after(running(), vec![stopped]), untimed);
+    assert_eq!(after(failed_by_kubelet(passed(5), "Evicted"), vec![complete]), untimed);
+}
