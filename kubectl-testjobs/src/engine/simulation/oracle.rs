@@ -96,8 +96,10 @@ impl World {
             // Its mark comes last, by when the pod may be gone or its attempt cancelled.
             mishaps > 1 || self.stored.stop().is_some()
         } else {
-            // A plain deletion leaves no time behind.
-            !pod.disrupted || self.reacted_at_once(pod)
+            // A plain deletion leaves no time behind, and a deleted Job no word of an eviction.
+            let job_deleted =
+                self.model.mishaps_of(&pod.view.job).any(|it| it == Mishap::DeleteJob);
+            !pod.disrupted || job_deleted || self.reacted_at_once(pod)
         };
         pod.process.reaction == Some(Reaction::ReportsFailure) && mishaps > 0 && hidden
     }
