@@ -10,6 +10,7 @@ FILTER ?=
 # The benchmark's rows and flags, such as 'job-each --repeats=5'. See --help.
 BENCH ?=
 CHAOS_TESTS ?= 500
+CHAOS_WORKER_TESTS ?= 100000
 
 INSTALL := tests/cluster/install
 CLUSTER := tests/cluster/cluster
@@ -53,7 +54,8 @@ demo:
 
 chaos: build
 	$(INSTALL)
-	CHAOS_TESTS=$(CHAOS_TESTS) $(CLUSTER) with cargo test --locked --workspace --test e2e -- --nocapture runs::chaos::
+	CHAOS_TESTS=$(CHAOS_TESTS) CHAOS_WORKER_TESTS=$(CHAOS_WORKER_TESTS) \
+		$(CLUSTER) with cargo test --locked --workspace --test e2e -- --nocapture --test-threads=1 runs::chaos::
 
 # RELEASED_PLUGIN names a build of the last release, which is otherwise made from the repository's history.
 upgrade-test:
@@ -63,6 +65,7 @@ upgrade-test:
 
 # Saves what the real frameworks do with the table of traps. FRAMEWORKS names some, with commas.
 record-traps:
+	$(INSTALL)
 	RECORD_TRAPS=$(or $(FRAMEWORKS),all) cargo test --locked --workspace --lib grade::traps
 
 # The code that decides verdicts.
@@ -74,7 +77,7 @@ mutants:
 lint:
 	command -v shellcheck >/dev/null || $(INSTALL) packages shellcheck
 	cargo fmt --all --check
-	rustfmt --edition=2024 --check $(BUILT_IN)
+	rustfmt --edition=2024 --check $(BUILT_IN) tests/suites/nextest/*/*.rs
 	shellcheck --external-sources $(SHELL_SCRIPTS)
 	tests/suites/suites lint
 	command -v tsc >/dev/null || $(INSTALL) packages node-typescript nodejs

@@ -4,6 +4,7 @@ metadata:
   name: testjobs-webhook
   namespace: testjobs-system
 spec:
+  ipFamilyPolicy: PreferDualStack
   selector:
     app.kubernetes.io/name: testjobs-webhook
   ports:

@@ -12,8 +12,11 @@ pub const RUN: &str = "testjobs.dev/run";
 /// The UID of the record that a Job, pod or ConfigMap belongs to. Other clients' Jobs lack it.
 pub const RECORD: &str = "testjobs.dev/record";
 
-/// Which part of a run's record an object is: `owner`, `head`, `plan` or `journal`.
+/// Which part of a run's record an object is: `owner`, `head`, `plan`, `journal`, `source`, `evidence` or `driver`.
 pub const RECORD_PART: &str = "testjobs.dev/record-part";
+
+/// `"true"` marks the ConfigMaps of histories, and the Job that owns them.
+pub const HISTORY: &str = "testjobs.dev/history";
 
 /// Annotation: the name of the test that a Job runs, or of the first test of its batch.
 pub const TEST_NAME: &str = "testjobs.dev/test";
@@ -21,10 +24,13 @@ pub const TEST_NAME: &str = "testjobs.dev/test";
 /// Annotation: the positions in the plan of the tests that a Job runs, joined by commas.
 pub const TEST_INDEXES: &str = "testjobs.dev/test-indexes";
 
+/// Annotation on a worker's Job, which has no tests of its own: the worker's number.
+pub const WORKER: &str = "testjobs.dev/worker";
+
 /// Annotation on other clients' Jobs: how many Jobs their run has.
 pub const RUN_SIZE: &str = "testjobs.dev/run-size";
 
-/// Annotation on a pod: the position of its part in the plan, unless that is the first.
+/// Annotation on a pod, and on a worker's Job: the position of its part in the plan, unless that is the first.
 pub const PART_INDEX: &str = "testjobs.dev/part-index";
 
 /// Annotation on a record's owner Job: the SHA-256 of the plan.

@@ -1,6 +1,8 @@
 //! The one reader of the YAML that users write.
 
-use serde::de::DeserializeOwned;
+use std::marker::PhantomData;
+
+use serde::de::{DeserializeOwned, DeserializeSeed};
 
 /// The largest document, in bytes. A suite of 100,000 tests with long names fits.
 pub const MAX_BYTES: usize = 32 << 20;
@@ -27,6 +29,14 @@ pub enum Error {
 
 /// Reads one YAML or JSON document. A byte-order mark and CRLF line ends make no difference.
 pub fn parse<T: DeserializeOwned>(document: &[u8]) -> Result<T, Error> {
+    parse_with(std::str::from_utf8(document)?, PhantomData)
+}
+
+/// [`parse`], for a reader that has state.
+pub fn parse_with<'de, S>(document: &'de str, seed: S) -> Result<S::Value, Error>
+where
+    S: DeserializeSeed<'de>,
+{
     if document.len() > MAX_BYTES {
         return Err(Error::TooLarge);
     }
@@ -44,8 +54,10 @@ pub fn parse<T: DeserializeOwned>(document: &[u8]) -> Result<T, Error> {
         legacy_octal_numbers: true,
     };
     options.alias_limits.max_total_replayed_events = MAX_ALIAS_EVENTS;
-    serde_saphyr::from_str_with_options(std::str::from_utf8(document)?, options)
-        .map_err(|error| Error::Invalid(Box::new(error)))
+    serde_saphyr::with_deserializer_from_str_with_options(document, options, |it| {
+        seed.deserialize(it)
+    })
+    .map_err(|error| Error::Invalid(Box::new(error)))
 }
 
 #[cfg(test)]

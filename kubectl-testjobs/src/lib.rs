@@ -16,7 +16,9 @@ mod model;
 mod observe;
 mod report;
 mod runner;
+mod source;
 mod store;
+mod worker;
 
 #[doc(hidden)]
 pub use cli::main;

@@ -9,27 +9,29 @@ use syn::visit::{self, Visit};
 use syn::{Attribute, ItemMod, ItemUse, UseTree};
 
 /// Each top-level module, with all that it may import. Those must stand above it.
-const LAYERS: [(&str, &str); 15] = [
+const LAYERS: [(&str, &str); 17] = [
     ("model", ""),
     ("framework", "model"),
     ("journal", "model"),
-    ("job", "model framework journal"),
-    ("input", "model framework job"),
+    ("worker", "model framework"),
+    ("job", "model framework journal worker"),
+    ("source", "model"),
+    ("input", "model framework job source"),
     ("observe", "model job"),
-    ("engine", "model framework journal job observe"),
+    ("engine", "model framework journal worker job observe"),
     ("console", "model"),
     ("k8s", "model job observe console"),
     ("store", "model journal job observe console k8s"),
-    ("evidence", "model framework journal observe engine console k8s"),
+    ("evidence", "model framework journal worker observe engine console k8s"),
     ("report", "model journal console evidence"),
     ("inspect", "model journal job observe engine k8s store evidence report"),
     (
         "runner",
-        "model framework journal job input observe engine console k8s store evidence report inspect",
+        "model framework journal worker job source input observe engine console k8s store evidence report inspect",
     ),
     (
         "cli",
-        "model framework journal job input observe engine console k8s store evidence report runner inspect",
+        "model framework journal job source input observe engine console k8s store evidence report runner inspect",
     ),
 ];
 

@@ -64,15 +64,18 @@ class Suite:
     def use(self, *plugins: str) -> None:
         self.env["PYTEST_PLUGINS"] = ",".join(plugins)
 
-    def start(self, *names: str, listed: bool = True) -> subprocess.Popen[str]:
+    def start(self, *names: str, listed: bool = True, resident: bool = False) -> subprocess.Popen[str]:
         (self.bundle / "timeout").write_text(str(self.timeout))
         launch = (SOURCE / "plugin/launch.args").read_text().replace("/testjobs-pytest", str(self.bundle))
-        request = json.dumps({"arguments": self.list_args, "listed": listed, "narrowed": bool(self.list_args)})
+        narrowed = bool(self.list_args)
+        request = json.dumps(
+            {"arguments": self.list_args, "listed": listed, "narrowed": narrowed, "resident": resident}
+        )
         return subprocess.Popen(
             [*self.program, *launch.splitlines(), request, *names],
             cwd=self.workdir,
             env=self.env,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE if resident else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,

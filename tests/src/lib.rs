@@ -18,6 +18,7 @@ mod report;
 mod shell;
 mod suite;
 mod webhook;
+mod wire;
 
 use std::path::Path;
 
@@ -32,6 +33,7 @@ pub use report::{Attempt, RunReport, TestReport};
 pub use shell::{Shell, bin_dir};
 pub use suite::Suite;
 pub use webhook::{Connection, LocalWebhook, Reply, WEBHOOK_HOST, review, review_head};
+pub use wire::Wire;
 
 /// The root of the checkout.
 pub fn repository() -> &'static Path {

@@ -54,6 +54,7 @@ pub struct Attempt {
     pub message: Option<String>,
     pub exit_code: Option<i32>,
     pub job: Option<String>,
+    pub worker: Option<u32>,
     pub pod: Option<String>,
     pub node: Option<String>,
     #[serde(rename = "imageID")]

@@ -18,6 +18,9 @@ pub enum Suite {
     Javascript,
     Playwright,
     Rspec,
+    Junit,
+    Nextest,
+    Ctest,
 }
 
 impl Suite {

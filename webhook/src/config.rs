@@ -23,11 +23,11 @@ pub struct Config {
     pub(crate) tls_dir: Option<PathBuf>,
 
     /// Where to serve reviews, over TLS
-    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:10250")]
+    #[arg(long, value_name = "ADDRESS", default_value = "[::]:10250")]
     pub(crate) listen: SocketAddr,
 
     /// Where to serve /healthz, /readyz and /metrics, over plain HTTP
-    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8080")]
+    #[arg(long, value_name = "ADDRESS", default_value = "[::]:8080")]
     pub(crate) metrics_listen: SocketAddr,
 
     /// How long to go on serving after SIGTERM, while the Service stops sending requests

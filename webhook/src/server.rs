@@ -2,7 +2,7 @@
 //!
 //! HTTP/1.1 only, which is all that the API server speaks to a Service.
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -48,7 +48,11 @@ impl Server {
         router: Router,
         tls: Option<TlsAcceptor>,
     ) -> anyhow::Result<Self> {
-        let listener = TcpListener::bind(address).await;
+        // On Linux, all of IPv6 takes in IPv4. The second is for a kernel with no IPv6.
+        let without_ipv6 = (address.ip() == Ipv6Addr::UNSPECIFIED)
+            .then(|| (Ipv4Addr::UNSPECIFIED, address.port()).into());
+        let addresses: Vec<SocketAddr> = [address].into_iter().chain(without_ipv6).collect();
+        let listener = TcpListener::bind(&addresses[..]).await;
         let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
         Ok(Self { listener, router, tls })
     }

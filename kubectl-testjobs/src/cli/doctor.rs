@@ -128,7 +128,8 @@ async fn rights(cluster: &Cluster) -> Result<Finding, ApiError> {
 async fn quota(cluster: &Cluster) -> Finding {
     match room::quotas(cluster).await {
         Ok(quotas) => {
-            match room::lack_for_run(cluster, None, Settings::default().start_timeout).await {
+            match room::lack_for_run(cluster, None, Settings::default().start_timeout, false).await
+            {
                 Some(lack) => {
                     Finding::failed(usage(&quotas).fact, format!("No run can start: {lack}."))
                 }

@@ -10,16 +10,18 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use testjobs_common::naming::RunId;
 
+use crate::console::Printable;
 use crate::console::signals::Signals;
 use crate::engine::{PROBES, Queue};
 use crate::input::Request;
 use crate::job::{JobRequest, Namer};
 use crate::journal::Ledger;
 use crate::k8s::{Cluster, Resource, preflight};
-use crate::model::{Execution, Exit, Next, Outcome, Plan, TestId, Verdict};
+use crate::model::{Execution, Exit, Next, Outcome, Plan, SourceSummary, TestId, Verdict, Work};
 use crate::report::Output;
 use crate::runner::create::check;
 use crate::runner::{Session, discovery};
+use crate::source::Snapshot;
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -51,6 +53,9 @@ impl PrintArgs {
         session: &Session,
         request: &Request,
     ) -> anyhow::Result<Option<Arc<Plan>>> {
+        if let Some((_, snapshot)) = &request.source {
+            show_source(session, snapshot);
+        }
         let Some(listing) = request.discovery() else {
             return discovery::plan(session, request, &mut Signals::listen()?).await.map(Some);
         };
@@ -69,6 +74,7 @@ impl PrintArgs {
     ) -> anyhow::Result<Exit> {
         let settings = &plan.settings;
         let mut queue = Queue::new(&Ledger::new(plan.clone()));
+        let workers: Vec<Work> = queue.first_workers().into_iter().map(Work::Worker).collect();
         let (guessing, window) = (queue.is_guessing(), settings.parallelism.get() as usize);
         let window = if guessing { window.min(PROBES) } else { window };
         // The first slot to come free is filled before its batch's time is on record.
@@ -87,17 +93,18 @@ impl PrintArgs {
             idle += settings.parallelism.get() as usize - window;
         }
         let later = (1..=idle).rev().chain(std::iter::repeat(1)).map_while(|idle| queue.pop(idle));
-        self.show(session, id, plan, first.into_iter().chain(later), settings.ttl).await?;
+        let batches = first.into_iter().chain(later).map(Work::Tests);
+        self.show(session, id, plan, workers.into_iter().chain(batches), settings.ttl).await?;
         Ok(Exit::Success)
     }
 
-    /// Prints a Job for each batch, and holds only a few at a time.
+    /// Prints a Job for each piece of work, and holds only a few at a time.
     pub async fn show(
         self,
         session: &Session,
         id: &RunId,
         plan: &Arc<Plan>,
-        batches: impl IntoIterator<Item = Vec<TestId>>,
+        work: impl IntoIterator<Item = Work>,
         ttl: Duration,
     ) -> anyhow::Result<()> {
         let server = (self.dry_run == DryRun::Server).then(|| session.cluster()).transpose()?;
@@ -107,24 +114,31 @@ impl PrintArgs {
         }
         let ledger = Ledger::new(plan.clone());
         let namer = Namer { run: id.clone(), record_uid: String::new() };
-        let job = async |tests: Vec<TestId>| {
-            let name = &namer.name(&ledger, &tests);
+        let job = async |work: Work| {
+            let (name, test) = match &work {
+                Work::Tests(tests) => (namer.name(&ledger, tests), Some(plan.test(tests[0]))),
+                Work::Worker(worker) | Work::KeptWorker(worker) => {
+                    (namer.worker(worker.number, 0), None)
+                }
+            };
+            let name = &name;
             if server.is_none() && !self.output.is_some_and(Output::is_structured) {
                 return Ok(json!({"metadata": {"name": name}}));
             }
             let mut job = crate::job::build(
                 plan,
-                &JobRequest { run: id, owner: None, name, tests: &tests, ttl },
+                &JobRequest { run: id, owner: None, name, work: &work, ttl },
             );
             if let Some(namespace) = &session.global.namespace {
                 job["metadata"]["namespace"] = json!(namespace);
             }
             let Some(cluster) = &server else { return Ok(job) };
-            let test = plan.test(tests[0]);
-            let checked = as_stored(cluster, job, test.overrides.is_some()).await;
-            checked.with_context(|| format!("the cluster refuses the Job of {}", test.name))
+            let own_pod = test.is_some_and(|test| test.overrides.is_some());
+            let whose = test.map_or("a worker", |test| &test.name);
+            (as_stored(cluster, job, own_pod).await)
+                .with_context(|| format!("the cluster refuses the Job of {whose}"))
         };
-        let mut jobs = std::pin::pin!(stream::iter(batches).map(job).buffered(16));
+        let mut jobs = std::pin::pin!(stream::iter(work).map(job).buffered(16));
         let mut out = BufWriter::new(io::stdout());
         let (mut written, mut first) = (Ok(()), true);
         while written.is_ok()
@@ -162,6 +176,15 @@ impl PrintArgs {
                 writeln!(out, "job.batch/{name} created ({by}dry run)")
             }
         }
+    }
+}
+
+pub fn show_source(session: &Session, Snapshot { scan, source }: &Snapshot) {
+    let SourceSummary { files, bytes, .. } = source.summary;
+    session.console.note(format!("--source would send {files} files, of {bytes} bytes:"));
+    let sent = scan.files.keys().map(|path| ("send", path));
+    for (action, path) in sent.chain(scan.removed.iter().map(|path| ("remove", path))) {
+        session.console.note(format!("  {action} {}", Printable(&path.to_string_lossy())));
     }
 }
 

@@ -5,8 +5,10 @@ mod completion;
 mod delete;
 mod discover;
 mod doctor;
+mod drive;
 mod dry_run;
 mod gc;
+mod history;
 mod list;
 mod logs;
 #[cfg(test)]
@@ -73,12 +75,15 @@ enum Command {
     Status(status::StatusArgs),
     Logs(logs::LogsArgs),
     Rerun(rerun::RerunArgs),
+    History(history::HistoryArgs),
     Cancel(cancel::CancelArgs),
     Delete(delete::DeleteArgs),
     Gc(gc::GcArgs),
     Doctor(doctor::DoctorArgs),
     Completion(completion::CompletionArgs),
     Version(version::VersionArgs),
+    #[command(hide = true)]
+    Drive(drive::DriveArgs),
 }
 
 impl Command {
@@ -92,11 +97,13 @@ impl Command {
             Self::Status(args) => args.execute(session).await,
             Self::Logs(args) => args.execute(session).await,
             Self::Rerun(args) => Box::pin(args.execute(session)).await,
+            Self::History(args) => Box::pin(args.execute(session)).await,
             Self::Cancel(args) => args.execute(session).await,
             Self::Delete(args) => args.execute(session).await,
             Self::Gc(args) => args.execute(session).await,
             Self::Doctor(args) => args.execute(session).await,
             Self::Completion(args) => args.execute(),
+            Self::Drive(args) => Box::pin(args.execute(session)).await,
             Self::Version(args) => args.execute(session).await,
         }
     }

@@ -25,14 +25,14 @@ fn reference() -> String {
         "# Command reference\n\n<!-- Generated from the program's help by `make docs`. -->\n\n\
          | Command | Does |\n|---|---|\n",
     );
-    for command in cli.get_subcommands() {
+    for command in cli.get_subcommands().filter(|command| !command.is_hide_set()) {
         let (name, about) = (command.get_name(), command.get_about().unwrap());
         writeln!(page, "| [`{name}`](#{name}) | {} |", cell(&about.to_string())).unwrap();
     }
     page += &examples(&cli);
     // Groups of options that several commands share are given once.
     let mut given: Vec<(String, &str)> = Vec::new();
-    for command in cli.get_subcommands() {
+    for command in cli.get_subcommands().filter(|command| !command.is_hide_set()) {
         let name = command.get_name();
         let about = command.get_long_about().or(command.get_about()).unwrap();
         let usage = command.clone().render_usage().to_string().replace("Usage: ", "");

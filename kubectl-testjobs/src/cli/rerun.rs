@@ -5,12 +5,15 @@ use std::sync::Arc;
 
 use testjobs_common::naming::RunId;
 
-use super::dry_run::PrintArgs;
+use super::dry_run::{PrintArgs, show_source};
 use super::{results, run_name};
 use crate::inspect::Viewer;
-use crate::model::{Exit, Outcome, Test};
+use crate::job::check_wrapped;
+use crate::model::{Exit, Outcome, Plan, Test};
 use crate::runner::start::find_existing;
 use crate::runner::{OnSignal, RunClient, Session};
+use crate::source::Folder;
+use crate::store::{Record, Vanished};
 
 /// Start a new run of the tests that did not pass
 #[derive(Debug, clap::Args)]
@@ -22,9 +25,15 @@ pub struct RerunArgs {
     /// Run every test again
     #[arg(long)]
     all: bool,
-    /// Run the tests of this Job again, in one batch as they ran there
+    /// Run the tests of this Job, or of this turn of a worker, again, in one batch as they ran there
     #[arg(long, value_name = "JOB", conflicts_with = "all")]
     job: Option<String>,
+    /// Lay this folder's files over the working directory, in place of those that the run had
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    source: Option<PathBuf>,
+    /// Send only the files of --source that differ from this commit
+    #[arg(long, value_name = "REF", requires = "source")]
+    source_since: Option<String>,
     /// The new run's id [default: generated]
     #[arg(long, value_name = "ID")]
     run_id: Option<RunId>,
@@ -36,6 +45,31 @@ pub struct RerunArgs {
 }
 
 impl RerunArgs {
+    /// The new run stores its own copy, since the old one's goes with its record.
+    async fn choose_source(&self, session: &Session, plan: &mut Plan) -> anyhow::Result<()> {
+        if let Some(path) = &self.source {
+            let wrappable = plan
+                .parts
+                .iter()
+                .try_for_each(|part| check_wrapped(part, true).map_err(anyhow::Error::msg));
+            let folder = wrappable.and_then(|()| {
+                Folder::open(path, self.source_since.as_deref(), self.results_dir.as_deref())
+            });
+            let snapshot = folder
+                .and_then(|it| it.snapshot())
+                .map_err(|error| Exit::BadInput.because(error))?;
+            if self.print.is_dry_run() {
+                show_source(session, &snapshot);
+            }
+            plan.settings.source = Some(snapshot.source);
+        } else if let Some(source) = &mut plan.settings.source {
+            let id: RunId = self.run.parse()?;
+            let record = Record::open(&session.cluster()?, &id).await?.ok_or(Vanished(id))?;
+            *source = record.source(source).await?;
+        }
+        Ok(())
+    }
+
     pub async fn execute(self, session: &Session) -> anyhow::Result<Exit> {
         if !self.print.is_dry_run() {
             results::vacate(self.results_dir.clone(), self.run_id.as_ref().map(RunId::as_str))?;
@@ -47,11 +81,15 @@ impl RerunArgs {
             return Err(Exit::BadInput
                 .because(format!("run {} is not over: wait for it, or cancel it", self.run)));
         }
+        Arc::make_mut(&mut plan).settings.driven_in_cluster = false;
         let tests = &mut Arc::make_mut(&mut plan).tests;
         if let Some(name) = &self.job {
-            let job = ledger.executions().find(|job| job.name == *name).ok_or_else(|| {
-                Exit::BadInput.because(format!("run {} had no Job {name:?}", self.run))
-            })?;
+            let job = ledger
+                .executions()
+                .find(|job| job.name == *name && !job.outcomes.is_empty())
+                .ok_or_else(|| {
+                    Exit::BadInput.because(format!("run {} had no Job {name:?}", self.run))
+                })?;
             let tied = |it: &Outcome| Test { tie: Some(0), ..ledger.plan().test(it.test).clone() };
             *tests = job.outcomes.iter().map(tied).collect();
         } else if !self.all {
@@ -63,6 +101,7 @@ impl RerunArgs {
                 self.run
             )));
         }
+        self.choose_source(session, Arc::make_mut(&mut plan)).await?;
         let id = self.run_id.unwrap_or_else(|| RunId::generate(&self.run, rand::random()));
         if self.print.is_dry_run() {
             return self.print.rehearse(session, &id, &plan).await;

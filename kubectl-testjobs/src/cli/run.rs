@@ -4,8 +4,8 @@ use super::dry_run::PrintArgs;
 use super::results::resolve_and_vacate;
 use crate::input::InputArgs;
 use crate::model::Exit;
-use crate::runner::start::{prepare, resolve, resumable};
-use crate::runner::{OnSignal, RunClient, Session};
+use crate::runner::start::{prepare, recall, resolve, resumable};
+use crate::runner::{OnSignal, RunClient, Session, watch};
 
 /// Start a run, drive it to its end, and exit with its verdict
 ///
@@ -32,12 +32,22 @@ impl RunArgs {
                 None => Ok(Exit::Success),
             };
         }
-        let request = resolve_and_vacate(session, self.input).await?;
+        let mut request = resolve_and_vacate(session, self.input).await?;
+        if request.driver.is_some() {
+            session.console.warn("--driver-image is for submit: this process drives the run");
+        }
+        if request.watch {
+            return Box::pin(watch::run(session, request, self.print.output)).await;
+        }
         let mut client = RunClient::new(
             request.run_id.as_str(),
             request.results_dir.clone(),
             self.print.output,
         )?;
+        recall(session, &mut request, &mut client.signals).await?;
+        if let Some((record, plan)) = Box::pin(client.start_on_workers(session, &request)).await? {
+            return client.finish(session, record, &plan, OnSignal::Cancel).await;
+        }
         let (plan, existing) = prepare(session, &request, &mut client.signals).await?;
         let record = match resumable(&request, &plan, existing, &mut client.signals).await? {
             Some(record) => record,

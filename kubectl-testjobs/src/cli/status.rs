@@ -118,7 +118,7 @@ pub fn select(run: &mut Run, name: Option<&str>) -> anyhow::Result<()> {
 async fn describe(cluster: &Cluster, run: &Run) -> anyhow::Result<()> {
     let mut events: HashMap<&str, Vec<Event>> = HashMap::new();
     let attempts = run.tests.iter().flat_map(|test| &test.attempts);
-    for name in attempts.flat_map(|attempt| [&attempt.job, &attempt.pod]).flatten() {
+    for name in attempts.flat_map(|it| [it.job.as_deref(), it.pod.as_deref()]).flatten() {
         let selector = format!("involvedObject.name={name}");
         events.insert(name, cluster.list(Resource::Events, &by_field(&selector), Some).await?);
     }

@@ -61,7 +61,7 @@ impl WaitArgs {
                 .because(format!("--expect {expected}: run {} has only {tests} tests", self.run)));
         }
         if !recorded.state.is_over() {
-            let rights = preflight::require_rights(&cluster, recorded.plan.saves_artifacts());
+            let rights = preflight::require_rights(&cluster, &recorded.plan);
             client.signals.abort(rights).await?;
         }
         client.finish(session, recorded.record, &recorded.plan, OnSignal::Detach).await

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures::FutureExt;
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::watch;
 
 use crate::model::Exit;
 
@@ -47,18 +48,28 @@ pub fn exit_unless_held() -> io::Result<()> {
 }
 
 /// While it exists, neither signal ends the process: each waits here.
-pub struct Signals(Listener);
+pub struct Signals {
+    listener: Listener,
+    /// Counts as one SIGINT once it is true.
+    pub also: Option<watch::Receiver<bool>>,
+}
 
 impl Signals {
     pub fn listen() -> io::Result<Self> {
         let listener = Listener::new()?;
         HOLDS.fetch_add(1, Ordering::SeqCst);
-        Ok(Self(listener))
+        Ok(Self { listener, also: None })
     }
 
     /// Cancel safe.
     pub async fn next(&mut self) -> Exit {
-        self.0.next().await
+        let Some(also) = &mut self.also else { return self.listener.next().await };
+        let exit = tokio::select! {
+            exit = self.listener.next() => exit,
+            true = also.wait_for(|&it| it).map(|it| it.is_ok()) => Exit::Interrupted,
+        };
+        self.also = None;
+        exit
     }
 
     /// Drops `work` at a signal.

@@ -1,7 +1,7 @@
 //! The state machine that runs a plan. It takes what was observed and the time, and returns what
 //! to do. It performs no I/O and reads no clock.
 //!
-//! [`dispatch`] decides what runs and what is stored, and [`jobs`] runs it as Jobs.
+//! [`dispatch`] decides what runs and what is stored, and [`jobs`] runs it as Jobs and on workers.
 
 mod dispatch;
 mod grade;
@@ -12,6 +12,6 @@ mod queue;
 mod simulation;
 
 pub use self::grade::{Ended, Evidence, grade};
-pub use self::jobs::{Engine, PROBES};
-pub use self::protocol::{Effect, Input};
+pub use self::jobs::{Engine, PROBES, Tenure};
+pub use self::protocol::{Effect, Input, News};
 pub use self::queue::Queue;

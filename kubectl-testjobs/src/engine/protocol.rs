@@ -1,9 +1,12 @@
 //! What the engine is told, and what it asks for. Jobs and pods go by name.
 
+use jiff::Timestamp;
+
 use super::grade::Evidence;
 use crate::journal::Entry;
-use crate::model::{Notice, TestId};
+use crate::model::{Cause, Notice, PartId, TestId, Work};
 use crate::observe::{Complaint, JobView, PodView, Refusal, Snapshot};
+use crate::worker::{Order, Turn, TurnEnd};
 
 #[derive(Clone, Debug)]
 pub enum Input {
@@ -25,6 +28,35 @@ pub enum Input {
     Stored,
     CollectedRest(String),
     Removed(String),
+    Worker(String, Box<News>),
+}
+
+/// Of a worker. What its log says comes in order, and before the `Collected` that ends it.
+#[derive(Clone, Debug)]
+pub enum News {
+    Ready,
+    /// With its node's time. The turn before it has had its `Ended`.
+    Began(Turn, Option<Timestamp>),
+    Ended {
+        end: TurnEnd,
+        at: Option<Timestamp>,
+        evidence: Evidence,
+    },
+    /// The log ends in the turn that began last.
+    Cut(Evidence),
+    /// The turns up to this one are over, even if the log has lost them.
+    Over(u32),
+    Yielded(u32),
+    Wants(u32),
+    Leaving,
+    /// The process of a worker that `--watch` keeps has ended.
+    Exited(i32),
+    /// The log has been read as far as it went.
+    CaughtUp,
+    /// No further order can reach it, and perhaps why.
+    Detached(Option<String>),
+    /// No worker of this run can be used.
+    Refused(Cause),
 }
 
 /// Each names the [`Input`] that answers it, if one does. Only `Create` can fail: the others are
@@ -34,7 +66,7 @@ pub enum Effect {
     /// `Created`. If it is `repeated`, an earlier try may have made the Job.
     Create {
         job: String,
-        tests: Vec<TestId>,
+        work: Work,
         repeated: bool,
     },
     /// `Listed`, sooner than it would come anyway.
@@ -59,6 +91,23 @@ pub enum Effect {
     Collect {
         job: String,
         tests: Vec<TestId>,
+        pod: Box<PodView>,
+    },
+    /// `Worker`: follow a worker's log and, unless it is another driver's, `attach` to give it orders.
+    Connect {
+        job: String,
+        part: PartId,
+        pod: Box<PodView>,
+        attach: bool,
+    },
+    Order {
+        job: String,
+        order: Order,
+    },
+    /// `Collected`: close a worker's input, read the rest of its log, and save its artifacts.
+    CollectWorker {
+        job: String,
+        part: PartId,
         pod: Box<PodView>,
     },
     /// `Stored`: append to the journal. With no entries, it proves that this driver is still the one.

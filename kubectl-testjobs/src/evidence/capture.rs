@@ -89,6 +89,12 @@ impl Capture {
         self.store(bytes);
     }
 
+    /// The same, with the time at which they were written.
+    pub fn feed_at(&mut self, bytes: &[u8], at: Option<Timestamp>) {
+        self.advance_to(at);
+        self.feed(bytes);
+    }
+
     fn store(&mut self, bytes: &[u8]) {
         if let (Some(file), None) = (&mut self.file, &self.disk_error) {
             self.disk_error = file.write_all(bytes).err();

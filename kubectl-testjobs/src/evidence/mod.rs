@@ -2,8 +2,11 @@
 
 mod capture;
 mod follower;
+mod listings;
 mod stamps;
+mod turns;
 mod unnamed;
+mod worker;
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
@@ -18,12 +21,14 @@ use tokio::time::{Instant, sleep};
 
 use self::capture::{Capture, Captured};
 pub use self::follower::Follower;
+use self::listings::Listings;
 pub use self::unnamed::temporary_file;
+pub use self::worker::WorkerLog;
 use crate::engine::Evidence;
 use crate::journal::{artifacts_path, log_path, sidecar_path};
 use crate::k8s::logs::{self, Source};
 use crate::k8s::{Cluster, artifacts};
-use crate::model::{Keep, Plan, Run, TestId, Verdict, since};
+use crate::model::{Keep, PartId, Plan, Run, TestId, Verdict, since};
 use crate::observe::{Container, PodView};
 
 /// A kubelet by default looks this often for logs of over 10 MiB, and rotates them. It serves only
@@ -45,6 +50,7 @@ pub struct Collector {
     /// With none, logs are only read.
     folder: Option<PathBuf>,
     turns: Mutex<HashMap<Option<String>, Arc<Semaphore>>>,
+    listings: Listings,
 }
 
 /// The log that speaks for an attempt: the test's, or that of the init container that failed.
@@ -55,7 +61,7 @@ fn source(pod: &PodView) -> Source<'_> {
 
 impl Collector {
     pub fn new(cluster: Cluster, plan: Arc<Plan>, folder: Option<PathBuf>) -> Self {
-        Self { cluster, plan, folder, turns: Mutex::default() }
+        Self { cluster, plan, folder, turns: Mutex::default(), listings: Listings::default() }
     }
 
     pub fn follow(
@@ -84,25 +90,32 @@ impl Collector {
         let follower = follower.filter(|follower| follower.pod_uid == pod.uid);
         let (log, artifacts) = tokio::join!(
             self.best_log(path.as_deref(), tests, pod, follower),
-            self.artifacts(job, tests[0], pod)
+            self.artifacts(job, self.plan.test(tests[0]).part, pod)
         );
         let Some((capture, whole)) = log else {
             return Evidence { log_incomplete: true, artifacts, ..Evidence::default() };
         };
         let whole = whole && (capture.size < ROTATION_RISK || self.is_listing());
-        let Captured { saved, disk_error, tail, reading } = self.keep(capture, path.as_deref());
+        Evidence { artifacts, ..self.evidence(capture, path.as_deref(), Some(tests[0]), whole) }
+    }
+
+    /// Saves a reading of a log that is about `test`, among others.
+    fn evidence(
+        &self,
+        capture: Capture,
+        path: Option<&Path>,
+        test: Option<TestId>,
+        whole: bool,
+    ) -> Evidence {
+        let Captured { saved, disk_error, tail, reading } = self.keep(capture, path);
         reading.warnings.iter().for_each(|warning| self.cluster.console().warn(warning));
-        if let Some(hint) = tail.as_deref().and_then(|tail| self.plan.part_of(tests[0]).hint(tail))
-        {
+        let hint =
+            tail.as_deref().zip(test).and_then(|(tail, test)| self.plan.part_of(test).hint(tail));
+        if let Some(hint) = hint {
             self.cluster.console().warn(hint);
         }
-        Evidence {
-            log: saved,
-            log_incomplete: !whole || disk_error.is_some(),
-            tail,
-            reading,
-            artifacts,
-        }
+        let log_incomplete = !whole || disk_error.is_some();
+        Evidence { log: saved, log_incomplete, tail, reading, artifacts: false }
     }
 
     /// A fetch is quick and has a definite end. A follower sees across rotations, and still has the
@@ -221,13 +234,13 @@ impl Collector {
             }
             spent += start.elapsed();
             // If it is the API server that is down, wait for it off the node's clock.
-            self.cluster.fetch::<serde::de::IgnoredAny>("/version").await.ok()?;
+            self.cluster.is_up().await.then_some(())?;
         }
         None
     }
 
-    async fn artifacts(&self, job: &str, test: TestId, pod: &PodView) -> bool {
-        let wanted = self.plan.part_of(test).artifacts.is_some() && pod.test != Container::Waiting;
+    async fn artifacts(&self, job: &str, part: PartId, pod: &PodView) -> bool {
+        let wanted = self.plan.part(part).artifacts.is_some() && pod.test != Container::Waiting;
         let Some(folder) = self.path(&artifacts_path(job)).filter(|_| wanted) else { return false };
         if !pod.helper_running {
             if pod.mark.is_none() {
@@ -265,15 +278,16 @@ impl Collector {
 
     /// Brings in the logs that another driver saved elsewhere: from kept pods, else the record.
     pub async fn restore(&self, run: &mut Run) {
-        let mut tried = HashSet::new();
+        let (mut tried, mut has) = (HashSet::new(), self.remembering_has());
         let tests = self.plan.ids().zip(&mut run.tests);
         for (test, attempt) in
             tests.flat_map(|(id, test)| std::iter::repeat(id).zip(&mut test.attempts))
         {
-            let Some(path) = attempt.log.as_ref().filter(|path| !self.has(path)) else { continue };
+            let Some(path) = attempt.log.as_ref().filter(|path| !has(path)) else { continue };
             let kept = self.plan.settings.keep == Keep::All
                 || !attempt.verdict.is_some_and(Verdict::is_good);
             // The node may now have another part of the log than the ranges were measured in.
+            let kept = kept && attempt.turn.is_none();
             let kept = kept && (attempt.log_ranges.is_empty() || !attempt.log_incomplete);
             if let Some(pod) = attempt.pod.as_deref().filter(|_| kept && tried.insert(path.clone()))
             {
@@ -293,11 +307,19 @@ impl Collector {
 
     /// Makes `run` name only what is in this folder.
     pub fn forget_missing(&self, run: &mut Run) {
+        let mut has = self.remembering_has();
         for attempt in run.tests.iter_mut().flat_map(|test| &mut test.attempts) {
-            for path in [&mut attempt.log, &mut attempt.sidecar_logs, &mut attempt.artifacts] {
-                path.take_if(|path| !self.has(path));
+            attempt.log.take_if(|path| !has(path));
+            for path in [&mut attempt.sidecar_logs, &mut attempt.artifacts] {
+                path.take_if(|path| !has(path));
             }
         }
+    }
+
+    /// [`Self::has`], which asks the disk only once for a file that the tests of a batch share.
+    fn remembering_has(&self) -> impl FnMut(&str) -> bool {
+        let mut found = HashSet::new();
+        move |path| found.contains(path) || (self.has(path) && found.insert(path.to_owned()))
     }
 
     fn has(&self, relative: &str) -> bool {

@@ -16,6 +16,7 @@ pub struct Cases {
     all: Vec<Case>,
     output: Output,
     failed: bool,
+    failed_outside: bool,
     too_many: bool,
 }
 
@@ -33,7 +34,7 @@ impl Cases {
         let mut own = Output::default();
         own.set_message(message.unwrap_or_default());
         if status == Status::Failed {
-            self.fail(
+            self.note_failure(
                 &own.message().map_or(name.to_owned(), |why| format!("{name}: {why}")),
                 details,
             );
@@ -45,12 +46,18 @@ impl Cases {
                 verdict: status.into(),
                 message: own.message().filter(|_| status != Status::Passed).map(str::to_owned),
                 duration_seconds: duration.map(|duration| duration.as_secs_f64()),
+                quarantined: false,
             });
         }
     }
 
     /// A failure outside any case, as of a hook or of a file that does not load.
     pub fn fail(&mut self, message: &str, details: &str) {
+        self.failed_outside = true;
+        self.note_failure(message, details);
+    }
+
+    fn note_failure(&mut self, message: &str, details: &str) {
         if !std::mem::replace(&mut self.failed, true) {
             self.output.set_message(message);
         }
@@ -58,6 +65,10 @@ impl Cases {
         if self.output.has_room_for(details) {
             details.lines().for_each(|line| self.output.push(line));
         }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty() && !self.failed
     }
 
     /// For a test whose report is whole. With no `duration`, it is that of its cases.
@@ -81,14 +92,18 @@ impl Cases {
         let seconds = self.all.iter().filter_map(|case| case.duration_seconds).reduce(|a, b| a + b);
         let duration = duration.or_else(|| Duration::try_from_secs_f64(seconds?).ok());
         match self.output.report(status, duration) {
-            Reported::Ended(report) => Reported::Ended(super::Report { cases: self.all, ..report }),
+            Reported::Ended(report) => Reported::Ended(super::Report {
+                cases: self.all,
+                cases_say_all: !self.failed_outside && !self.too_many,
+                ..report
+            }),
             other => other,
         }
     }
 
     /// For a test whose report broke off. A failure so far stands, and otherwise it is `instead`.
     pub fn cut_short(self, instead: Reported) -> Reported {
-        if self.failed { self.ended(None) } else { instead }
+        if self.failed { Self { failed_outside: true, ..self }.ended(None) } else { instead }
     }
 }
 

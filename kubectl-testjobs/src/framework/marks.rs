@@ -1,5 +1,12 @@
 //! The lines that scripts of ours write to a log, such as `[testjobs 5f3a9c01] PASSED 2 0.0013s`.
 
+use serde::de::DeserializeOwned;
+
+use super::{Listed, counted};
+
+/// Our scripts' exit code when nothing went wrong but the failures that they reported.
+pub const ONLY_FAILURES: i32 = 86;
+
 const OPENING: &str = "[testjobs ";
 const TOKEN_BYTES: usize = 8;
 
@@ -28,6 +35,24 @@ impl Marks {
         let (word, text) = first_word(rest);
         Some(Mark { before, word, text })
     }
+}
+
+/// The tests in a listing's marks of this `word`, held to the count in its `LISTED`.
+pub(super) fn listed<T: DeserializeOwned>(
+    log: &str,
+    word: &str,
+    tests: impl Fn(T) -> Vec<Listed>,
+) -> Result<Vec<Listed>, String> {
+    let (mut marks, mut listed, mut count) = (Marks::default(), Vec::new(), None);
+    for mark in log.lines().filter_map(|line| marks.find(line)) {
+        if mark.word == word {
+            let value = serde_json::from_str(mark.text).map_err(|_| "a line of it is damaged")?;
+            listed.extend(tests(value));
+        } else if mark.word == "LISTED" {
+            count = mark.text.trim_matches('"').parse().ok();
+        }
+    }
+    counted(listed, count)
 }
 
 pub fn first_word(text: &str) -> (&str, &str) {

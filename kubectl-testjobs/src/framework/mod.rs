@@ -11,6 +11,7 @@ mod name;
 mod output;
 mod own;
 mod reader;
+mod shared;
 mod shares;
 #[cfg(test)]
 mod tests;
@@ -21,12 +22,13 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use self::builtin::BUILT_IN;
-pub use self::builtin::pytest::without_launch;
+pub use self::builtin::pytest::{lays_source, without_launch};
 pub use self::name::Name;
 use self::output::last_bytes;
 pub use self::own::OwnReport;
 use self::reader::{Parser, Selection};
 pub use self::reader::{Reader, Reading};
+use self::shared::{counted, join, json_in, refuse_flags};
 #[cfg(test)]
 pub use self::shares::LogShare;
 use crate::model::{Case, FrameworkConfig, PLACEHOLDER};
@@ -126,6 +128,8 @@ pub struct Report {
     pub output: Option<String>,
     /// Empty where a test is the smallest thing that the framework reports.
     pub cases: Vec<Case>,
+    /// It is whole, and has no failure but those of its cases.
+    pub cases_say_all: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -185,6 +189,16 @@ trait Framework {
     fn run(&self, program: &[String], group: Option<&str>, selectors: &[&str]) -> Vec<String>;
 
     fn parser(&self, selection: Selection) -> Box<dyn Parser>;
+
+    /// Whether one process can be a worker, and take tests for as long as there are any.
+    fn has_resident(&self) -> bool {
+        false
+    }
+
+    /// The command and the files of that process. It first prints what [`Self::list`] would.
+    fn resident(&self, _program: &[String], _timeout: Duration) -> Option<(Vec<String>, Bundle)> {
+        None
+    }
 
     /// How many bytes of selectors [`Self::run`] can take. By default they share one argument,
     /// which holds 128 KiB, escapes included.
@@ -334,6 +348,15 @@ impl FrameworkConfig {
         self.framework().run(&self.program(base, binary), group, selectors)
     }
 
+    pub fn has_resident(&self) -> bool {
+        self.framework().has_resident()
+    }
+
+    /// The command and the files of a worker that is one process of the framework's.
+    pub fn resident(&self, base: &[String], timeout: Duration) -> Option<(Vec<String>, Bundle)> {
+        self.framework().resident(&self.program(base, None), timeout)
+    }
+
     /// How many bytes of selectors one [`Self::command`] can take.
     pub fn batch_bytes(&self) -> usize {
         self.framework().batch_bytes()
@@ -352,6 +375,11 @@ impl FrameworkConfig {
     /// Equal for the tests of one group that `--together` keeps in one process.
     pub fn scope<'a>(&self, together: Together, selector: &'a str) -> &'a str {
         self.framework().scope(together, selector)
+    }
+
+    /// Whether `--together file` could keep other tests with this one.
+    pub fn can_share_a_file(&self, selector: &str) -> bool {
+        self.scope(Together::File, selector) != selector
     }
 
     /// Whether this exit code means that nothing went wrong but the failures that were reported.
@@ -398,31 +426,5 @@ impl FrameworkConfig {
             None if only_flags => join(self.framework().default_program(), base),
             None => base.to_vec(),
         }
-    }
-}
-
-fn join(first: &[impl AsRef<str>], second: &[impl AsRef<str>]) -> Vec<String> {
-    let words = first.iter().map(AsRef::as_ref).chain(second.iter().map(AsRef::as_ref));
-    words.map(str::to_owned).collect()
-}
-
-/// Refuses a program with one of these flags, with a value or without.
-fn refuse_flags(program: &[String], flags: &[&str]) -> Result<(), String> {
-    let mut names = program.iter().filter_map(|word| word.split('=').next());
-    match names.find(|name| flags.contains(name)) {
-        Some(flag) => Err(format!(
-            "take {flag} out of the command: it would change which tests run or how they are \
-             reported. To choose tests, use --filter, --skip or --list-arg"
-        )),
-        None => Ok(()),
-    }
-}
-
-/// Refuses a list that has fewer or more tests than its framework counted.
-fn counted(listed: Vec<Listed>, count: Option<usize>) -> Result<Vec<Listed>, String> {
-    match count {
-        Some(count) if count == listed.len() => Ok(listed),
-        Some(count) => Err(format!("it counts {count} tests and names {}", listed.len())),
-        None => Err("it does not end as this framework's lists do".into()),
     }
 }

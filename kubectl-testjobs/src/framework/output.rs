@@ -58,6 +58,7 @@ impl Output {
     fn into_report(self, status: Status, duration: Option<Duration>) -> Report {
         Report {
             cases: Vec::new(),
+            cases_say_all: false,
             status,
             duration,
             output: self.tail().filter(|_| status == Status::Failed),

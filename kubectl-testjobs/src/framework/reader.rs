@@ -169,6 +169,11 @@ impl Selection {
         &self.names
     }
 
+    /// The position in [`Self::names`] of each selector.
+    pub fn asked(&self) -> &[usize] {
+        &self.asked
+    }
+
     pub fn position(&self, name: &str) -> Option<usize> {
         self.positions.get(name).copied()
     }

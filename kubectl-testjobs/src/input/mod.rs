@@ -10,6 +10,7 @@ mod options;
 mod part;
 mod parts;
 mod pod;
+mod quarantine;
 mod run_wide;
 mod selection;
 mod suite;
@@ -39,14 +40,19 @@ use self::timings::Timings;
 use crate::framework;
 use crate::job::container;
 use crate::model::{
-    Batch, FrameworkConfig, Keep, Overrides, Pace, Part, PartId, Plan, Settings, Test,
+    Batch, DriverPod, FrameworkConfig, History, Keep, Overrides, Pace, Part, PartId, Plan,
+    Quarantine, Settings, Source, Test, Track,
 };
+use crate::source::{Folder, Snapshot};
 
 /// A listing may have to compile the tests, however quick each of them is.
 const MIN_LISTING_TIMEOUT: Duration = Duration::from_mins(10);
 
 /// A listing's record is of use only to the client that made it.
 const LISTING_TTL: Duration = Duration::from_mins(10);
+
+/// How long the last round of a `--watch` that has gone away stays.
+const ROUND_TTL: Duration = Duration::from_mins(30);
 
 /// The options of `run`, `submit` and `discover`.
 #[derive(Debug, clap::Args)]
@@ -82,6 +88,12 @@ pub struct Request {
     pub parallelism_stated: bool,
     /// For the user, once each.
     pub warnings: Vec<String>,
+    /// What earlier runs say of the tests, once it has been read.
+    pub history: Option<History>,
+    /// `--source`, and what it held.
+    pub source: Option<(Folder, Snapshot)>,
+    pub watch: bool,
+    pub driver: Option<DriverPod>,
     /// Without tests.
     base: Plan,
     parts: Vec<PartRequest>,
@@ -97,9 +109,20 @@ impl InputArgs {
         let (run_id, results_dir) = (shared.run_id.clone(), shared.results_dir.clone());
         let (if_exists, parallelism_stated) = (shared.if_exists, shared.parallelism.is_some());
         let timings = read_timings(shared, &mut warnings)?;
-        let Parts { requests, settings, labels } = parts::build(drafts, &mut warnings)?;
+        let driver = run_wide::driver(shared)?;
+        let quarantine = shared.quarantine.as_deref().map(quarantine::read).transpose()?;
+        let open = |path: &PathBuf| {
+            Folder::open(path, shared.source_since.as_deref(), results_dir.as_deref())
+        };
+        let (folder, watch) =
+            (shared.source.as_ref().map(open).transpose()?, shared.watch == Some(true));
+        let Parts { requests, mut settings, labels } = parts::build(drafts, &mut warnings)?;
+        let source = folder.map(|folder| folder.snapshot().map(|it| (folder, it))).transpose()?;
+        settings.source = source.as_ref().map(|(_, snapshot)| snapshot.source.clone());
+        settings.quarantine = quarantine.unwrap_or_default();
         let parts = requests.iter().map(|request| request.part.clone()).collect();
         let base = Plan { parts, labels, settings, tests: Vec::new() };
+        driver.iter().try_for_each(|driver| run_wide::check_accounts(driver, &base.parts))?;
 
         let mut seen = HashSet::new();
         warnings.retain(|warning| seen.insert(warning.clone()));
@@ -109,6 +132,10 @@ impl InputArgs {
             results_dir,
             parallelism_stated,
             warnings,
+            history: None,
+            source,
+            watch,
+            driver,
             base,
             parts: requests,
             timings,
@@ -123,8 +150,11 @@ impl Request {
         let timeouts = self.base.parts.iter().filter_map(|part| part.pace.test_timeout);
         let settings = Settings {
             test_timeout: timeouts.fold(base.test_timeout.max(MIN_LISTING_TIMEOUT), Ord::max),
+            workers: None,
             retries: 0,
             max_fail: None,
+            quarantine: Quarantine::default(),
+            history: None,
             batch: Batch::NONE,
             keep: Keep::None,
             linger: Duration::ZERO,
@@ -168,6 +198,50 @@ impl Request {
         (!tests.is_empty()).then(|| Arc::new(Plan { parts, labels, settings, tests }))
     }
 
+    /// The plan without its tests, if its workers can list them: each is one process of the
+    /// framework's, which collects them anyway.
+    pub fn listed_by_workers(&self) -> Option<Arc<Plan>> {
+        let [PartRequest { part, selection, .. }] = &self.parts[..] else { return None };
+        let can = self.base.settings.workers.is_some()
+            && part.framework.as_ref().is_some_and(FrameworkConfig::has_resident)
+            && !selection.has_list_command()
+            && !selection.listings(part).is_empty();
+        can.then(|| self.without_tests())
+    }
+
+    pub fn without_tests(&self) -> Arc<Plan> {
+        Arc::new(self.base.clone())
+    }
+
+    /// Makes it the request of a round of `--watch`.
+    pub fn begin_round(&mut self, source: Source) {
+        let settings = &mut self.base.settings;
+        settings.source = Some(source);
+        // Half-written code says nothing of how flaky a test is.
+        settings.history.iter_mut().for_each(|history| history.read_only = true);
+        settings.record_ttl = settings.record_ttl.min(ROUND_TTL);
+    }
+
+    pub fn history_name(&self) -> Option<&str> {
+        Some(&self.base.settings.history.as_ref()?.name)
+    }
+
+    /// With what the timings and the history say of it.
+    fn advised(&self, test: Test) -> Test {
+        let history = self.history.as_ref();
+        let track = history.and_then(|history| history.tests.get(&test.name));
+        Test {
+            expected_seconds: self
+                .timings
+                .get(&test.name)
+                .copied()
+                .or_else(|| track?.median_seconds()),
+            past: history.map(|_| track.map(Track::past).unwrap_or_default()),
+            urgency: history.map(|history| history.urgency(&test.name)).unwrap_or_default(),
+            ..test
+        }
+    }
+
     pub fn has_list_command(&self) -> bool {
         self.parts.iter().any(|request| request.selection.has_list_command())
     }
@@ -204,8 +278,7 @@ impl Request {
             let place = |test: Test| Test {
                 part: PartId(position),
                 tie: test.tie.map(|tie| earlier + tie),
-                expected_seconds: self.timings.get(&test.name).copied(),
-                ..test
+                ..self.advised(test)
             };
             let mut found: Vec<Test> = found.into_iter().map(place).collect();
             if tests.is_empty() { tests = found } else { tests.append(&mut found) }

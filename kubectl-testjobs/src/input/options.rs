@@ -123,6 +123,20 @@ pub struct Options {
     #[arg(long, value_name = "N", value_parser = positive, help_heading = TESTS)]
     pub repeat: Option<NonZeroU32>,
 
+    /// A folder whose files are laid over the container's working directory, so that an edit needs
+    /// no new image. It takes what git would, up to 16 MiB compressed
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = POD)]
+    pub source: Option<PathBuf>,
+
+    /// Send only the files of --source that differ from this commit, and remove those deleted since
+    #[arg(long, value_name = "REF", help_heading = POD)]
+    pub source_since: Option<String>,
+
+    /// Run again whenever --source changes, last failures first, until Ctrl-C
+    #[arg(long, value_name = "BOOL", help_heading = POD, hide_possible_values = true)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub watch: Option<bool>,
+
     /// A Job or Pod manifest as the base of every test's pod
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = POD)]
     pub pod_template: Option<TemplateSource>,
@@ -188,7 +202,12 @@ pub struct Options {
     #[arg(long, value_name = "UID", help_heading = POD)]
     pub run_as_user: Option<u32>,
 
-    /// How many Jobs are in flight at once [default: 50]
+    /// Keep up to this many pods alive, and hand each the next tests as it comes free. The image
+    /// needs sh, or for pytest only Python
+    #[arg(long, value_name = "N", value_parser = positive, help_heading = PACE)]
+    pub workers: Option<NonZeroU32>,
+
+    /// How many Jobs are in flight at once, not counting workers [default: 50]
     #[arg(long, value_name = "N", value_parser = positive, help_heading = PACE)]
     pub parallelism: Option<NonZeroU32>,
 
@@ -206,6 +225,20 @@ pub struct Options {
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = PACE)]
     pub timings: Option<PathBuf>,
 
+    /// Keep each test's durations and verdicts in the namespace, over the last 50 runs of this name.
+    /// Tests that failed last time or are new then start first, and the longest next
+    #[arg(long, value_name = "NAME", help_heading = PACE)]
+    pub history: Option<String>,
+
+    /// Use the history and do not add to it, as suits a pull request
+    #[arg(long, value_name = "BOOL", help_heading = PACE, hide_possible_values = true)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub history_read_only: Option<bool>,
+
+    /// A file of tests or cases, one a line, that run but do not decide the exit code
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = PACE)]
+    pub quarantine: Option<PathBuf>,
+
     /// How long an attempt may run, from its container's start [default: 30m]
     #[arg(long, value_name = "DURATION", help_heading = PACE)]
     pub test_timeout: Option<Period<1>>,
@@ -222,6 +255,10 @@ pub struct Options {
     #[arg(long, value_name = "N", help_heading = PACE)]
     pub retries: Option<u32>,
 
+    /// The most retries in the whole run, so that a broken build does not run three times
+    #[arg(long, value_name = "N", help_heading = PACE)]
+    pub max_retries: Option<u32>,
+
     /// Further attempts after an eviction, a lost node or a vanished Job [default: 3]
     #[arg(long, value_name = "N", help_heading = PACE)]
     pub infra_retries: Option<u32>,
@@ -234,6 +271,14 @@ pub struct Options {
     #[arg(long, value_name = "BOOL", help_heading = PACE, hide_possible_values = true)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub fail_on_flaky: Option<bool>,
+
+    /// For submit: the image of testjobs itself, to drive the run from a Job in the cluster
+    #[arg(long, value_name = "IMAGE", help_heading = PACE)]
+    pub driver_image: Option<String>,
+
+    /// The service account of that Job [default: testjobs-driver]
+    #[arg(long, value_name = "NAME", help_heading = PACE)]
+    pub driver_service_account: Option<String>,
 
     /// Where run.json, junit.xml, report.html, logs and artifacts go
     /// [default: testjobs-results/RUN]
@@ -301,7 +346,9 @@ impl Options {
         merge! {
             values: name matrix image tests overrides tests_from list_command list_regex framework report repeat
                 pod_template container workdir service_account image_pull_policy restricted
-                run_as_user parallelism batch together timings test_timeout start_timeout run_timeout retries
+                run_as_user workers parallelism batch together timings test_timeout start_timeout run_timeout retries
+                history history_read_only quarantine max_retries source source_since watch
+                driver_image driver_service_account
                 infra_retries max_fail fail_on_flaky results_dir artifacts artifacts_image keep
                 linger ttl record_ttl run_id if_exists;
             lists: command test list_arg binary filter skip env_from_secret image_pull_secret;

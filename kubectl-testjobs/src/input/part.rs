@@ -9,6 +9,7 @@ use super::options::Options;
 use super::pod;
 use super::selection::Selection;
 use super::template::Template;
+use crate::job::container;
 use crate::model::{Batch, FrameworkConfig, Overrides, Pace, Part, Settings};
 
 /// A part whose tests are yet to be found.
@@ -105,5 +106,36 @@ fn build(
         // The policy names itself for the sake of other clients' users.
         warnings.push(warning.to_string().trim_start_matches("testjobs: ").to_owned());
     }
+    if settings.workers.is_some() {
+        fit_for_workers(&mut part)?;
+    }
     Ok(part)
+}
+
+/// A worker is told each command in full, and its pod is made before its tests are known.
+fn fit_for_workers(part: &mut Part) -> Result<()> {
+    if part.command.is_empty() && part.framework.as_ref().is_none_or(FrameworkConfig::is_own) {
+        let container = container::named(&mut part.template["spec"]["containers"], &part.container);
+        let words =
+            |key: &str| container[key].as_array().into_iter().flatten().filter_map(Value::as_str);
+        ensure!(
+            words("command").next().is_some(),
+            "--workers needs --framework or a command, since a worker takes the place of the image's entrypoint"
+        );
+        let words = words("command").chain(words("args"));
+        ensure!(
+            !words.clone().any(|word| word.replace("$$", "").contains("$(")),
+            "with --workers, Kubernetes cannot fill $(NAME) into the pod template's command: let a shell read the variable"
+        );
+        part.command = words.map(|word| word.replace("$$", "$")).collect();
+    }
+    let template = part.template.to_string();
+    for variable in ["TESTJOBS_TEST", "TESTJOBS_ITERATION"] {
+        ensure!(
+            !template.contains(&format!("$({variable})")),
+            "the pod template uses $({variable}), which a worker's pod does not have: read the \
+             variable in the command, or leave out --workers"
+        );
+    }
+    Ok(())
 }

@@ -75,6 +75,7 @@ pub fn drafts(files: &[PathBuf], flags: &Options) -> Result<Vec<Draft>> {
             .chain(templates)
             .chain(list)
             .chain(&drafts[0].options.timings)
+            .chain(&drafts[0].options.quarantine)
             .filter(piped)
             .count(),
     )?;

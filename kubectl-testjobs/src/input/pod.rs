@@ -34,12 +34,17 @@ pub fn test_container(pod: &Value, options: &Options) -> Result<(String, String)
     let image = options.image.as_deref().or_else(|| given?["image"].as_str());
     let image = image.context("no image: give --image, or a suite file with -f")?;
     for image in [image].into_iter().chain(options.artifacts_image.as_deref()) {
-        // The usual cause is a CI variable that is not set.
-        let valid = image.split([':', '@']).all(|part| !part.is_empty())
-            && image.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'{');
-        ensure!(valid, "{image:?} is not an image's name");
+        check_image(image)?;
     }
     Ok((name.into(), image.into()))
+}
+
+/// The usual cause of a bad name is a CI variable that is not set.
+pub fn check_image(image: &str) -> Result<()> {
+    let valid = image.split([':', '@']).all(|part| !part.is_empty())
+        && image.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'{');
+    ensure!(valid, "{image:?} is not an image's name");
+    Ok(())
 }
 
 /// The folder of `--artifacts` as an absolute path.

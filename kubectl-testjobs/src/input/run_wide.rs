@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::IfExists;
 use super::options::Options;
-use crate::model::{Pace, Settings};
+use crate::model::{DriverPod, HistoryUse, Pace, Part, Settings};
 
 /// Gives every suite the run-wide options that any has. Flags lie over all of them already, so what
 /// still differs is what no flag settles. Each suite comes with its file's name.
@@ -26,14 +26,60 @@ pub fn share(suites: &mut [(String, Options)]) -> Result<()> {
         })*};
     }
     share!(
-        parallelism timings start_timeout run_timeout infra_retries max_fail fail_on_flaky
+        workers parallelism timings start_timeout run_timeout infra_retries max_fail fail_on_flaky
         results_dir keep linger ttl record_ttl run_id if_exists
+        history history_read_only quarantine max_retries source source_since watch
+        driver_image driver_service_account
     );
     let (_, options) = &suites[0];
     ensure!(
         options.run_id.is_some() || options.if_exists.is_none_or(|then| then == IfExists::Fail),
         "--if-exists needs --run-id"
     );
+    ensure!(
+        options.history.is_some() || options.history_read_only != Some(true),
+        "--history-read-only needs --history"
+    );
+    ensure!(
+        options.source.is_some() || options.source_since.is_none(),
+        "--source-since needs --source"
+    );
+    ensure!(options.source.is_some() || options.watch != Some(true), "--watch needs --source");
+    let is_fit =
+        |name: &String| (1..=200).contains(&name.len()) && !name.contains(char::is_control);
+    // The usual cause is a CI variable that is not set.
+    ensure!(
+        options.history.iter().all(is_fit),
+        "--history takes a name of 1 to 200 bytes, on one line"
+    );
+    Ok(())
+}
+
+pub fn driver(options: &Options) -> Result<Option<DriverPod>> {
+    let account = options.driver_service_account.clone();
+    let Some(image) = options.driver_image.clone() else {
+        ensure!(account.is_none(), "--driver-service-account needs --driver-image");
+        return Ok(None);
+    };
+    super::pod::check_image(&image)?;
+    Ok(Some(DriverPod {
+        image,
+        service_account: account.unwrap_or_else(|| "testjobs-driver".into()),
+    }))
+}
+
+/// Refuses tests that would get the driver's token, and with it the means to forge verdicts.
+pub fn check_accounts(driver: &DriverPod, parts: &[Part]) -> Result<()> {
+    for spec in parts.iter().map(|part| &part.template["spec"]) {
+        let account = spec["serviceAccountName"]
+            .as_str()
+            .or(spec["serviceAccount"].as_str())
+            .unwrap_or("default");
+        ensure!(
+            account != driver.service_account,
+            "the tests and the driver cannot share the service account {account}: give the driver its own"
+        );
+    }
     Ok(())
 }
 
@@ -47,6 +93,7 @@ pub fn settings(options: &Options, template_ttl: Option<Duration>) -> Settings {
     let default = Settings::default();
     Settings {
         parallelism: options.parallelism.unwrap_or(default.parallelism),
+        workers: options.workers,
         test_timeout: options.test_timeout.map_or(default.test_timeout, |period| period.0),
         start_timeout: options.start_timeout.map_or(default.start_timeout, |period| period.0),
         run_timeout: options.run_timeout.map(|period| period.0),
@@ -59,5 +106,9 @@ pub fn settings(options: &Options, template_ttl: Option<Duration>) -> Settings {
         linger: options.linger.map_or(default.linger, |period| period.0),
         ttl: options.ttl.map(|period| period.0).or(template_ttl).unwrap_or(default.ttl),
         record_ttl: options.record_ttl.map_or(default.record_ttl, |period| period.0),
+        max_retries: options.max_retries,
+        history: (options.history.clone())
+            .map(|name| HistoryUse { name, read_only: options.history_read_only == Some(true) }),
+        ..default
     }
 }

@@ -51,7 +51,7 @@ impl Selection {
             repeat: options.repeat.map_or(1, Into::into),
             together: options.together,
         };
-        crate::job::check_wrapped(part).map_err(Error::msg)?;
+        crate::job::check_wrapped(part, options.source.is_some()).map_err(Error::msg)?;
         if let Some(framework) = &part.framework {
             let ruled = selection.rules.iter().map(Rule::overrides);
             let all = ruled.chain(selection.own.values().cloned());

@@ -15,8 +15,14 @@ pub fn read(path: &Path) -> Result<Options> {
         Some(TemplateSource::File(path)) => Some(path),
         _ => None,
     };
-    let paths =
-        [suite.tests_from.as_mut(), suite.timings.as_mut(), suite.results_dir.as_mut(), template];
+    let paths = [
+        suite.tests_from.as_mut(),
+        suite.timings.as_mut(),
+        suite.results_dir.as_mut(),
+        suite.quarantine.as_mut(),
+        suite.source.as_mut(),
+        template,
+    ];
     let folder = path.parent().unwrap_or(path);
     for path in paths.into_iter().flatten().filter(|path| !file::is_stdin(path)) {
         *path = folder.join(&path);

@@ -22,7 +22,7 @@ const MAX_BYTES: usize = 512 << 10;
 
 /// Labels and annotations by which something else would claim the Jobs. A manifest that was taken
 /// from a cluster or a chart has them.
-const FOREIGN: [&str; 10] = [
+const FOREIGN: [&str; 16] = [
     "controller-uid",
     "job-name",
     "batch.kubernetes.io/",
@@ -33,6 +33,13 @@ const FOREIGN: [&str; 10] = [
     "helm.toolkit.fluxcd.io/",
     "helm.sh/hook",
     "meta.helm.sh/",
+    // Kueue's marks on what it has admitted. Its queue's name and priority class are the user's.
+    "kueue.x-k8s.io/workload",
+    "kueue.x-k8s.io/podset",
+    "kueue.x-k8s.io/managed",
+    "kueue.x-k8s.io/role-hash",
+    "kueue.x-k8s.io/local-queue-name",
+    "kueue.x-k8s.io/cluster-queue-name",
 ];
 
 #[derive(Clone, Debug)]
@@ -81,6 +88,9 @@ impl Template {
         if manifest["metadata"]["namespace"].is_string() {
             warnings.push("the pod template's namespace is ignored: choose it with -n".into());
         }
+        let is_exported = ["uid", "resourceVersion", "creationTimestamp"]
+            .iter()
+            .any(|key| !manifest["metadata"][key].is_null());
         let mut template = Self::default();
         if is_job {
             (template.job.labels, template.job.annotations) = metadata(&manifest)?;
@@ -94,6 +104,9 @@ impl Template {
         let (labels, annotations) = metadata(&manifest)?;
         let mut spec = container::remove(&mut manifest, "spec").unwrap_or_else(|| json!({}));
         check_shape(&spec, "spec", "")?;
+        if is_exported && !is_job {
+            drop_what_the_cluster_wrote(&mut spec);
+        }
         if container::remove(&mut spec, "activeDeadlineSeconds").is_some() {
             warnings.push(DEADLINE_IGNORED.into());
         }
@@ -124,6 +137,34 @@ impl Template {
         self.job.spec = spec;
         Ok(())
     }
+}
+
+/// For a pod that was taken from a cluster: its node, and what admission added for that one pod.
+fn drop_what_the_cluster_wrote(spec: &mut Value) {
+    for field in ["nodeName", "priority", "preemptionPolicy", "overhead", "ephemeralContainers"] {
+        container::remove(spec, field);
+    }
+    let drop_items = |list: Option<&mut Value>, is_added: fn(&Value) -> bool| {
+        list.and_then(Value::as_array_mut)
+            .into_iter()
+            .for_each(|items| items.retain(|it| !is_added(it)));
+    };
+    let is_token =
+        |it: &Value| it["name"].as_str().is_some_and(|name| name.starts_with("kube-api-access-"));
+    drop_items(spec.get_mut("volumes"), is_token);
+    for kind in ["initContainers", "containers"] {
+        for container in spec.get_mut(kind).into_iter().flat_map(container::list) {
+            drop_items(container.get_mut("volumeMounts"), is_token);
+        }
+    }
+    // With the server's own, a test would sit on a dead node for five minutes.
+    drop_items(spec.get_mut("tolerations"), |it| {
+        it["tolerationSeconds"] == 300
+            && it["key"].as_str().is_some_and(|key| key.starts_with("node.kubernetes.io/"))
+    });
+    drop_items(spec.get_mut("schedulingGates"), |it| {
+        it["name"].as_str().is_some_and(|name| name.starts_with("kueue.x-k8s.io/"))
+    });
 }
 
 const DEADLINE_IGNORED: &str =

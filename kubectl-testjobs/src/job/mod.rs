@@ -1,7 +1,9 @@
 //! Makes the Job for an execution, and names it. No I/O.
 
 pub mod container;
+pub mod driver;
 mod name;
+pub mod source;
 
 use std::time::Duration;
 
@@ -10,8 +12,9 @@ use testjobs_common::labels;
 use testjobs_common::naming::RunId;
 use testjobs_common::policy::{Denial, Policy, Warning};
 
-pub use self::name::Namer;
-use crate::model::{PLACEHOLDER, Part, PartId, Plan, Test, TestId};
+pub use self::name::{Namer, record_object};
+use crate::model::{PLACEHOLDER, Part, PartId, Plan, Test, TestId, Work, WorkerId};
+use crate::worker;
 
 /// The container that hands over `--artifacts`. It runs `tar -tf -` with `stdin` and `stdinOnce`,
 /// so it needs nothing but tar, and waits until a client attaches and sends an empty archive.
@@ -20,9 +23,10 @@ pub const ARTIFACTS_CONTAINER: &str = "testjobs-artifacts";
 /// Where [`ARTIFACTS_CONTAINER`] sees the test's artifacts.
 pub const ARTIFACTS_MOUNT: &str = "/testjobs-artifacts";
 
-/// What a test's container is told: the run, the test's name and its iteration. A batch gets only
-/// the first.
-pub const VARIABLES: [&str; 3] = ["TESTJOBS_RUN", "TESTJOBS_TEST", "TESTJOBS_ITERATION"];
+/// What a test's container is told: the run, the test's name and its iteration, of which a batch
+/// gets only the first, and a worker's number.
+pub const VARIABLES: [&str; 4] =
+    ["TESTJOBS_RUN", "TESTJOBS_TEST", "TESTJOBS_ITERATION", "TESTJOBS_WORKER"];
 
 /// The deadlines are for when no client is left, so they must never beat a client's own timeouts.
 const POD_MARGIN: Duration = Duration::from_mins(10);
@@ -41,8 +45,7 @@ pub struct JobRequest<'a> {
     /// The name and UID of the record's owner Job. A dry run has none.
     pub owner: Option<(&'a str, &'a str)>,
     pub name: &'a str,
-    /// One test, or a batch from one group.
-    pub tests: &'a [TestId],
+    pub work: &'a Work,
     pub ttl: Duration,
 }
 
@@ -67,28 +70,37 @@ pub fn admit(part: &mut Part, ttl: &mut Duration) -> Result<Vec<Warning>, Denial
 }
 
 fn draft(plan: &Plan, request: &JobRequest<'_>) -> Value {
-    let part = plan.part_of(request.tests[0]);
-    let tests: Vec<&Test> = request.tests.iter().map(|&id| plan.test(id)).collect();
-    let first = tests.first().map(|test| &test.name);
-    let indexes: Vec<String> = request.tests.iter().map(|id| id.0.to_string()).collect();
-    let running: Duration = request.tests.iter().map(|&id| plan.timeout(id)).sum();
+    let (position, running) = match request.work {
+        Work::Tests(tests) => {
+            (plan.test(tests[0]).part, tests.iter().map(|&id| plan.timeout(id)).sum())
+        }
+        // Its last turn may be followed by the end of a session.
+        Work::Worker(id) | Work::KeptWorker(id) => {
+            (id.part, worker::LIFETIME + 2 * plan.part_timeout(id.part))
+        }
+    };
+    let part = plan.part(position);
     let deadline = plan.settings.start_timeout + running + plan.settings.linger + POD_MARGIN;
 
     let mut pod = part.template.clone();
     label(plan, &mut pod["metadata"], request);
-    pod["metadata"]["annotations"][labels::TEST_NAME] = json!(first);
     pod["metadata"]["annotations"][DEFAULT_CONTAINER] = json!(part.container);
-    if let PartId(position @ 1..) = tests[0].part {
+    if let PartId(position @ 1..) = position {
         pod["metadata"]["annotations"][labels::PART_INDEX] = json!(position.to_string());
     }
     pod["spec"]["activeDeadlineSeconds"] = seconds(deadline);
-    let timeout = plan.timeout(request.tests[0]);
-    if let Some(bundle) = part.framework.as_ref().and_then(|it| it.bundle(timeout)) {
-        container::mount(&mut pod, &part.container, bundle);
+    keep_node(&mut pod);
+    let annotations = match request.work {
+        Work::Tests(tests) => for_tests(plan, &mut pod, request.run, tests),
+        Work::Worker(id) | Work::KeptWorker(id) => for_worker(plan, &mut pod, request.run, *id),
+    };
+    if let Work::KeptWorker(_) = request.work {
+        source::from_input(&mut pod, &part.container);
+    } else if let Some(stored) = &plan.settings.source {
+        let uid = request.owner.map_or("", |(_, uid)| uid);
+        let object = |index: usize| record_object(request.run, uid, "source", &index.to_string());
+        source::from_record(&mut pod, &part.container, stored, object);
     }
-    let container = container::named(&mut pod["spec"]["containers"], &part.container);
-    set_command(part, container, &tests);
-    set_variables(part, container, request.run, &tests);
 
     let mut job = json!({
         "apiVersion": "batch/v1",
@@ -101,8 +113,9 @@ fn draft(plan: &Plan, request: &JobRequest<'_>) -> Value {
         "spec": part.job.spec,
     });
     label(plan, &mut job["metadata"], request);
-    job["metadata"]["annotations"][labels::TEST_NAME] = json!(first);
-    job["metadata"]["annotations"][labels::TEST_INDEXES] = json!(indexes.join(","));
+    for (key, value) in annotations {
+        job["metadata"]["annotations"][key] = value.into();
+    }
     if let Some((name, uid)) = request.owner {
         job["metadata"]["ownerReferences"] =
             json!([{"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": uid}]);
@@ -114,6 +127,67 @@ fn draft(plan: &Plan, request: &JobRequest<'_>) -> Value {
     job["spec"]["activeDeadlineSeconds"] = seconds(deadline + JOB_MARGIN);
     job["spec"]["ttlSecondsAfterFinished"] = seconds(request.ttl);
     job
+}
+
+/// Returns the annotations of the pod's Job.
+fn for_tests(
+    plan: &Plan,
+    pod: &mut Value,
+    run: &RunId,
+    ids: &[TestId],
+) -> [(&'static str, String); 2] {
+    let part = plan.part_of(ids[0]);
+    let tests: Vec<&Test> = ids.iter().map(|&id| plan.test(id)).collect();
+    let indexes: Vec<String> = ids.iter().map(|id| id.0.to_string()).collect();
+    pod["metadata"]["annotations"][labels::TEST_NAME] = json!(tests[0].name);
+    if let Some(bundle) = part.framework.as_ref().and_then(|it| it.bundle(plan.timeout(ids[0]))) {
+        container::mount(pod, &part.container, bundle);
+    }
+    let container = container::named(&mut pod["spec"]["containers"], &part.container);
+    set_command(part, container, &tests);
+    // Only tied tests share a Job and have overrides, and theirs are the same.
+    if let Some(own) = &tests[0].overrides {
+        container::set_env(container, &own.env);
+        container::set_resources(container, &own.requests, &own.limits);
+    }
+    let alone = Some(tests[0]).filter(|_| tests.len() == 1);
+    let name = alone.map(|test| container::literal(part.own_name(test)));
+    let iteration = alone.map(|test| test.iteration.to_string());
+    set_variables(container, [Some(run.to_string()), name, iteration, None]);
+    [(labels::TEST_NAME, tests[0].name.clone()), (labels::TEST_INDEXES, indexes.join(","))]
+}
+
+fn for_worker(
+    plan: &Plan,
+    pod: &mut Value,
+    run: &RunId,
+    WorkerId { part: position, number }: WorkerId,
+) -> [(&'static str, String); 2] {
+    let part = plan.part(position);
+    let (command, bundles) = worker::program(part, plan.part_timeout(position));
+    for bundle in bundles {
+        container::mount(pod, &part.container, bundle);
+    }
+    let container = container::named(&mut pod["spec"]["containers"], &part.container);
+    container::set_command(container, &command);
+    // Its input ends with the one connection to it, and that ends the worker.
+    (container["stdin"], container["stdinOnce"]) = (true.into(), true.into());
+    container::remove(container, "tty");
+    set_variables(container, [Some(run.to_string()), None, None, Some(number.to_string())]);
+    [(labels::WORKER, number.to_string()), (labels::PART_INDEX, position.0.to_string())]
+}
+
+/// Keeps Cluster Autoscaler and Karpenter from removing a pod's node under it, unless the user has a say.
+fn keep_node(pod: &mut Value) {
+    for (key, value) in [
+        ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
+        ("karpenter.sh/do-not-disrupt", "true"),
+    ] {
+        let annotation = &mut pod["metadata"]["annotations"][key];
+        if annotation.is_null() {
+            *annotation = value.into();
+        }
+    }
 }
 
 fn label(plan: &Plan, metadata: &mut Value, request: &JobRequest<'_>) {
@@ -163,32 +237,30 @@ fn wrapper(part: &Part, test: &str) -> Vec<String> {
 }
 
 /// Refuses to wrap the image's entrypoint, which only the node knows.
-pub fn check_wrapped(part: &Part) -> Result<(), &'static str> {
+pub fn check_wrapped(part: &Part, has_source: bool) -> Result<(), String> {
     let mut containers = part.template["spec"]["containers"].as_array().into_iter().flatten();
     let has_command = |it: &Value| it["name"] == *part.container && it["command"][0].is_string();
-    if part.command.is_empty() && !wrapper(part, "").is_empty() && !containers.any(has_command) {
-        return Err("--report with files cannot use the image's entrypoint: give the command \
-                    after --, or as `command` in the pod template");
+    let is_built = part.framework.as_ref().is_some_and(|it| !it.is_own());
+    if !part.command.is_empty() || is_built || containers.any(has_command) {
+        return Ok(());
     }
-    Ok(())
+    let what = match (has_source, wrapper(part, "").is_empty()) {
+        (true, _) => "--source",
+        (false, false) => "--report with files",
+        (false, true) => return Ok(()),
+    };
+    Err(format!(
+        "{what} cannot use the image's entrypoint: give the command after --, or as `command` in the pod template"
+    ))
 }
 
-fn set_variables(part: &Part, container: &mut Value, run: &RunId, tests: &[&Test]) {
-    let mut values = vec![run.to_string()];
-    if let [test] = tests {
-        values.extend([container::literal(part.own_name(test)), test.iteration.to_string()]);
-    }
-    // Only tied tests share a Job and have overrides, and theirs are the same.
-    if let Some(own) = tests.first().and_then(|test| test.overrides.as_ref()) {
-        container::set_env(container, &own.env);
-        container::set_resources(container, &own.requests, &own.limits);
-    }
+/// `values` are those of [`VARIABLES`].
+fn set_variables(container: &mut Value, values: [Option<String>; VARIABLES.len()]) {
     let env = container::list(&mut container["env"]);
     env.retain(|variable| !VARIABLES.iter().any(|name| variable["name"] == *name));
     // First, so that the template's variables can refer to them.
-    let ours =
-        VARIABLES.iter().zip(values).map(|(name, value)| json!({"name": name, "value": value}));
-    env.splice(..0, ours);
+    let ours = VARIABLES.iter().zip(values);
+    env.splice(..0, ours.filter_map(|(name, value)| Some(json!({"name": name, "value": value?}))));
 }
 
 /// Makes a failed Job say whether its pod was disrupted or how its test exited, which outlasts the pod.

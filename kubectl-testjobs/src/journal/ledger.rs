@@ -20,6 +20,10 @@ pub struct Ledger {
     /// The entries of batches that failed for no test's sake.
     unexplained: Vec<usize>,
     summary: Counts,
+    /// The same, with a test in quarantine as skipped.
+    deciding: Counts,
+    quarantined: usize,
+    retries: usize,
     cases: Counts,
     stop: Option<Stop>,
 }
@@ -46,6 +50,9 @@ impl Ledger {
             next: vec![None; total],
             unexplained: Vec::new(),
             summary: Counts { total, ..Counts::default() },
+            deciding: Counts { total, ..Counts::default() },
+            quarantined: 0,
+            retries: 0,
             cases: Counts::default(),
             stop: None,
         }
@@ -57,6 +64,7 @@ impl Ledger {
         self.history.push(Vec::new());
         self.next.push(None);
         self.summary.total += 1;
+        self.deciding.total += 1;
         TestId(self.history.len() - 1)
     }
 
@@ -84,6 +92,11 @@ impl Ledger {
         for id in changed {
             if let Some(verdict) = self.verdict(id) {
                 self.summary.add(verdict);
+                let quarantined = self.is_quarantined(id);
+                self.quarantined += usize::from(quarantined);
+                // A run that was stopped is incomplete, whichever tests that cost.
+                let is_excused = quarantined && verdict != Verdict::Cancelled;
+                self.deciding.add(if is_excused { Verdict::Skipped } else { verdict });
                 for case in self.cases(id) {
                     self.cases.total += 1;
                     self.cases.add(case.verdict);
@@ -101,7 +114,10 @@ impl Ledger {
             if known.replace(next) == Some(Next::Done) {
                 return Err(Inconsistent::SecondVerdict(test.0));
             }
+            // Most tests have one attempt, and a push would make room for four.
+            self.history[test.0].reserve_exact(1);
             self.history[test.0].push((index, position));
+            self.retries += usize::from(next == Next::Retry);
         }
         self.unexplained.extend(execution.unexplained.as_ref().map(|_| index));
         Ok(execution.outcomes.iter().map(|outcome| outcome.test).collect())
@@ -121,6 +137,21 @@ impl Ledger {
 
     pub fn summary(&self) -> Counts {
         self.summary
+    }
+
+    /// How many tests count towards `--max-fail`.
+    pub fn failures(&self) -> usize {
+        self.deciding.failed + self.deciding.timeout
+    }
+
+    /// How many of `--max-retries` are used.
+    pub fn retries(&self) -> usize {
+        self.retries
+    }
+
+    /// How many of the tests with a verdict are in quarantine, if the run has one.
+    pub fn quarantined(&self) -> Option<usize> {
+        (!self.plan.settings.quarantine.0.is_empty()).then_some(self.quarantined)
     }
 
     /// The counts of cases, if any test has some.
@@ -202,17 +233,22 @@ impl Ledger {
             }
             _ => case.clone(),
         };
-        numbered(&deciding.cases).map(judge).collect()
+        let mark = |case: Case| Case {
+            quarantined: self.plan.quarantine_of_case(id, &case.name).is_some(),
+            ..case
+        };
+        numbered(&deciding.cases).map(judge).map(mark).collect()
     }
 
     /// Whether the run exits 1 for this test, were it to get no further attempt.
     pub fn keeps_red(&self, id: TestId) -> bool {
-        self.deciding(id).is_some_and(|outcome| outcome.verdict.is_failure())
-            || (self.plan.settings.fail_on_flaky && self.verdict(id) == Some(Verdict::Flaky))
+        let is_red = self.deciding(id).is_some_and(|outcome| outcome.verdict.is_failure())
+            || (self.plan.settings.fail_on_flaky && self.verdict(id) == Some(Verdict::Flaky));
+        is_red && !self.is_quarantined(id)
     }
 
     /// The batches that failed although all their tests then passed apart. Of a batch and its parts,
-    /// only the smallest.
+    /// only the smallest. Also the workers that failed after their last test.
     pub fn unexplained(&self) -> impl Iterator<Item = &Execution> {
         let all = self.unexplained.iter().filter_map(|&index| match &self.entries[index] {
             Entry::Ended(execution) => Some(&**execution),
@@ -250,9 +286,11 @@ impl Ledger {
         let settings = &self.plan.settings;
         let outweighed = |execution: &Execution| {
             !settings.fail_on_flaky
+                && settings.max_retries != Some(0)
+                && !execution.outcomes.is_empty()
                 && execution.outcomes.iter().all(|it| self.plan.retries(it.test) > 0)
         };
-        match Exit::of(self.summary, settings.fail_on_flaky) {
+        match Exit::of(self.deciding, settings.fail_on_flaky) {
             Exit::Success if !self.unexplained().all(outweighed) => Exit::Incomplete,
             exit => exit,
         }
@@ -307,6 +345,37 @@ mod tests {
         for retry in [Verdict::Skipped, Verdict::Error, Verdict::Cancelled] {
             assert_eq!(verdict_after(&[failure, (retry, Next::Done)]), Verdict::Failed);
         }
+    }
+
+    #[test]
+    fn only_a_case_that_passes_outweighs_its_earlier_failure() {
+        let case = |name: &str, verdict, message: &str| Case {
+            name: name.into(),
+            verdict,
+            message: Some(message.into()),
+            duration_seconds: None,
+            quarantined: false,
+        };
+        let mut ledger = ledger();
+        for (a, message, next) in
+            [(Verdict::Failed, "first", Next::Retry), (Verdict::Passed, "second", Next::Done)]
+        {
+            let cases = vec![case("a", a, message), case("b", Verdict::Failed, message)];
+            let outcomes =
+                vec![Outcome { cases, ..Outcome::new(TestId(0), Verdict::Failed, next) }];
+            let execution = Execution { outcomes, ..Execution::default() };
+            ledger.apply(Entry::Ended(Box::new(execution))).unwrap();
+        }
+        let expected = [case("a", Verdict::Flaky, "first"), case("b", Verdict::Failed, "second")];
+        assert_eq!(ledger.cases(TestId(0)), expected);
+    }
+
+    #[test]
+    fn a_test_that_turns_up_later_counts_before_it_has_a_verdict() {
+        let mut ledger = ledger();
+        ledger.apply(attempt(0, Verdict::Passed, Next::Done)).unwrap();
+        assert_eq!(ledger.add_test(Test::named("b")), TestId(1));
+        assert_eq!((ledger.summary().judged(), ledger.summary().total), (1, 2));
     }
 
     #[test]

@@ -3,8 +3,11 @@
 
 mod entry;
 mod ledger;
+mod quarantine;
 mod view;
 
 pub use self::entry::{Entry, Stop};
 pub use self::ledger::Ledger;
-pub use self::view::{Identity, artifacts_path, log_path, repeat_command, sidecar_path};
+pub use self::view::{
+    Identity, artifacts_path, log_path, repeat_command, sidecar_path, turn_name, turns_path,
+};

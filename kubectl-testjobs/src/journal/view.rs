@@ -1,6 +1,7 @@
 //! From a ledger to a [`Run`].
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use testjobs_common::naming::{MAX_NAME, slug};
@@ -24,8 +25,20 @@ pub struct Identity {
 
 // A Job's name is its own slug. Taking the slug keeps a tampered record inside the results folder.
 
-pub fn log_path(job: &str) -> String {
-    format!("{}.log", sidecar_path(job))
+pub fn turn_name(job: &str, turn: u32) -> String {
+    format!("{job}.{turn}")
+}
+
+/// The logs of a worker's turns are in one folder.
+pub fn log_path(execution: &str) -> String {
+    match execution.rsplit_once('.').map(|(job, turn)| (job, turn.parse::<u32>())) {
+        Some((job, Ok(turn))) => format!("{}/{turn}.log", turns_path(job)),
+        _ => format!("{}.log", sidecar_path(execution)),
+    }
+}
+
+pub fn turns_path(job: &str) -> String {
+    format!("{}.turns", sidecar_path(job))
 }
 
 pub fn sidecar_path(job: &str) -> String {
@@ -50,16 +63,23 @@ impl Ledger {
             (Some(_), Some(Stop::Cancelled)) => State::Cancelled,
             (Some(_), _) => State::Finished,
         };
-        let problem = |job: &Execution| Problem {
-            reason: Reason::BatchFailed,
-            message: format!(
-                "a batch of {} tests {}, and they all passed when run apart. To repeat it: {}",
-                job.outcomes.len(),
-                job.unexplained.as_deref().unwrap_or_default(),
-                repeat_command(&identity.id, &job.name),
-            ),
-            job: job.pod.job.clone(),
-            log: job.log.then(|| log_path(&job.name)),
+        let problem = |job: &Execution| {
+            let how = job.unexplained.as_deref().unwrap_or_default();
+            let (reason, message) = match (job.pod.worker, job.outcomes.len()) {
+                (Some(number), 0) => {
+                    (Reason::WorkerFailed, format!("worker {number} {how} after its last test"))
+                }
+                (_, tests) => {
+                    let command = repeat_command(&identity.id, &job.name);
+                    let message = format!(
+                        "a batch of {tests} tests {how}, and they all passed when run apart. To \
+                         repeat it: {command}"
+                    );
+                    (Reason::BatchFailed, message)
+                }
+            };
+            let log = job.log.then(|| log_path(&job.name));
+            Problem { reason, message, job: job.pod.job.clone(), log }
         };
         Run {
             api_version: API_VERSION.into(),
@@ -68,12 +88,18 @@ impl Ledger {
             namespace: identity.namespace.clone(),
             image: self.plan().image().map(str::to_owned),
             image_ids: Vec::new(),
+            source: self.plan().settings.source.as_ref().map(|source| source.summary.clone()),
+            quarantine: None,
             state,
             exit_code: finished_at.map(|_| self.exit() as u8),
             message: self.stop().map(Stop::to_string),
             started_at: Some(identity.started_at),
             finished_at,
-            summary: Summary { tests: self.summary(), cases: self.case_summary() },
+            summary: Summary {
+                tests: self.summary(),
+                cases: self.case_summary(),
+                quarantined: self.quarantined(),
+            },
             problems: self.unexplained().take(MAX_PROBLEMS).map(problem).collect(),
             tests: Vec::new(),
         }
@@ -82,9 +108,11 @@ impl Ledger {
     pub fn run(&self, identity: &Identity, unfinished: State) -> Run {
         let image_ids: BTreeSet<&String> =
             self.executions().flat_map(|job| &job.pod.image_id).collect();
+        let mut texts = HashSet::new();
         Run {
+            quarantine: self.quarantine_notes(),
             image_ids: image_ids.into_iter().cloned().collect(),
-            tests: self.plan().ids().map(|id| self.result(id)).collect(),
+            tests: self.plan().ids().map(|id| share_texts(self.result(id), &mut texts)).collect(),
             ..self.overview(identity, unfinished)
         }
     }
@@ -94,10 +122,9 @@ impl Ledger {
         let verdict = self.verdict(id);
         let deciding = verdict.and_then(|_| self.deciding(id));
         let stop = self.stop().filter(|_| verdict == Some(Verdict::Cancelled));
-        let mut attempts: Vec<Attempt> =
-            self.attempts(id).map(|(job, outcome)| job.attempt(outcome)).collect();
-        // A vector starts with room for four, and most of 50,000 tests need one.
-        attempts.shrink_to_fit();
+        // A collected vector has room for four, and most of 50,000 tests need one.
+        let mut attempts = Vec::with_capacity(self.attempts(id).count());
+        attempts.extend(self.attempts(id).map(|(job, outcome)| job.attempt(outcome)));
         TestResult {
             name: test.name.clone(),
             part: self.plan().part(test.part).name.clone(),
@@ -105,12 +132,27 @@ impl Ledger {
             group: test.group.clone(),
             iteration: test.iteration,
             verdict,
+            quarantined: self.is_quarantined(id),
+            history: test.past,
             reason: stop.map(Stop::reason).or_else(|| deciding?.reason.clone()),
             message: deciding.and_then(|outcome| outcome.message.clone()),
             duration_seconds: deciding.and_then(|outcome| outcome.seconds),
             attempts,
         }
     }
+}
+
+/// Keeps one copy of what every test of a batch repeats, which is much of a large run's memory.
+fn share_texts(mut test: TestResult, known: &mut HashSet<Arc<str>>) -> TestResult {
+    for Attempt { pod, node, image_id, log, .. } in &mut test.attempts {
+        for text in [pod, node, image_id, log].into_iter().flatten() {
+            match known.get(text) {
+                Some(shared) => *text = Arc::clone(shared),
+                None => _ = known.insert(Arc::clone(text)),
+            }
+        }
+    }
+    test
 }
 
 impl Execution {
@@ -136,16 +178,18 @@ impl Execution {
         Attempt {
             exit_code: self.exit_code,
             job: Some(self.pod.job.clone()),
-            pod: self.pod.name.clone(),
-            node: self.pod.node.clone(),
-            image_id: self.pod.image_id.clone(),
+            worker: self.pod.worker,
+            turn: self.is_turn().then(|| self.name.clone()),
+            pod: self.pod.name.as_deref().map(Arc::from),
+            node: self.pod.node.as_deref().map(Arc::from),
+            image_id: self.pod.image_id.as_deref().map(Arc::from),
             created_at: self.pod.created_at,
             started_at: self.started_at,
             finished_at: self.finished_at,
-            log: self.log.then(|| log_path(&self.name)),
+            log: self.log.then(|| log_path(&self.name).into()),
             log_incomplete: self.log_incomplete,
             sidecar_logs: self.pod.sidecars.then(|| sidecar_path(&self.pod.job)),
-            artifacts: self.artifacts.then(|| artifacts_path(&self.name)),
+            artifacts: self.artifacts.then(|| artifacts_path(&self.pod.job)),
             ..Attempt::default()
         }
     }

@@ -68,7 +68,7 @@ async fn download(cluster: &Cluster, pod: &str, archive: &mut File) -> anyhow::R
 
 /// Takes only plain files, with our own permissions, and only inside `folder`: the archive comes
 /// from the test, and a link in it could point anywhere on this machine.
-fn unpack(archive: impl Read, folder: &Path) -> io::Result<bool> {
+pub fn unpack(archive: impl Read, folder: &Path) -> io::Result<bool> {
     let mut archive = tar::Archive::new(archive);
     archive.set_mask(0o7022);
     let mut any = false;

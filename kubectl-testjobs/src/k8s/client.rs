@@ -164,6 +164,7 @@ impl Cluster {
         let (generation, client) = self.current();
         let sent = Instant::now();
         let rehearsal = admission::rehearsal(&request);
+        let mut asked_pause = None;
         let exchange = async {
             let response =
                 client.send(request.map(Body::from)).await.map_err(|error| match error {
@@ -179,6 +180,7 @@ impl Cluster {
             if response.status().is_success() {
                 return Ok(response);
             }
+            asked_pause = retry_after(response.headers());
             Err(self.refusal(response.status(), &self.read(response).await?))
         };
         let overdue = async {
@@ -198,6 +200,10 @@ impl Cluster {
         };
         if result.as_ref().is_err_and(|error| error.code() == Some(StatusCode::UNAUTHORIZED)) {
             self.replace(generation);
+        }
+        // Here, so that it holds for whatever sends the request again.
+        if let Some(pause) = asked_pause {
+            sleep(pause).await;
         }
         result
     }
@@ -331,6 +337,13 @@ impl Cluster {
     fn contact(&self) -> MutexGuard<'_, Contact> {
         self.shared.contact.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// Kubernetes gives whole seconds. A driver that waited for much longer would lose its run to another.
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    const LONGEST: u64 = 30;
+    let seconds: u64 = headers.get(header::RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
+    Some(Duration::from_secs(seconds.min(LONGEST)))
 }
 
 /// The header is `299 - "text"`, quoted in a way that JSON reads too.

@@ -36,8 +36,27 @@ pub async fn stream_stamped(
     stamped: bool,
     sink: impl FnMut(&[u8]),
 ) -> Result<(), ApiError> {
-    read(cluster, source, LogParams { follow, timestamps: stamped, ..LogParams::default() }, sink)
-        .await
+    let params = LogParams { follow, timestamps: stamped, ..LogParams::default() };
+    read(cluster, source, params, follow.then_some(Duration::MAX), sink).await
+}
+
+/// A worker's log, from the time `since`. Given a `silence`, it follows the log, and fails once
+/// nothing has come for so long.
+pub async fn stream_since(
+    cluster: &Cluster,
+    source: Source<'_>,
+    since: Option<Timestamp>,
+    silence: Option<Duration>,
+    stamped: bool,
+    sink: impl FnMut(&[u8]),
+) -> Result<(), ApiError> {
+    let params = LogParams {
+        follow: silence.is_some(),
+        since_time: since,
+        timestamps: stamped,
+        ..LogParams::default()
+    };
+    read(cluster, source, params, silence, sink).await
 }
 
 /// Passes the last lines of the file that the kubelet has now to `sink`.
@@ -46,14 +65,15 @@ pub async fn end(
     source: Source<'_>,
     sink: impl FnMut(&[u8]),
 ) -> Result<(), ApiError> {
-    read(cluster, source, LogParams { tail_lines: Some(40), ..LogParams::default() }, sink).await
+    read(cluster, source, LogParams { tail_lines: Some(40), ..LogParams::default() }, None, sink)
+        .await
 }
 
 /// When the first line that the kubelet still has was written.
 pub async fn first_line_at(cluster: &Cluster, source: Source<'_>) -> Option<Timestamp> {
     let mut start = Vec::new();
     let params = LogParams { timestamps: true, limit_bytes: Some(64), ..LogParams::default() };
-    read(cluster, source, params, |bytes| start.extend(bytes)).await.ok()?;
+    read(cluster, source, params, None, |bytes| start.extend(bytes)).await.ok()?;
     String::from_utf8_lossy(&start).split(' ').next()?.parse().ok()
 }
 
@@ -61,12 +81,13 @@ async fn read(
     cluster: &Cluster,
     Source { pod, container }: Source<'_>,
     mut params: LogParams,
+    silence: Option<Duration>,
     mut sink: impl FnMut(&[u8]),
 ) -> Result<(), ApiError> {
     params.container = Some(container.to_owned());
     let mut body =
         cluster.open(cluster.requests(Resource::Pods).logs(pod, &params)?).await?.into_body();
-    let silence = if params.follow { Duration::MAX } else { cluster.timeout() };
+    let silence = silence.unwrap_or(cluster.timeout());
     let mut first = true;
     while let Some(frame) = timeout(silence, body.frame()).await.map_err(|_| cluster.timed_out())? {
         let bytes =

@@ -2,6 +2,7 @@
 
 mod admission;
 pub mod artifacts;
+pub mod attach;
 mod client;
 mod config;
 mod error;

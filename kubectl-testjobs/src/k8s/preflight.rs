@@ -9,7 +9,12 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::{ApiError, Cluster, Resource};
+use crate::model::Plan;
 use crate::observe::quota;
+
+const NO_UID: &str = "00000000-0000-0000-0000-000000000000";
+
+pub const WITHOUT_ATTACH: &str = "--workers needs that: with a framework, use --batch auto instead";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Right {
@@ -65,9 +70,16 @@ pub async fn missing_rights(cluster: &Cluster, rights: &[Right]) -> Result<Vec<R
         .collect())
 }
 
-pub async fn require_rights(cluster: &Cluster, artifacts: bool) -> anyhow::Result<()> {
-    let missing: Vec<String> =
-        missing_rights(cluster, &rights(artifacts)).await?.iter().map(Right::to_string).collect();
+pub async fn require_rights(cluster: &Cluster, plan: &Plan) -> anyhow::Result<()> {
+    let mut needed = rights(plan.saves_artifacts());
+    let attach = ["get", "create"].map(|verb| Right { verb, resource: "pods/attach" });
+    let for_workers = plan.settings.workers.is_some() && !plan.saves_artifacts();
+    needed.extend(attach.into_iter().filter(|_| for_workers));
+    let missing = missing_rights(cluster, &needed).await?;
+    if for_workers && !missing.is_empty() && missing.iter().all(|it| attach.contains(it)) {
+        bail!("in namespace {} you may not attach to pods. {WITHOUT_ATTACH}", cluster.namespace());
+    }
+    let missing: Vec<String> = missing.iter().map(Right::to_string).collect();
     if !missing.is_empty() {
         bail!(
             "in namespace {} you may not: {}. The built-in role \"edit\" grants all that a run needs",
@@ -116,6 +128,11 @@ pub async fn try_pod(cluster: &Cluster, job: &Value) -> anyhow::Result<()> {
     }
     let mut pod = job["spec"]["template"].clone();
     pod["metadata"]["generateName"] = json!("testjobs-check-");
+    // As the Job controller's would be, or a policy against bare pods would refuse only this one.
+    let name = job["metadata"]["name"].as_str().unwrap_or("testjobs-check");
+    pod["metadata"]["ownerReferences"] = json!([
+        {"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": NO_UID, "controller": true}
+    ]);
     // A new namespace gets its default service account a moment after it is made.
     for tries_left in (0..20).rev() {
         match cluster.dry_run(Resource::Pods, &pod).await {

@@ -5,7 +5,7 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{ConfigMap, Event, Pod, ResourceQuota};
 use kube::Resource as _;
 use kube::api::{
-    DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
+    DeleteParams, GetParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions,
     PropagationPolicy,
 };
 use serde::Deserialize;
@@ -31,7 +31,8 @@ pub enum Resource {
 
 #[derive(Deserialize)]
 struct Page<T> {
-    items: Vec<T>,
+    /// A list of metadata has null for none.
+    items: Option<Vec<T>>,
     metadata: kube::core::ListMeta,
 }
 
@@ -59,6 +60,11 @@ impl Cluster {
         self.send(request).await
     }
 
+    /// Waits for the API server, for as long as this client's patience lasts.
+    pub async fn is_up(&self) -> bool {
+        self.fetch::<serde::de::IgnoredAny>("/version").await.is_ok()
+    }
+
     pub async fn get<T: DeserializeOwned>(
         &self,
         resource: Resource,
@@ -83,7 +89,7 @@ impl Cluster {
             let (mut kept, mut params) = (Vec::new(), filter.clone().limit(PAGE));
             loop {
                 let page: Page<T> = self.call(self.requests(resource).list(&params)?).await?;
-                kept.extend(page.items.into_iter().filter_map(&keep));
+                kept.extend(page.items.into_iter().flatten().filter_map(&keep));
                 params.continue_token = page.metadata.continue_.filter(|it| !it.is_empty());
                 if params.continue_token.is_none() {
                     return Ok(kept);
@@ -91,6 +97,20 @@ impl Cluster {
             }
         })
         .await
+    }
+
+    /// For objects that are few, and large.
+    pub async fn list_metadata(
+        &self,
+        resource: Resource,
+        filter: &ListParams,
+    ) -> Result<Vec<ObjectMeta>, ApiError> {
+        #[derive(Deserialize)]
+        struct Item {
+            metadata: ObjectMeta,
+        }
+        let page: Page<Item> = self.send(self.requests(resource).list_metadata(filter)?).await?;
+        Ok(page.items.unwrap_or_default().into_iter().map(|item| item.metadata).collect())
     }
 
     /// Returns the object of that name, whether this call made it or something earlier did.

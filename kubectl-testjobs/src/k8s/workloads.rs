@@ -26,12 +26,24 @@ pub fn selector(record_uid: &str) -> String {
     format!("{}={record_uid}", labels::RECORD)
 }
 
+pub fn selector_of_both(record_uid: &str, other_uid: &str) -> String {
+    format!("{} in ({record_uid},{other_uid})", labels::RECORD)
+}
+
 /// The Jobs of a record, and then their pods.
 pub async fn list(cluster: &Cluster, record_uid: &str, plan: &Plan) -> Result<Snapshot, ApiError> {
-    let (as_of, selector) = (cluster.now(), selector(record_uid));
+    list_selected(cluster, &selector(record_uid), plan).await
+}
+
+pub async fn list_selected(
+    cluster: &Cluster,
+    selector: &str,
+    plan: &Plan,
+) -> Result<Snapshot, ApiError> {
+    let as_of = cluster.now();
     let jobs =
-        cluster.list(Resource::Jobs, &by_label(&selector), |job| Some(JobView::of(&job))).await?;
-    Ok(Snapshot { as_of, jobs, pods: pods(cluster, &selector, plan).await? })
+        cluster.list(Resource::Jobs, &by_label(selector), |job| Some(JobView::of(&job))).await?;
+    Ok(Snapshot { as_of, jobs, pods: pods(cluster, selector, plan).await? })
 }
 
 /// One Job, and then its pods.
@@ -45,7 +57,11 @@ pub async fn inspect(cluster: &Cluster, job: &str, plan: &Plan) -> Result<Snapsh
     })
 }
 
-async fn pods(cluster: &Cluster, selector: &str, plan: &Plan) -> Result<Vec<PodView>, ApiError> {
+pub async fn pods(
+    cluster: &Cluster,
+    selector: &str,
+    plan: &Plan,
+) -> Result<Vec<PodView>, ApiError> {
     cluster.list(Resource::Pods, &by_label(selector), |pod| Some(PodView::in_run(&pod, plan))).await
 }
 

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::plan::TestId;
+use super::plan::{PartId, TestId};
 use super::reason::{Cause, Reason};
 use super::run::{Case, Verdict};
 
+/// A worker has one for each of its turns, and at its end one with no outcomes for itself.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Execution {
     /// Unique in its run, and the name of its log. A pod's only execution has its Job's name.
@@ -20,7 +21,7 @@ pub struct Execution {
     pub log: bool,
     pub log_incomplete: bool,
     pub artifacts: bool,
-    /// How a batch failed, if nothing says which of its tests is at fault.
+    /// How a batch or a worker failed, if nothing says which of its tests is at fault.
     pub unexplained: Option<String>,
     pub outcomes: Vec<Outcome>,
 }
@@ -36,6 +37,25 @@ pub struct Pod {
     pub created_at: Option<Timestamp>,
     /// Whether the logs of its other containers were saved.
     pub sidecars: bool,
+    /// Its number, if it is a worker.
+    pub worker: Option<u32>,
+}
+
+/// What a Job is for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Work {
+    /// One test, or a batch from one group.
+    Tests(Vec<TestId>),
+    Worker(WorkerId),
+    /// One that `--watch` keeps from round to round.
+    KeptWorker(WorkerId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WorkerId {
+    pub part: PartId,
+    /// From 1. No two workers have the same at one time.
+    pub number: u32,
 }
 
 /// What one execution says about one test. `run.json` shows the two together, as an attempt.
@@ -52,6 +72,8 @@ pub struct Outcome {
     /// The bytes of a batch's log that are this test's.
     pub log_ranges: Vec<[u64; 2]>,
     pub cases: Vec<Case>,
+    /// Nothing went wrong but cases that are in quarantine.
+    pub excused: bool,
 }
 
 /// What becomes of a test after an execution.
@@ -75,6 +97,8 @@ pub enum End {
     /// By itself, with this exit code.
     Exited(i32),
     OutOfMemory,
+    /// Its worker failed in the middle of it.
+    WorkerFailed(Cause),
     /// Its pod is gone, and only its Job says that it failed.
     JobFailed(Cause),
     TimedOut(Cause),
@@ -106,6 +130,15 @@ pub enum Notice {
         test: TestId,
         cause: Cause,
     },
+    /// Workers come to nothing, so the tests of a part get Jobs of their own.
+    WithoutWorkers(Cause),
+}
+
+impl Execution {
+    /// Whether it is one of several in its pod.
+    pub fn is_turn(&self) -> bool {
+        self.pod.worker.is_some() && self.name != self.pod.job
+    }
 }
 
 impl Outcome {
@@ -120,6 +153,7 @@ impl Outcome {
             tail: None,
             log_ranges: Vec::new(),
             cases: Vec::new(),
+            excused: false,
         }
     }
 

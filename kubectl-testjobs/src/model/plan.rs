@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
+use super::past::{Past, Urgency};
 use super::settings::{Batch, Settings};
 
 /// Stands for the test's name in a command.
@@ -91,8 +92,10 @@ pub struct Test {
     pub selector: Option<String>,
     /// From 1.
     pub iteration: u32,
-    /// From `--timings`. It is only advice.
+    /// From `--timings` or the history. Like the next two, it is only advice.
     pub expected_seconds: Option<f64>,
+    pub past: Option<Past>,
+    pub urgency: Urgency,
     pub overrides: Option<Box<Overrides>>,
     /// Tests with the same number and iteration always share a process.
     pub tie: Option<usize>,
@@ -134,6 +137,8 @@ impl Test {
             selector: None,
             iteration: 1,
             expected_seconds: None,
+            past: None,
+            urgency: Urgency::Usual,
             overrides: None,
             tie: None,
         }
@@ -199,9 +204,14 @@ impl Plan {
         self.parts.iter().any(|part| part.artifacts.is_some())
     }
 
+    /// The timeout of a part's tests that have none of their own.
+    pub fn part_timeout(&self, id: PartId) -> Duration {
+        self.part(id).pace.test_timeout.unwrap_or(self.settings.test_timeout)
+    }
+
     pub fn timeout(&self, id: TestId) -> Duration {
         let own = self.test(id).overrides.as_ref().and_then(|o| o.test_timeout);
-        own.or(self.part_of(id).pace.test_timeout).unwrap_or(self.settings.test_timeout)
+        own.unwrap_or_else(|| self.part_timeout(self.test(id).part))
     }
 
     pub fn retries(&self, id: TestId) -> u32 {

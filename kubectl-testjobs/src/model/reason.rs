@@ -53,6 +53,8 @@ reasons! {
     Unfinished,
     /// A batch failed, and none of its tests did.
     BatchFailed,
+    /// A worker failed, during a test or after its last.
+    WorkerFailed,
     /// Another client's run lacks a Job that its size calls for.
     Missing,
 
@@ -66,6 +68,12 @@ reasons! {
     ImagePull,
     InitFailed,
     StartError,
+    /// `--source` could not be laid over the working directory.
+    SourceFailed,
+    /// The cluster does not let the client attach to a worker.
+    AttachDenied,
+    /// Two workers collected different tests.
+    CollectionDiffers,
     StartTimeout,
     Unschedulable,
     SchedulingGated,

@@ -1,11 +1,12 @@
 //! A run as people and programs see it: the content of `run.json`.
 
 use std::fmt;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Reason;
+use super::{Past, Reason, SourceSummary};
 
 pub const API_VERSION: &str = "testjobs.dev/v1";
 
@@ -20,6 +21,8 @@ pub struct Run {
     /// Every image that the tests ran in. More than one means that the tag moved during the run.
     #[serde(rename = "imageIDs", default)]
     pub image_ids: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<SourceSummary>,
     pub state: State,
     pub exit_code: Option<u8>,
     /// Why the run was stopped early.
@@ -30,9 +33,19 @@ pub struct Run {
     /// Failures that no test's verdict shows.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<Problem>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub quarantine: Option<QuarantineNotes>,
     /// Absent where runs are listed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tests: Vec<TestResult>,
+}
+
+/// The entries of `--quarantine` that could go.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct QuarantineNotes {
+    pub unmatched: Vec<String>,
+    /// They have passed throughout the history, and in this run.
+    pub passing: Vec<String>,
 }
 
 /// A process failed, and none of its tests answers for that. Unless retries outweigh it, the run
@@ -87,6 +100,9 @@ pub struct Summary {
     pub tests: Counts,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cases: Option<Counts>,
+    /// How many of the tests that have a verdict are, if the run has a quarantine.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub quarantined: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -102,6 +118,12 @@ pub struct TestResult {
     pub reason: Option<Reason>,
     pub message: Option<String>,
     pub duration_seconds: Option<f64>,
+    /// Its verdict does not decide the run.
+    #[serde(default)]
+    pub quarantined: bool,
+    /// Before this run, if that had a history.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub history: Option<Past>,
     /// Those of the attempt that its verdict rests on.
     #[serde(default)]
     pub cases: Vec<Case>,
@@ -117,6 +139,8 @@ pub struct Case {
     pub verdict: Verdict,
     pub message: Option<String>,
     pub duration_seconds: Option<f64>,
+    #[serde(default)]
+    pub quarantined: bool,
 }
 
 /// One test's share of an execution. The tests of a batch share its Job, times and log.
@@ -129,10 +153,15 @@ pub struct Attempt {
     pub message: Option<String>,
     pub exit_code: Option<i32>,
     pub job: Option<String>,
-    pub pod: Option<String>,
-    pub node: Option<String>,
+    /// The number of the worker that ran it, and the name of that turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worker: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn: Option<String>,
+    pub pod: Option<Arc<str>>,
+    pub node: Option<Arc<str>>,
     #[serde(rename = "imageID")]
-    pub image_id: Option<String>,
+    pub image_id: Option<Arc<str>>,
     /// When the Job was created.
     pub created_at: Option<Timestamp>,
     /// When the test's container started.
@@ -140,7 +169,7 @@ pub struct Attempt {
     pub finished_at: Option<Timestamp>,
     pub duration_seconds: Option<f64>,
     /// Like all paths, relative to the results folder.
-    pub log: Option<String>,
+    pub log: Option<Arc<str>>,
     pub log_incomplete: bool,
     /// The end of the test's output, for an attempt that did not pass.
     pub log_tail: Option<String>,
@@ -150,6 +179,13 @@ pub struct Attempt {
     /// The logs of the pod's other containers are in this folder.
     pub sidecar_logs: Option<String>,
     pub artifacts: Option<String>,
+}
+
+impl Attempt {
+    /// The name that the attempts of one execution share.
+    pub fn execution(&self) -> Option<&String> {
+        self.turn.as_ref().or(self.job.as_ref())
+    }
 }
 
 impl Run {
@@ -164,6 +200,8 @@ impl Run {
             image_ids: self.image_ids.clone(),
             message: self.message.clone(),
             problems: self.problems.clone(),
+            source: self.source.clone(),
+            quarantine: self.quarantine.clone(),
             tests: Vec::new(),
             ..*self
         }
@@ -173,6 +211,13 @@ impl Run {
 impl TestResult {
     pub fn title(&self) -> String {
         title(&self.name, self.iteration)
+    }
+
+    /// What its quarantine and its history add to a verdict that is not a plain pass.
+    pub fn remarks(&self) -> impl Iterator<Item = String> {
+        let at_fault = self.verdict.is_some_and(|it| it.is_failure() || it == Verdict::Flaky);
+        let past = self.history.filter(|_| at_fault).map(Past::remark);
+        self.quarantined.then(|| "quarantined".into()).into_iter().chain(past)
     }
 }
 

@@ -1,11 +1,20 @@
 //! The options that hold for a whole run.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 use std::time::Duration;
+
+use super::Source;
+
+/// What `--quarantine` names. Each entry is a test's name, a case's, or the two joined by `::`.
+/// With several parts, a test's name without its part stands for all of them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Quarantine(pub BTreeSet<String>);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     pub parallelism: NonZeroU32,
+    pub workers: Option<NonZeroU32>,
     pub test_timeout: Duration,
     pub start_timeout: Duration,
     pub run_timeout: Option<Duration>,
@@ -18,12 +27,32 @@ pub struct Settings {
     pub linger: Duration,
     pub ttl: Duration,
     pub record_ttl: Duration,
+    pub max_retries: Option<u32>,
+    pub quarantine: Quarantine,
+    pub history: Option<HistoryUse>,
+    pub source: Option<Source>,
+    /// A Job drives the run. Clients leave that to it, and get its logs through the record.
+    pub driven_in_cluster: bool,
+}
+
+/// `--driver-image`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DriverPod {
+    pub image: String,
+    pub service_account: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HistoryUse {
+    pub name: String,
+    pub read_only: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         Self {
             parallelism: const { NonZeroU32::new(50).unwrap() },
+            workers: None,
             test_timeout: Duration::from_mins(30),
             start_timeout: Duration::from_mins(5),
             run_timeout: None,
@@ -36,6 +65,11 @@ impl Default for Settings {
             linger: Duration::from_secs(30),
             ttl: Duration::from_hours(1),
             record_ttl: Duration::from_hours(24),
+            max_retries: None,
+            quarantine: Quarantine::default(),
+            history: None,
+            source: None,
+            driven_in_cluster: false,
         }
     }
 }

@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use testjobs_common::labels;
 
 use super::{TERMINATED, instant, text};
-use crate::model::{Cause, Reason, TestId};
+use crate::model::{Cause, PartId, Reason, TestId, WorkerId};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts, not one state")]
@@ -29,6 +29,7 @@ pub struct JobView {
     /// Whether it starts another pod when one fails. Only other clients' Jobs do.
     pub replaces_pods: bool,
     pub tests: Vec<TestId>,
+    pub worker: Option<WorkerId>,
 }
 
 impl JobView {
@@ -40,7 +41,11 @@ impl JobView {
         };
         let end = condition("Complete", "True").or_else(|| condition("Failed", "True"));
         let indexes = job.annotations().get(labels::TEST_INDEXES).map_or("", String::as_str);
+        let annotation = |key| job.annotations().get(key)?.parse().ok();
+        let part = PartId(annotation(labels::PART_INDEX).unwrap_or(0));
+        let number = annotation(labels::WORKER).and_then(|it: usize| it.try_into().ok());
         Self {
+            worker: number.map(|number| WorkerId { part, number }),
             name: job.name_any(),
             uid: job.uid().unwrap_or_default(),
             created: instant(job.metadata.creation_timestamp.as_ref()).unwrap_or_default(),

@@ -58,30 +58,9 @@ impl End {
 
 impl JobState {
     pub fn judge(&self, limits: Limits, now: Timestamp) -> Judgement {
-        let mut judgement = self.judge_end(limits, now);
-        if let Judgement::Certain(ending) | Judgement::Suspected(ending) = &mut judgement
-            && matches!(ending.disturbance, Disturbance::Untimed(_))
-            && ending.pod.as_ref().is_some_and(|pod| self.may_have_ended_in_peace(pod))
-        {
-            ending.disturbance = Disturbance::None;
-        }
-        judgement
-    }
-
-    /// Whether a pod that was removed at an unknown time may have ended before, with nothing left
-    /// that could show otherwise. A failure in its log is then not dropped on a guess.
-    fn may_have_ended_in_peace(&self, pod: &PodView) -> bool {
-        let by_kubelet = pod.mark.as_ref().is_some_and(|mark| mark.by != Interrupter::Api);
-        let no_sign = match &pod.test {
-            Container::Ended(end) => end.code == 0,
-            _ => self.job_gone || self.job.as_ref().is_some_and(|job| job.complete || job.deleting),
-        };
-        no_sign && !by_kubelet
-    }
-
-    fn judge_end(&self, limits: Limits, now: Timestamp) -> Judgement {
         let Some(job) = &self.job else { return Judgement::Open };
-        let fates: Vec<Judgement> = self.pods().map(|pod| pod.judge(limits, now)).collect();
+        let fates: Vec<Judgement> =
+            self.pods().map(|pod| pod.judge(self.disturbance(pod), limits, now)).collect();
         let ended = |how: fn(&End) -> bool| {
             fates.iter().filter(move |fate| fate.ending().is_some_and(|e| how(&e.end)))
         };
@@ -231,7 +210,7 @@ impl JobState {
 
     pub fn ending(&self, how: End) -> Ending {
         match self.pods().next_back() {
-            Some(pod) => pod.ending(how),
+            Some(pod) => pod.ending(how, self.disturbance(pod)),
             None => Ending { end: how, pod: None, disturbance: Disturbance::None },
         }
     }
@@ -247,16 +226,16 @@ impl Judgement {
 }
 
 impl PodTrack {
-    fn ending(&self, how: End) -> Ending {
-        Ending { end: how, pod: Some(self.view.clone()), disturbance: self.disturbance() }
+    fn ending(&self, how: End, disturbance: Disturbance) -> Ending {
+        Ending { end: how, pod: Some(self.view.clone()), disturbance }
     }
 
     fn has_ended(&self) -> bool {
         matches!(self.view.test, Container::Ended(_))
     }
 
-    fn judge(&self, limits: Limits, now: Timestamp) -> Judgement {
-        let ending = |how| self.ending(how);
+    fn judge(&self, disturbance: Disturbance, limits: Limits, now: Timestamp) -> Judgement {
+        let ending = |how| self.ending(how, disturbance);
         let waited =
             |start: Option<Timestamp>, limit| start.is_some_and(|start| since(start, now) >= limit);
         let timed_out = |limit| {
@@ -277,6 +256,9 @@ impl PodTrack {
             };
         }
         match &self.view.test {
+            Container::Ended(end) if end.refused_source() => Judgement::Certain(ending(
+                End::CannotStart(Cause::new(Reason::SourceFailed, end.message.trim())),
+            )),
             Container::Ended(end) if end.is_start_error() => Judgement::Certain(ending(
                 End::CannotStart(Cause::new(Reason::StartError, &end.message)),
             )),

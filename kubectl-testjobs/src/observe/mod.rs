@@ -25,7 +25,7 @@ pub use self::pod::{
 pub use self::state::{JobState, PodTrack, Snapshot};
 
 /// The exit codes of a process that SIGTERM ended, and of one that SIGKILL did.
-const TERMINATED: i32 = 143;
+pub const TERMINATED: i32 = 143;
 const KILLED: i32 = 137;
 
 /// The kubelet reports the epoch for a container that never started.

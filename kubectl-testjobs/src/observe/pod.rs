@@ -155,7 +155,12 @@ pub fn job_of(pod: &Pod) -> (String, String) {
 impl Termination {
     /// The runtime could not start the command.
     pub fn is_start_error(&self) -> bool {
-        matches!(self.reason.as_str(), "StartError" | "ContainerCannotRun")
+        matches!(self.reason.as_str(), "StartError" | "ContainerCannotRun") || self.refused_source()
+    }
+
+    /// Our own start of it could not lay `--source`, and says why.
+    pub fn refused_source(&self) -> bool {
+        self.code != 0 && self.message.starts_with("--source cannot be laid over ")
     }
 
     /// Whether it failed in a way that a signal from the kubelet does not explain.

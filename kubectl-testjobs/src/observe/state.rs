@@ -159,12 +159,13 @@ impl JobState {
     }
 
     /// The pods that count: those of this very Job, less any that its suspension took away. A
-    /// batch that had started counts still, since its log may hold a failure.
+    /// batch or worker that had started counts still, since its log may hold a failure.
     pub fn pods(&self) -> impl DoubleEndedIterator<Item = &PodTrack> {
         self.all_pods().filter(|pod| {
             let suspended =
                 |job: &JobView| job.suspended || job.resumed_at > Some(pod.view.created);
-            let started_batch = |job: &JobView| job.tests.len() > 1 && pod.view.has_log();
+            let started_batch =
+                |job: &JobView| (job.tests.len() > 1 || job.worker.is_some()) && pod.view.has_log();
             let replaced = |job: &JobView| suspended(job) && !started_batch(job);
             !(pod.was_removed() && self.job.as_ref().is_some_and(replaced))
         })
@@ -185,6 +186,37 @@ impl JobState {
         self.all_pods().any(PodTrack::test_is_running)
     }
 
+    /// From when a failure in a pod's log may be the doing of whatever stopped it.
+    pub fn disturbance(&self, pod: &PodTrack) -> Disturbance {
+        let unknown = if self.may_have_ended_in_peace(&pod.view) {
+            Disturbance::None
+        } else {
+            Disturbance::Untimed(pod.view.grace + CLOCK_MARGIN.unsigned_abs())
+        };
+        let (Some(mark), Some(seen)) = (pod.interruption(), pod.mark_seen) else {
+            let cut_off = pod.gone && !matches!(pod.view.test, Container::Ended(_));
+            return if cut_off { unknown } else { Disturbance::None };
+        };
+        match (mark.at, mark.by) {
+            // The mark's time is cut to a whole second, within which a prompt event is more exact.
+            (Some(at), _) if (at..at + CLOCK_MARGIN).contains(&seen) => Disturbance::From(seen),
+            (Some(at), _) => Disturbance::From(at),
+            (None, Interrupter::Api) if pod.order == Order::MarkedFirst => Disturbance::From(seen),
+            (None, _) => unknown,
+        }
+    }
+
+    /// Whether a pod that was removed at an unknown time may have ended before, with nothing left
+    /// that could show otherwise. A failure in its log is then not dropped on a guess.
+    fn may_have_ended_in_peace(&self, pod: &PodView) -> bool {
+        let by_kubelet = pod.mark.as_ref().is_some_and(|mark| mark.by != Interrupter::Api);
+        let no_sign = match &pod.test {
+            Container::Ended(end) => end.code == 0,
+            _ => self.job_gone || self.job.as_ref().is_some_and(|job| job.complete || job.deleting),
+        };
+        no_sign && !by_kubelet
+    }
+
     /// The facts of its execution, as far as they are known.
     pub fn execution(&self, job: &str, pod: Option<&PodView>) -> Execution {
         let (started_at, end) = match pod.map(|pod| &pod.test) {
@@ -199,6 +231,7 @@ impl JobState {
             image_id: pod.and_then(|pod| pod.image_id.clone()),
             created_at: self.job.as_ref().map(|job| job.created),
             sidecars: pod.is_some_and(|pod| !pod.others.is_empty()),
+            worker: self.job.as_ref().and_then(|job| Some(job.worker?.number)),
         };
         Execution {
             name: job.to_owned(),
@@ -295,22 +328,6 @@ impl PodTrack {
             _ => false,
         };
         (!ended_first).then_some(mark)
-    }
-
-    /// From when a failure in its log may be the doing of whatever stopped it.
-    pub fn disturbance(&self) -> Disturbance {
-        let unknown = Disturbance::Untimed(self.view.grace + CLOCK_MARGIN.unsigned_abs());
-        let (Some(mark), Some(seen)) = (self.interruption(), self.mark_seen) else {
-            let cut_off = self.gone && !matches!(self.view.test, Container::Ended(_));
-            return if cut_off { unknown } else { Disturbance::None };
-        };
-        match (mark.at, mark.by) {
-            // The mark's time is cut to a whole second, within which a prompt event is more exact.
-            (Some(at), _) if (at..at + CLOCK_MARGIN).contains(&seen) => Disturbance::From(seen),
-            (Some(at), _) => Disturbance::From(at),
-            (None, Interrupter::Api) if self.order == Order::MarkedFirst => Disturbance::From(seen),
-            (None, _) => unknown,
-        }
     }
 
     /// Whether the kubelet can no longer turn out to have caused the test's end.

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use testjobs_common::naming::is_job_of;
 
-use crate::journal::{artifacts_path, log_path, sidecar_path};
+use crate::journal::{artifacts_path, log_path, sidecar_path, turns_path};
 
 /// Stands in for `run.json` while the folder has none.
 const NOTE: &str = ".testjobs-run.json";
@@ -80,8 +80,9 @@ impl Contents {
         let named = |job: &&String| job.contains(|c: char| c.is_ascii_alphanumeric());
         for job in self.jobs.iter().filter(named) {
             _ = fs::remove_file(folder.join(log_path(job)));
-            _ = fs::remove_dir_all(folder.join(sidecar_path(job)));
-            _ = fs::remove_dir_all(folder.join(artifacts_path(job)));
+            for path in [sidecar_path(job), turns_path(job), artifacts_path(job)] {
+                _ = fs::remove_dir_all(folder.join(path));
+            }
         }
         Self::drop_note(folder);
     }

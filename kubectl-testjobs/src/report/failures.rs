@@ -8,7 +8,7 @@ use anstyle::Style;
 
 use super::lines::{clock, line, look, plural, why};
 use crate::console::{BAD, BOLD, Printable};
-use crate::model::{Attempt, Reason, Run, TestResult, Verdict};
+use crate::model::{Attempt, Plan, Reason, Run, Test, TestResult, Verdict};
 
 /// The summary shows the logs of this many failures, and only names the rest.
 const MAX_LOGS: usize = 50;
@@ -29,7 +29,12 @@ pub fn failures(run: &Run, folder: &Path) -> String {
         text += &line(
             style,
             word,
-            format!("{} {}{cause}", clock(test.duration_seconds), Printable(&test.title())),
+            format!(
+                "{} {}{cause}{}",
+                clock(test.duration_seconds),
+                Printable(&test.title()),
+                remarks(test)
+            ),
         );
         failed_cases(&mut text, test);
         if let Some(attempt) = telling_attempt(test).filter(|_| index < MAX_LOGS) {
@@ -39,7 +44,11 @@ pub fn failures(run: &Run, folder: &Path) -> String {
             let count = plural(others.len() + 1);
             text += &line(style, "Same", format!("message in {count}: this one and"));
             for other in others {
-                text += &line(Style::new(), "", Printable(&other.title()));
+                text += &line(
+                    Style::new(),
+                    "",
+                    format!("{}{}", Printable(&other.title()), remarks(other)),
+                );
                 failed_cases(&mut text, other);
             }
         }
@@ -53,11 +62,16 @@ pub fn failures(run: &Run, folder: &Path) -> String {
     text
 }
 
+fn remarks(test: &TestResult) -> String {
+    test.remarks().fold(String::new(), |text, remark| format!("{text} [{remark}]"))
+}
+
 fn failed_cases(text: &mut String, test: &TestResult) {
     let mut troubled =
         test.cases.iter().filter(|it| it.verdict.is_failure() || it.verdict == Verdict::Flaky);
     for case in troubled.by_ref().take(MAX_CASES) {
         let name = format!("{}{}", Printable(&case.name), why(None, case.message.as_deref()));
+        let name = if case.quarantined { name + " [quarantined]" } else { name };
         *text += &line(look(case.verdict).0, &format!("{}:", case.verdict), name);
     }
     if let more @ 1.. = troubled.count() {
@@ -121,20 +135,52 @@ fn log_line(folder: &Path, log: &str, note: &str) -> String {
     line(Style::new(), "log:", format!("{}{note}", Printable(&path)))
 }
 
+/// What `--together` could do for a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ties {
+    /// Tests are kept together already.
+    Made,
+    Possible,
+    /// Each test is a whole file, or has a process of its own.
+    Impossible,
+}
+
+impl Ties {
+    pub fn of(plan: &Plan) -> Self {
+        let is_part_of_a_file = |test: &Test| {
+            let framework = plan.parts[test.part.0].framework.as_ref();
+            framework.is_some_and(|it| it.can_share_a_file(test.selector()))
+        };
+        if plan.tests.iter().any(|test| test.tie.is_some()) {
+            Self::Made
+        } else if plan.tests.iter().any(is_part_of_a_file) {
+            Self::Possible
+        } else {
+            Self::Impossible
+        }
+    }
+}
+
 /// A hint, if there are tests that failed in batches and never alone.
-pub fn batch_hint(run: &Run) -> Option<String> {
+pub fn batch_hint(run: &Run, ties: Ties) -> Option<String> {
+    let remedy = match ties {
+        Ties::Made => return None,
+        Ties::Possible => ": try --together file",
+        Ties::Impossible => "",
+    };
     let mut sizes = HashMap::<_, usize>::new();
-    for job in run.tests.iter().flat_map(|test| &test.attempts).filter_map(|it| it.job.as_ref()) {
+    for job in run.tests.iter().flat_map(|test| &test.attempts).filter_map(Attempt::execution) {
         *sizes.entry(job).or_default() += 1;
     }
     let mut batches = run.tests.iter().filter_map(|test| {
-        let mut jobs = test.attempts.iter().filter(|it| is_failure(it)).flat_map(|it| &it.job);
+        let mut jobs =
+            test.attempts.iter().filter(|it| is_failure(it)).filter_map(Attempt::execution);
         jobs.clone().next().filter(|_| jobs.all(|job| sizes[job] > 1))
     });
     let job = Printable(batches.next()?);
     let advice = format!(
-        "{} failed only in a batch, and may depend on order or on other tests: try --together \
-         file. To repeat a batch: kubectl testjobs rerun {} --job {job}",
+        "{} failed only in a batch, and may depend on order or on other tests{remedy}. \
+         To repeat a batch: kubectl testjobs rerun {} --job {job}",
         plural(1 + batches.count()),
         run.id,
     );
@@ -159,6 +205,8 @@ mod tests {
             };
             vary(index, &mut attempt);
             TestResult {
+                quarantined: false,
+                history: None,
                 cases: Vec::new(),
                 part: None,
                 name: format!("test-{index}"),
@@ -195,10 +243,20 @@ mod tests {
 
     #[test]
     fn only_failures_in_batches_get_the_hint() {
-        let hint = batch_hint(&three_failures(|_, _| {})).unwrap();
+        let hint = batch_hint(&three_failures(|_, _| {}), Ties::Possible).unwrap();
         assert!(hint.contains("3 tests failed only") && hint.contains("--job batch"), "{hint}");
         let alone = three_failures(|index, attempt| attempt.job = Some(index.to_string()));
-        assert_eq!(batch_hint(&alone), None);
+        assert_eq!(batch_hint(&alone, Ties::Possible), None);
+    }
+
+    #[test]
+    fn the_hint_names_together_only_where_that_could_keep_tests_together() {
+        for (framework, test, names_it) in [("pytest", "a.py::b", true), ("jest", "a.js", false)] {
+            let mut plan = Plan::new("image", vec![Test::named(test)]);
+            plan.parts[0].framework = Some(crate::model::FrameworkConfig::new(framework));
+            let hint = batch_hint(&three_failures(|_, _| {}), Ties::of(&plan)).unwrap();
+            assert_eq!(hint.contains("--together"), names_it, "{hint}");
+        }
     }
 
     #[test]

@@ -52,13 +52,16 @@ impl<'a> Report<'a> {
     /// A run that did not succeed must not read as a success. But where a test shows that already,
     /// the thousands that `--max-fail` cancelled would only bury it.
     fn new(run: &'a Run) -> Self {
-        let failures = run.summary.tests.failed + run.summary.tests.timeout;
-        let failed_by_flakiness = failures == 0 && run.exit_code == Some(1);
+        let any = |wanted: fn(Verdict) -> bool| {
+            run.tests.iter().any(|test| !test.quarantined && test.verdict.is_some_and(wanted))
+        };
+        let failures = any(Verdict::is_failure);
+        let failed_by_flakiness = !failures && run.exit_code == Some(1);
         Self {
             run,
             titles: Titles::of(run),
             flaky: if failed_by_flakiness { Status::Failure } else { Status::Success },
-            unjudged: if failures + run.summary.tests.error > 0 {
+            unjudged: if failures || any(|verdict| verdict == Verdict::Error) {
                 Status::Skipped
             } else {
                 Status::Error
@@ -78,7 +81,7 @@ impl<'a> Report<'a> {
                     format!("Job {}", it.job),
                     it.reason.as_str(),
                     &it.message,
-                    it.log.clone(),
+                    it.log.as_deref(),
                 )
             })
             .collect();
@@ -96,6 +99,10 @@ impl<'a> Report<'a> {
     fn status(&self, test: &TestResult) -> Status {
         match test.verdict {
             Some(Verdict::Passed) => Status::Success,
+            Some(Verdict::Flaky) if test.quarantined => Status::Success,
+            Some(Verdict::Failed | Verdict::Timeout | Verdict::Error) if test.quarantined => {
+                Status::Skipped
+            }
             Some(Verdict::Flaky) => self.flaky,
             Some(Verdict::Failed | Verdict::Timeout) => Status::Failure,
             Some(Verdict::Error) => Status::Error,
@@ -155,9 +162,10 @@ impl<'a> Report<'a> {
     }
 }
 
-fn error_case(name: String, reason: &str, message: &str, log: Option<String>) -> TestResult {
+fn error_case(name: String, reason: &str, message: &str, log: Option<&str>) -> TestResult {
     let (verdict, reason, message) =
         (Some(Verdict::Error), Some(reason.into()), Some(message.into()));
+    let log = log.map(Into::into);
     let attempts = vec![Attempt { verdict, message: message.clone(), log, ..Attempt::default() }];
     TestResult {
         name,
@@ -169,6 +177,8 @@ fn error_case(name: String, reason: &str, message: &str, log: Option<String>) ->
         reason,
         message,
         duration_seconds: None,
+        quarantined: false,
+        history: None,
         attempts,
     }
 }
@@ -185,13 +195,13 @@ fn outcome(xml: &mut Xml<'_>, test: &TestResult, status: Status) -> io::Result<(
     };
     if let Some(element) = element {
         let body = deciding.map(|index| evidence(&test.attempts[index])).unwrap_or_default();
-        explained(
-            xml.create_element(element),
-            test.verdict,
-            test.reason.as_ref(),
-            test.message.as_deref(),
-        )
-        .write_text_content(BytesText::new(&body))?;
+        let excused = test.verdict.filter(|verdict| test.quarantined && !verdict.is_good());
+        let excused = excused.map(|verdict| {
+            format!("quarantined, {verdict}: {}", test.message.as_deref().unwrap_or("no message"))
+        });
+        let message = excused.as_deref().or(test.message.as_deref());
+        explained(xml.create_element(element), test.verdict, test.reason.as_ref(), message)
+            .write_text_content(BytesText::new(&body))?;
     }
     for (index, attempt) in test.attempts.iter().enumerate() {
         let element = match (attempt.verdict, flaky) {
@@ -233,16 +243,16 @@ fn explained<'e, W>(
 /// All in the element's text, since that is the one part that every CI system shows.
 fn evidence(attempt: &Attempt) -> String {
     let facts = [
-        ("Result", &attempt.message),
-        ("Pod", &attempt.pod),
-        ("Node", &attempt.node),
-        ("Log", &attempt.log),
-        ("Artifacts", &attempt.artifacts),
+        ("Result", attempt.message.as_deref()),
+        ("Pod", attempt.pod.as_deref()),
+        ("Node", attempt.node.as_deref()),
+        ("Log", attempt.log.as_deref()),
+        ("Artifacts", attempt.artifacts.as_deref()),
     ];
     let tail = attempt.log_tail.iter().map(|tail| format!("{}\n", printable(tail).trim_end()));
-    let facts = facts.into_iter().filter_map(|(name, value)| {
-        value.as_ref().map(|value| format!("{name}: {}", printable(value)))
-    });
+    let facts = facts
+        .into_iter()
+        .filter_map(|(name, value)| value.map(|value| format!("{name}: {}", printable(value))));
     tail.chain(facts).collect::<Vec<_>>().join("\n")
 }
 
@@ -299,6 +309,7 @@ mod tests {
     fn each_case_is_a_testcase_and_a_failure_outside_them_one_more() {
         let mut run = only(Verdict::Failed, 1);
         let case = |name: &str, verdict| crate::model::Case {
+            quarantined: false,
             name: name.into(),
             verdict,
             message: None,

@@ -59,7 +59,10 @@ impl Place {
 
 /// A test's cases as if they were tests, and the test itself unless they show its verdict.
 pub fn entries(test: &TestResult) -> impl Iterator<Item = Cow<'_, TestResult>> {
-    let is_shown = test.cases.iter().any(|case| Some(case.verdict) == test.verdict);
+    let is_shown = test.cases.iter().any(|case| {
+        Some(case.verdict) == test.verdict
+            && (test.quarantined || !case.quarantined || case.verdict == Verdict::Passed)
+    });
     let (mut seen, mut troubled) = (HashMap::<&str, usize>::new(), 0);
     let cases = test.cases.iter().map(move |case| {
         let count = seen.entry(&case.name).or_default();
@@ -76,6 +79,8 @@ pub fn entries(test: &TestResult) -> impl Iterator<Item = Cow<'_, TestResult>> {
             reason: (case.verdict == Verdict::Failed).then_some(Reason::TestFailed),
             message: case.message.clone(),
             duration_seconds: case.duration_seconds,
+            quarantined: case.quarantined,
+            history: None,
             cases: Vec::new(),
             attempts: attempts(test, case, troubled <= CASES_WITH_LOGS),
         })

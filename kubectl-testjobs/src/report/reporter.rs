@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressDrawTarget, ProgressStyle};
 
+use super::failures::Ties;
 use super::ndjson::Event;
 use super::{Output, terminal};
 use crate::console::{Console, print};
@@ -27,7 +28,7 @@ pub struct Reporter {
     judged: usize,
     reasons: HashSet<Reason>,
     following: bool,
-    tied: bool,
+    ties: Ties,
     spoke_at: Instant,
 }
 
@@ -42,7 +43,7 @@ impl Reporter {
             judged: 0,
             reasons,
             following: false,
-            tied: false,
+            ties: Ties::Impossible,
             spoke_at,
         }
     }
@@ -53,8 +54,7 @@ impl Reporter {
         identity: &Identity,
         plan: &Plan,
     ) -> Self {
-        let tied = plan.tests.iter().any(|test| test.tie.is_some());
-        let reporter = Self { output, tied, quiet: false, ..Self::quiet(console) };
+        let reporter = Self { output, ties: Ties::of(plan), quiet: false, ..Self::quiet(console) };
         reporter.console.write(&terminal::opening(identity, plan));
         let (id, namespace, total) = (&*identity.id, &*identity.namespace, plan.tests.len());
         reporter.emit(|out| Event::RunStarted { id, namespace, total }.write(out));
@@ -117,6 +117,7 @@ impl Reporter {
                 self.console.write(&terminal::waiting(name, cause));
             }
             Notice::Waiting { .. } => {}
+            Notice::WithoutWorkers(cause) => self.console.write(&terminal::without_workers(cause)),
         }
     }
 
@@ -138,7 +139,7 @@ impl Reporter {
             }
             None => Ok(()),
         });
-        self.console.write(&terminal::summary(run, folder, self.tied));
+        self.console.write(&terminal::summary(run, folder, self.ties));
     }
 
     fn emit(&self, events: impl FnOnce(&mut dyn Write) -> io::Result<()>) {

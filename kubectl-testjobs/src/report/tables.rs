@@ -18,9 +18,9 @@ pub struct Style {
 }
 
 /// A column's header, whether it is shown, and its cell. An empty cell shows as `-`.
-type Column<'a, T> = (&'a str, bool, &'a dyn Fn(&T) -> Option<String>);
+pub type Column<'a, T> = (&'a str, bool, &'a dyn Fn(&T) -> Option<String>);
 
-fn table<'a, T: 'a>(
+pub fn table<'a, T: 'a>(
     out: &mut dyn Write,
     columns: &[Column<'_, T>],
     rows: impl Iterator<Item = &'a T>,
@@ -80,8 +80,8 @@ pub fn tests(out: &mut dyn Write, tests: &[&TestResult], style: Style) -> io::Re
             test.reason.as_ref().or_else(|| under_way(test)?.reason.as_ref()).map(Reason::to_string)
         }),
         ("JOB", style.wide, &|test| test.attempts.last()?.job.clone()),
-        ("POD", style.wide, &|test| test.attempts.last()?.pod.clone()),
-        ("NODE", style.wide, &|test| test.attempts.last()?.node.clone()),
+        ("POD", style.wide, &|test| test.attempts.last()?.pod.as_deref().map(String::from)),
+        ("NODE", style.wide, &|test| test.attempts.last()?.node.as_deref().map(String::from)),
         ("MESSAGE", style.wide, &|test| {
             test.message.clone().or_else(|| under_way(test)?.message.clone())
         }),
@@ -142,20 +142,21 @@ pub fn describe(
             ("  Message", attempt.message.clone()),
             ("  Exit code", attempt.exit_code.map(|code| code.to_string())),
             ("  Job", attempt.job.clone()),
-            ("  Pod", attempt.pod.clone()),
-            ("  Node", attempt.node.clone()),
-            ("  Image ID", attempt.image_id.clone()),
+            ("  Worker", attempt.worker.map(|number| number.to_string())),
+            ("  Pod", attempt.pod.as_deref().map(String::from)),
+            ("  Node", attempt.node.as_deref().map(String::from)),
+            ("  Image ID", attempt.image_id.as_deref().map(String::from)),
             ("  Started", time(attempt.started_at)),
             ("  Duration", attempt.duration_seconds.map(seconds)),
-            ("  Log", attempt.log.clone()),
+            ("  Log", attempt.log.as_deref().map(String::from)),
             ("  Artifacts", attempt.artifacts.clone()),
         ]);
         let when = |event: &Event| {
             event.last_timestamp.as_ref().map(|t| t.0).or(event.event_time.as_ref().map(|t| t.0))
         };
-        let objects = [&attempt.job, &attempt.pod].into_iter().flatten();
+        let objects = [attempt.job.as_deref(), attempt.pod.as_deref()].into_iter().flatten();
         let mut events: Vec<&Event> =
-            objects.filter_map(|name| events.get(name.as_str())).flatten().collect();
+            objects.filter_map(|name| events.get(name)).flatten().collect();
         events.sort_by_key(|event| when(event));
         fields.extend(events.into_iter().map(|event| {
             let parts = [time(when(event)), event.reason.clone(), event.message.clone()];

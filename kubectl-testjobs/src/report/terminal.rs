@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::failures::{batch_hint, failures};
+use super::failures::{Ties, batch_hint, failures};
 use super::lines::{clock, line, look, plural, why};
 use crate::console::{BAD, BOLD, DOUBTFUL, GOOD, Printable};
 use crate::journal::{Entry, Identity, Ledger};
-use crate::model::{Cause, Counts, Next, Outcome, Plan, Run, Verdict, since};
+use crate::model::{Cause, Counts, Next, Outcome, Plan, Run, TestResult, Verdict, since};
 
 pub fn opening(Identity { id, namespace, .. }: &Identity, plan: &Plan) -> String {
     line(
@@ -26,6 +26,15 @@ pub fn waiting(test: &str, cause: &Cause) -> String {
         DOUBTFUL,
         "WAITING",
         format!("{}{}", Printable(test), why(Some(&cause.reason), Some(&cause.message))),
+    )
+}
+
+pub fn without_workers(cause: &Cause) -> String {
+    let why = why(Some(&cause.reason), Some(&cause.message));
+    line(
+        DOUBTFUL,
+        "Warning",
+        format!("no worker gets to run a test, so Jobs take their place{why}"),
     )
 }
 
@@ -109,6 +118,7 @@ fn attempt(ledger: &Ledger, outcome: &Outcome, next: Next, judged: &mut usize) -
     let test = ledger.plan().test(outcome.test);
     let title = crate::model::title(&test.name, test.iteration);
     let cause = why(outcome.reason.as_ref(), outcome.message.as_deref());
+    let cause = if ledger.is_quarantined(outcome.test) { cause + " [quarantined]" } else { cause };
     let width = total.len();
     Some(line(
         style,
@@ -121,8 +131,7 @@ fn attempt(ledger: &Ledger, outcome: &Outcome, next: Next, judged: &mut usize) -
     ))
 }
 
-/// With `tied`, tests are kept together already, so that is no advice.
-pub fn summary(run: &Run, folder: &Path, tied: bool) -> String {
+pub fn summary(run: &Run, folder: &Path, ties: Ties) -> String {
     let mut text = failures(run, folder);
     let elapsed =
         run.started_at.zip(run.finished_at).map(|(start, end)| since(start, end).as_secs_f64());
@@ -148,6 +157,7 @@ pub fn summary(run: &Run, folder: &Path, tied: bool) -> String {
     if let Some(cases) = run.summary.cases {
         text += &line(style, "Cases", format!("{:12} {}: {}", "", cases.total, counts(cases)));
     }
+    text += &quarantine(run);
     for images in images_by_part(run).into_values().filter(|images| images.len() > 1) {
         let (count, images) = (images.len(), Vec::from_iter(images).join(", "));
         let images = Printable(&images);
@@ -157,12 +167,41 @@ pub fn summary(run: &Run, folder: &Path, tied: bool) -> String {
             format!("the tests ran in {count} different images: {images}"),
         );
     }
-    text.extend(batch_hint(run).filter(|_| !tied));
+    text.extend(batch_hint(run, ties));
     if is_bound_by_start_up(run) {
-        let advice = "starting pods took far longer than the tests; with --framework, --batch auto puts several in one Job";
+        let advice = "starting pods took far longer than the tests; --workers 4 runs them all in \
+                      four pods, and with --framework, --batch auto puts several in one Job";
         text += &line(BOLD, "Hint", advice);
     }
     text + &line(BOLD, "Results", Printable(&folder.display().to_string()))
+}
+
+fn quarantine(run: &Run) -> String {
+    const MOST_NAMED: usize = 20;
+    let Some(count) = run.summary.quarantined else { return String::new() };
+    let went_wrong =
+        |test: &&TestResult| test.quarantined && test.verdict.is_some_and(|it| !it.is_good());
+    let wrong = run.tests.iter().filter(went_wrong).count();
+    let mut text = line(
+        DOUBTFUL,
+        "Quarantine",
+        format!("{} quarantined, of which {wrong} did not pass", plural(count)),
+    );
+    let notes = run.quarantine.iter().flat_map(|notes| {
+        [
+            (&notes.unmatched, "matches nothing"),
+            (&notes.passing, "has passed throughout the history"),
+        ]
+    });
+    for (entries, what) in notes {
+        for entry in entries.iter().take(MOST_NAMED) {
+            text += &line(DOUBTFUL, "", format!("{what}: {}", Printable(entry)));
+        }
+        if let Some(more @ 1..) = entries.len().checked_sub(MOST_NAMED) {
+            text += &line(DOUBTFUL, "", format!("and {more} more, which run.json names"));
+        }
+    }
+    text
 }
 
 fn images_by_part(run: &Run) -> BTreeMap<Option<&str>, BTreeSet<&str>> {
@@ -211,7 +250,8 @@ mod tests {
         let (identity, ledger) = fixtures::open();
         let (mut text, mut judged) = (opening(&identity, ledger.plan()), 0);
         text.extend(ledger.entries().iter().map(|each| entry(&ledger, each, &mut judged)));
-        text += &summary(&ledger.run(&identity, State::Finished), Path::new("results"), false);
+        text +=
+            &summary(&ledger.run(&identity, State::Finished), Path::new("results"), Ties::Possible);
         insta::assert_snapshot!(anstream::adapter::strip_str(&text));
     }
 
@@ -224,7 +264,7 @@ mod tests {
             .iter_mut()
             .enumerate()
             .for_each(|(index, test)| vary(index, &mut test.attempts[0]));
-        summary(&run, Path::new("results"), false)
+        summary(&run, Path::new("results"), Ties::Possible)
     }
 
     #[test]
@@ -247,6 +287,9 @@ mod tests {
             image_ids: vec!["a".into(), "b".into()],
             ..ledger.run(&identity, State::Finished)
         };
-        assert!(summary(&run, Path::new("results"), false).contains("2 different images: a, b"));
+        assert!(
+            summary(&run, Path::new("results"), Ties::Possible)
+                .contains("2 different images: a, b")
+        );
     }
 }

@@ -5,12 +5,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use testjobs_common::naming::RunId;
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::create::create_record;
-use super::{Driver, OnSignal, Session, new_holder, results_folder};
+use super::create::{check, create_record};
+use super::discovery::resident::{self, Started};
+use super::driver::Setup;
+use super::pool::Loan;
+use super::start::find_existing;
+use super::{Driver, OnSignal, Session, history, new_holder, results_folder, shelving};
 use crate::console::signals::Signals;
 use crate::evidence::Collector;
+use crate::input::Request;
 use crate::inspect::{Foreign, POLL};
 use crate::model::{Exit, Plan, Run, State};
 use crate::report::{Output, Reporter, folder};
@@ -24,6 +30,8 @@ pub struct RunClient {
     folder: PathBuf,
     output: Option<Output>,
     pub signals: Signals,
+    setup: Setup,
+    in_cluster: bool,
 }
 
 impl RunClient {
@@ -35,7 +43,27 @@ impl RunClient {
     ) -> anyhow::Result<Self> {
         let folder = results_folder(results_dir, run);
         folder::check(&folder)?;
-        Ok(Self { holder: new_holder(), folder, output, signals: Signals::listen()? })
+        Ok(Self {
+            holder: new_holder(),
+            folder,
+            output,
+            signals: Signals::listen()?,
+            setup: Setup::default(),
+            in_cluster: false,
+        })
+    }
+
+    pub fn cancel_when(&mut self, outdated: watch::Receiver<bool>) {
+        self.setup.outdated = Some(outdated);
+    }
+
+    /// Makes this the driver in the cluster.
+    pub fn take_charge(&mut self) {
+        self.in_cluster = true;
+    }
+
+    pub fn borrow(&mut self, loan: Loan) {
+        self.setup.loan = Some(loan);
     }
 
     /// Stores a new run, with this client as its driver.
@@ -48,6 +76,30 @@ impl RunClient {
         create_record(&session.cluster()?, id, plan, Some(&self.holder), &mut self.signals).await
     }
 
+    /// Stores a new run whose workers list its tests, if this is such a run and they do.
+    pub async fn start_on_workers(
+        &mut self,
+        session: &Session,
+        request: &Request,
+    ) -> anyhow::Result<Option<(Record, Arc<Plan>)>> {
+        let Some(base) = request.listed_by_workers() else { return Ok(None) };
+        let (cluster, signals) = (session.cluster()?, &mut self.signals);
+        let loan = self.setup.loan.as_ref();
+        // `--watch` has seen to both before its first round.
+        if loan.is_none() {
+            if signals.abort(find_existing(&cluster, &request.run_id)).await?.is_some() {
+                return Ok(None);
+            }
+            signals.abort(check(&cluster, &request.run_id, &base)).await?;
+        }
+        let started =
+            resident::start(&cluster, request, &base, loan, &self.holder, signals).await?;
+        Ok(started.map(|Started { record, plan, workers }| {
+            self.setup.workers = workers;
+            (record, plan)
+        }))
+    }
+
     /// Sees a run to its end, and writes its results. Whatever goes wrong, what is known is reported.
     pub async fn finish(
         self,
@@ -56,15 +108,35 @@ impl RunClient {
         plan: &Arc<Plan>,
         on_signal: OnSignal,
     ) -> anyhow::Result<Exit> {
-        let Self { holder, folder, output, mut signals } = self;
+        Ok(Box::pin(self.see_through(session, record, plan, on_signal)).await.0)
+    }
+
+    pub async fn see_through(
+        self,
+        session: &Session,
+        record: Record,
+        plan: &Arc<Plan>,
+        on_signal: OnSignal,
+    ) -> (Exit, Run) {
+        let Self { holder, folder, output, mut signals, setup, in_cluster } = self;
         let identity = record.identity();
         folder::occupy(&folder, &identity, []);
         let record = record.with_webhook_patience(plan.settings.start_timeout);
         let mut reporter = Reporter::begin(session.console.clone(), output, &identity, plan);
         let mut driver = Driver::new(record.clone(), plan, &holder, &folder, &mut reporter);
+        let is_elsewhere = plan.settings.driven_in_cluster && !in_cluster;
+        driver.setup = Setup { defers: is_elsewhere, ..setup };
         let (signal, result) = driver.run(&mut signals, on_signal).await;
         let ledger = driver.ledger;
         reporter.progress(&ledger, None);
+
+        if is_elsewhere && signal.is_none() && result.is_ok() {
+            let restored =
+                signals.abort(Box::pin(shelving::restore(&record, &ledger, &folder))).await;
+            _ = restored.inspect_err(|error| {
+                session.console.warn(format!("cannot fetch the driver's logs: {error:#}"))
+            });
+        }
 
         let plan = Arc::clone(ledger.plan());
         let mut run = ledger.run(&identity, State::Abandoned);
@@ -78,7 +150,8 @@ impl RunClient {
         if let Err(error) = &result {
             run.message = Some(format!("{error:#}"));
         }
-        let collector = Collector::new(record.cluster().clone(), plan, Some(folder.clone()));
+        let collector =
+            Collector::new(record.cluster().clone(), Arc::clone(&plan), Some(folder.clone()));
         if run.state.is_over() && signal.is_none() {
             _ = signals
                 .abort(async { Ok(timeout(RESTORE_LIMIT, collector.restore(&mut run)).await?) })
@@ -86,6 +159,13 @@ impl RunClient {
         }
         collector.forget_missing(&mut run);
         conclude(session, &mut reporter, &run, &folder);
+        if signal.is_none() {
+            let remember = async {
+                history::remember(&record, &plan, &run).await;
+                Ok(())
+            };
+            _ = signals.abort(Box::pin(remember)).await;
+        }
         match result {
             Err(error) => session.console.error(&error),
             Ok(()) if !run.state.is_over() => {
@@ -96,7 +176,7 @@ impl RunClient {
             }
             Ok(()) => {}
         }
-        Ok(exit)
+        (exit, run)
     }
 
     /// The same for other clients' Jobs, which are only watched.

@@ -8,7 +8,7 @@ use testjobs_common::naming::RunId;
 use crate::console::signals::Signals;
 use crate::job::JobRequest;
 use crate::k8s::{Cluster, preflight};
-use crate::model::{PartId, Plan};
+use crate::model::{PartId, Plan, Work, WorkerId};
 use crate::store::{Record, room};
 
 pub async fn create_record(
@@ -23,9 +23,14 @@ pub async fn create_record(
 }
 
 pub async fn check(cluster: &Cluster, id: &RunId, plan: &Arc<Plan>) -> anyhow::Result<()> {
-    preflight::require_rights(cluster, plan.saves_artifacts()).await?;
-    if let Some(lack) =
-        room::lack_for_run(cluster, Some(id.as_str()), plan.settings.start_timeout).await
+    preflight::require_rights(cluster, plan).await?;
+    if let Some(lack) = room::lack_for_run(
+        cluster,
+        Some(id.as_str()),
+        plan.settings.start_timeout,
+        plan.settings.driven_in_cluster,
+    )
+    .await
     {
         anyhow::bail!("there is no room for the run: {lack}");
     }
@@ -34,14 +39,13 @@ pub async fn check(cluster: &Cluster, id: &RunId, plan: &Arc<Plan>) -> anyhow::R
         let own = || plan.ids().filter(move |&id| plan.test(id).part == part);
         // A test with overrides says little about the others.
         let typical = own().find(|&id| plan.test(id).overrides.is_none()).or_else(|| own().next());
-        let Some(typical) = typical else { continue };
-        let request = JobRequest {
-            run: id,
-            owner: None,
-            name: &name,
-            tests: &[typical],
-            ttl: plan.settings.ttl,
+        let work = match (plan.settings.workers, typical) {
+            (Some(_), _) => Work::Worker(WorkerId { part, number: 1 }),
+            (None, Some(typical)) => Work::Tests(vec![typical]),
+            (None, None) => continue,
         };
+        let request =
+            JobRequest { run: id, owner: None, name: &name, work: &work, ttl: plan.settings.ttl };
         let tried = preflight::try_job(cluster, &crate::job::build(plan, &request)).await;
         match &plan.part(part).name {
             Some(name) => tried.with_context(|| format!("part {name}"))?,

@@ -10,11 +10,13 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 
 use super::effects::Executor;
+use super::pool::Loan;
+use super::shelving::Shelver;
 use crate::console::signals::Signals;
-use crate::engine::{Effect, Engine, Input};
+use crate::engine::{Effect, Engine, Input, Tenure};
 use crate::inspect::Waits;
 use crate::journal::{Entry, Ledger};
-use crate::model::{Exit, Plan, Run, State};
+use crate::model::{Exit, Plan, Run, State, since};
 use crate::report::Reporter;
 use crate::store::format::{HEARTBEAT, SILENCE};
 use crate::store::{Lease, LeaseError, Record};
@@ -24,6 +26,9 @@ const OUTAGE: Duration = Duration::from_mins(10);
 
 /// How long a cancel may take after a signal. Whoever sent it is not going to wait for ever.
 const CANCEL_LIMIT: Duration = Duration::from_mins(1);
+
+/// How long a driver in the cluster may be silent before a client takes its place.
+const DEFERENCE: Duration = Duration::from_secs(25);
 
 const TICK: Duration = Duration::from_millis(100);
 const FOLLOW_PAUSE: Duration = Duration::from_secs(1);
@@ -35,6 +40,18 @@ pub enum OnSignal {
     Detach,
 }
 
+/// What a client brings to a run that it has just made.
+#[derive(Default)]
+pub struct Setup {
+    /// The Jobs of workers that it has made, and not yet attached to.
+    pub workers: Vec<String>,
+    pub loan: Option<Loan>,
+    /// The run is cancelled once this is true.
+    pub outdated: Option<watch::Receiver<bool>>,
+    /// It leaves the run to a driver in the cluster, for as long as that may come or come back.
+    pub defers: bool,
+}
+
 /// This client's presence at one run.
 pub struct Driver<'a> {
     record: Record,
@@ -44,6 +61,7 @@ pub struct Driver<'a> {
     reporter: &'a mut Reporter,
     /// What is known to be stored, however the driver stopped.
     pub ledger: Ledger,
+    pub setup: Setup,
     lease: Option<Lease>,
 }
 
@@ -68,6 +86,7 @@ impl<'a> Driver<'a> {
             folder,
             reporter,
             ledger,
+            setup: Setup::default(),
             lease: None,
         }
     }
@@ -96,10 +115,20 @@ impl<'a> Driver<'a> {
                 .await;
             }
         };
+        let outdated = self.setup.outdated.take();
+        let outdating = async {
+            if let Some(mut outdated) = outdated
+                && outdated.wait_for(|&it| it).await.is_ok()
+            {
+                cancel.send_replace(true);
+            }
+            std::future::pending().await
+        };
         // Dropping the work is what `kill -9` does, and a run is built to survive that.
         let result = tokio::select! {
             result = self.until_finished(cancelled) => result,
             () = interruption => Ok(()),
+            () = outdating => Ok(()),
         };
         if let Some(lease) = self.lease.take() {
             let overview = self.ledger.overview(&record.identity(), State::Abandoned);
@@ -120,7 +149,14 @@ impl<'a> Driver<'a> {
             }
             // Even a finished run is taken, if its driver died before it could say so in the head.
             let retention = self.plan.settings.record_ttl;
-            self.lease = Lease::acquire(&self.record, reading, self.holder, retention).await?;
+            let sign = reading.head.heartbeat.unwrap_or(self.record.identity().started_at);
+            if !self.setup.defers || since(sign, self.record.cluster().now()) >= DEFERENCE {
+                self.lease = Lease::acquire(&self.record, reading, self.holder, retention).await?;
+            } else if self.ledger.finished_at().is_some() {
+                // Its driver is still storing the last logs.
+                sleep(FOLLOW_PAUSE).await;
+                continue;
+            }
             if self.ledger.finished_at().is_some() {
                 return Ok(());
             }
@@ -143,9 +179,20 @@ impl<'a> Driver<'a> {
         let (cluster, identity) = (self.record.cluster(), self.record.identity());
         let mut engine =
             Engine::new(&mut self.ledger, self.record.namer(), identity.started_at, cluster.now());
+        let (workers, loan) = (std::mem::take(&mut self.setup.workers), self.setup.loan.take());
+        let mut shelver = self
+            .plan
+            .settings
+            .driven_in_cluster
+            .then(|| Shelver::start(self.record.clone(), self.folder.to_owned()));
+        match &loan {
+            Some(loan) => engine.expect_workers(loan.jobs.clone(), Tenure::Lent),
+            None => engine.expect_workers(workers, Tenure::Own),
+        }
         let (inputs, mut inbox) = mpsc::unbounded_channel();
         let (writes, orders) = mpsc::unbounded_channel();
-        let mut executor = Executor::start(&self.record, self.plan, self.folder, inputs.clone());
+        let mut executor =
+            Executor::start(&self.record, self.plan, self.folder, loan, inputs.clone());
         let overview = watch::Sender::new(engine.ledger().overview(&identity, State::Running));
         let renewed = Cell::new(Instant::now());
         let mut journal = pin!(keep_journal(lease, &renewed, overview.subscribe(), orders, inputs));
@@ -178,9 +225,19 @@ impl<'a> Driver<'a> {
                 }
             }
             if report {
-                overview.send_replace(engine.ledger().overview(&identity, State::Running));
+                // The head says that the run is over only when this driver lets go of it.
+                if engine.ledger().finished_at().is_none() {
+                    overview.send_replace(engine.ledger().overview(&identity, State::Running));
+                }
                 self.reporter.progress(engine.ledger(), Some(engine.running()));
+                if let Some(shelver) = &mut shelver {
+                    shelver.notice(engine.ledger());
+                }
             }
+        }
+        if let Some(shelver) = shelver {
+            // The heartbeat goes on meanwhile. Nothing is left to do after either.
+            tokio::select! { () = shelver.finish() => {}, _ = &mut journal => {} }
         }
         Ok(())
     }

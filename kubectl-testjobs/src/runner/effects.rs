@@ -11,6 +11,8 @@ use tokio::sync::{Notify, Semaphore, mpsc};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+use super::pool::Loan;
+use super::workers::Workers;
 use crate::engine::{Effect, Input};
 use crate::evidence::{Collector, Follower};
 use crate::k8s::watch::watch;
@@ -38,18 +40,28 @@ pub struct Executor<'a> {
     census: Arc<room::Census>,
     list_now: Arc<Notify>,
     followers: HashMap<String, Follower>,
+    workers: Workers<'a>,
 }
 
 impl<'a> Executor<'a> {
-    pub fn start(record: &'a Record, plan: &'a Arc<Plan>, folder: &Path, inputs: Inputs) -> Self {
+    pub fn start(
+        record: &'a Record,
+        plan: &'a Arc<Plan>,
+        folder: &Path,
+        loan: Option<Loan>,
+        inputs: Inputs,
+    ) -> Self {
+        let (cluster, folder) = (record.cluster().clone(), Some(folder.to_owned()));
+        let collector = Arc::new(Collector::new(cluster, Arc::clone(plan), folder));
+        let selector = match &loan {
+            Some(loan) => workloads::selector_of_both(&record.uid, &loan.pool.record.uid),
+            None => workloads::selector(&record.uid),
+        };
         let mut executor = Self {
             record,
             plan,
-            collector: Arc::new(Collector::new(
-                record.cluster().clone(),
-                Arc::clone(plan),
-                Some(folder.to_owned()),
-            )),
+            workers: Workers::new(record, plan, Arc::clone(&collector), loan, inputs.clone()),
+            collector,
             inputs: inputs.clone(),
             tasks: JoinSet::new(),
             turns: Arc::new(Semaphore::new(CONCURRENCY)),
@@ -57,7 +69,7 @@ impl<'a> Executor<'a> {
             list_now: Arc::default(),
             followers: HashMap::new(),
         };
-        let watcher = Watcher { record: record.clone(), plan: Arc::clone(plan), inputs };
+        let watcher = Watcher { record: record.clone(), plan: Arc::clone(plan), selector, inputs };
         executor.tasks.spawn(watcher.run(Arc::clone(&executor.list_now)));
         executor
     }
@@ -80,8 +92,8 @@ impl<'a> Executor<'a> {
         let collector = Arc::clone(&self.collector);
         let census = Arc::clone(&self.census);
         match effect {
-            Effect::Create { job, tests, repeated } => {
-                let object = self.record.job(self.plan, &job, &tests, self.plan.settings.ttl);
+            Effect::Create { job, work, repeated } => {
+                let object = self.record.job(self.plan, &job, &work, self.plan.settings.ttl);
                 self.ask(async move {
                     let created = match workloads::create(&cluster, &object, repeated).await {
                         Err(refusal) => Err(room::explain(&cluster, &census, refusal).await),
@@ -117,6 +129,14 @@ impl<'a> Executor<'a> {
                     Ok(Input::Collected(job, evidence))
                 });
             }
+            Effect::Connect { job, part, pod, attach } => {
+                self.workers.connect(job, part, *pod, attach)
+            }
+            Effect::Order { job, order } => self.workers.order(&job, &order),
+            Effect::CollectWorker { job, part, pod } => {
+                let log = self.workers.take_log(&job, part);
+                self.ask(async move { Ok(Input::Collected(job, log.finish(&pod).await)) });
+            }
             // If either fails, the pod stays busy, and the engine goes on to stronger means.
             Effect::Release { pod } => {
                 self.try_to(async move { artifacts::release(&cluster, &pod).await })
@@ -130,6 +150,7 @@ impl<'a> Executor<'a> {
             }),
             Effect::Remove { job, pods } => {
                 self.followers.remove(&job);
+                self.workers.forget(&job);
                 self.ask(async move {
                     workloads::remove(&cluster, &job, &pods).await?;
                     Ok(Input::Removed(job))
@@ -167,6 +188,7 @@ impl<'a> Executor<'a> {
 struct Watcher {
     record: Record,
     plan: Arc<Plan>,
+    selector: String,
     inputs: Inputs,
 }
 
@@ -174,20 +196,20 @@ impl Watcher {
     /// Two watches for speed, and a periodic list for truth.
     async fn run(self, list_now: Arc<Notify>) -> Result<(), ApiError> {
         let cluster: &Cluster = self.record.cluster();
-        let selector = workloads::selector(&self.record.uid);
+        let selector = &self.selector;
         let list = || async {
-            _ = self
-                .inputs
-                .send(Input::Listed(workloads::list(cluster, &self.record.uid, &self.plan).await?));
+            _ = self.inputs.send(Input::Listed(
+                workloads::list_selected(cluster, selector, &self.plan).await?,
+            ));
             Ok::<_, ApiError>(())
         };
         // First, so that each Job of an earlier driver comes together with its pods.
         list().await?;
-        let jobs = watch(cluster, Resource::Jobs, &selector, |job: Job, deleted| {
+        let jobs = watch(cluster, Resource::Jobs, selector, |job: Job, deleted| {
             let job = JobView::of(&job);
             _ = self.inputs.send(if deleted { Input::JobDeleted(job) } else { Input::Job(job) });
         });
-        let pods = watch(cluster, Resource::Pods, &selector, |pod: Pod, deleted| {
+        let pods = watch(cluster, Resource::Pods, selector, |pod: Pod, deleted| {
             let pod = Box::new(PodView::in_run(&pod, &self.plan));
             _ = self.inputs.send(if deleted { Input::PodDeleted(pod) } else { Input::Pod(pod) });
         });

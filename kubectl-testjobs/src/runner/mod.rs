@@ -5,10 +5,16 @@ pub mod create;
 pub mod discovery;
 mod driver;
 mod effects;
+pub mod history;
+mod pool;
+pub mod remote;
 mod session;
+mod shelving;
 pub mod start;
 #[cfg(test)]
 mod tests;
+pub mod watch;
+mod workers;
 
 pub use self::client::RunClient;
 pub use self::driver::{Driver, OnSignal, new_holder};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use testjobs_common::naming::RunId;
 
 use super::create::check;
-use super::{Session, discovery};
+use super::{Session, discovery, history};
 use crate::console::signals::Signals;
 use crate::input::{IfExists, InputArgs, Request};
 use crate::k8s::{Cluster, preflight};
@@ -20,6 +20,21 @@ pub fn accept(session: &Session, resolved: anyhow::Result<Request>) -> anyhow::R
     let request = resolved.map_err(|error| Exit::BadInput.because(error))?;
     request.warnings.iter().for_each(|warning| session.console.warn(warning));
     Ok(request)
+}
+
+/// Reads the request's history, if it names one.
+pub async fn recall(
+    session: &Session,
+    request: &mut Request,
+    signals: &mut Signals,
+) -> anyhow::Result<()> {
+    let recall = async {
+        if request.history_name().is_some() {
+            history::recall(&session.cluster()?, request).await;
+        }
+        Ok(())
+    };
+    signals.abort(Box::pin(recall)).await
 }
 
 /// The run to start, and the one that has its id already.
@@ -80,6 +95,6 @@ pub async fn resumable(
         );
         return Err(Exit::BadInput.because(problem));
     }
-    signals.abort(preflight::require_rights(record.cluster(), plan.saves_artifacts())).await?;
+    signals.abort(preflight::require_rights(record.cluster(), plan)).await?;
     Ok(Some(record))
 }

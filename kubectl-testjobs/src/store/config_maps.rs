@@ -10,18 +10,16 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 use testjobs_common::labels;
+use testjobs_common::naming::digest;
 
 use super::format::{self, Head, Segment, StoredPlan};
 use super::{Record, Vanished, owner_name};
+use crate::job::record_object;
+use crate::job::source::CONTENT;
 use crate::journal::Ledger;
 use crate::k8s::Resource;
-use crate::model::since;
+use crate::model::Source;
 
-/// A ConfigMap holds 1 MiB.
-pub(super) const CHUNK: usize = 900 << 10;
-
-/// Every ConfigMap keeps its compressed bytes under this key.
-const CONTENT: &str = "content.gz";
 pub(super) const HEAD: &str = "head.json";
 /// Present in the head's ConfigMap once anyone has asked for the run to be cancelled.
 pub(super) const CANCEL: &str = "cancel";
@@ -43,10 +41,7 @@ impl Record {
     pub async fn read(&self) -> anyhow::Result<HeadState> {
         let map = loop {
             match self.get_config_map(&self.config_map_name("head", "")).await {
-                Err(error)
-                    if error.is::<Vanished>()
-                        && since(self.created, self.cluster.now()) < CREATION =>
-                {
+                Err(error) if error.is::<Vanished>() && self.is_being_created().await? => {
                     tokio::time::sleep(Duration::from_millis(200)).await;
                 }
                 map => break map?,
@@ -65,14 +60,35 @@ impl Record {
 
     /// The plan, checked against the digest on the owner, which a writer of ConfigMaps cannot change.
     pub async fn plan(&self, head: &Head) -> anyhow::Result<StoredPlan> {
+        let bytes = self.chunks("plan", head.plan_chunks).await?;
+        // A run whose workers list its tests gets its digest after its owner is made.
+        let digest = match self.plan_digest.as_str() {
+            "" => Self::open(&self.cluster, &self.id)
+                .await?
+                .map(|it| it.plan_digest)
+                .unwrap_or_default(),
+            digest => digest.to_owned(),
+        };
+        format::unpack_plan(&bytes, &digest, &self.template).with_context(|| self.damaged("plan"))
+    }
+
+    /// The run's source with its archive, checked against the digest in the plan.
+    pub async fn source(&self, source: &Source) -> anyhow::Result<Source> {
+        let archive = self.chunks("source", source.chunks).await?;
+        if digest(&archive) != source.summary.digest {
+            return Err(format::Damage::Digest).context(self.damaged("source"));
+        }
+        Ok(Source { archive: Some(archive.into()), ..source.clone() })
+    }
+
+    pub(super) async fn chunks(&self, kind: &str, count: usize) -> anyhow::Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        for index in 0..head.plan_chunks {
+        for index in 0..count {
             bytes.extend(content(
-                self.get_config_map(&self.config_map_name("plan", &index.to_string())).await?,
+                self.get_config_map(&self.config_map_name(kind, &index.to_string())).await?,
             ));
         }
-        format::unpack_plan(&bytes, &self.plan_digest, &self.template)
-            .with_context(|| self.damaged("plan"))
+        Ok(bytes)
     }
 
     /// Gives `ledger` the entries of `reading` that it lacks.
@@ -129,10 +145,8 @@ impl Record {
         }
     }
 
-    /// The UID sets it apart from the parts of an earlier run with this id that are still going.
     pub(super) fn config_map_name(&self, kind: &str, suffix: &str) -> String {
-        let name = format!("{}-{}-{kind}-{suffix}", self.id, self.uid.get(..8).unwrap_or_default());
-        name.trim_end_matches('-').to_owned()
+        record_object(&self.id, &self.uid, kind, suffix)
     }
 
     pub(super) fn config_map(&self, kind: &str, suffix: &str, content: &[u8]) -> Value {
@@ -160,7 +174,7 @@ impl Record {
     }
 }
 
-fn content(map: ConfigMap) -> Vec<u8> {
+pub(super) fn content(map: ConfigMap) -> Vec<u8> {
     let mut all: BTreeMap<String, ByteString> = map.binary_data.unwrap_or_default();
     all.remove(CONTENT).unwrap_or_default().0
 }

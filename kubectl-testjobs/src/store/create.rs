@@ -1,24 +1,27 @@
 //! Stores a new run: its owner Job, its plan and its head.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use testjobs_common::labels;
 use testjobs_common::naming::RunId;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::config_maps::CHUNK;
 use super::format::{self, Head, PackedPlan};
-use super::{LEAST_RETENTION, Record, VERSION_ANNOTATION, owner_name, room, ttl_seconds};
+use super::incomplete::RESERVED;
+use super::{LEAST_RETENTION, Record, VERSION_ANNOTATION, Vanished, owner_name, room, ttl_seconds};
 use crate::console::signals::Signals;
 use crate::journal::Ledger;
 use crate::k8s::{Cluster, Resource};
-use crate::model::{Exit, Plan, Settings, State};
+use crate::model::{CHUNK, Exit, Plan, Settings, State, since};
 use crate::observe::quota::Shortage;
 
 /// Tells our own create, whose answer was lost, from another client's with the same id.
@@ -26,6 +29,40 @@ const CREATOR_ANNOTATION: &str = "testjobs.dev/creator";
 
 /// What is not undone by then, the next run with this id or `gc` removes.
 const UNDO_LIMIT: Duration = Duration::from_secs(5);
+
+/// One client's try at a run's id.
+pub struct Reservation<'a> {
+    cluster: &'a Cluster,
+    id: &'a RunId,
+    creator: String,
+}
+
+impl<'a> Reservation<'a> {
+    pub fn new(cluster: &'a Cluster, id: &'a RunId) -> Self {
+        Self { cluster, id, creator: format!("{:016x}", rand::random::<u64>()) }
+    }
+
+    /// Makes the owner. With no `packed` plan, [`Record::complete`] has yet to give it one.
+    pub async fn reserve(
+        &self,
+        plan: &Arc<Plan>,
+        packed: Option<&PackedPlan>,
+    ) -> anyhow::Result<Record> {
+        Record::create_owner(self.cluster, self.id, plan, packed, &self.creator).await
+    }
+
+    /// The owner may exist though its create was never answered.
+    pub async fn undo(self, signals: &mut Signals) {
+        let undo = Box::pin(async {
+            let owner = self.cluster.get(Resource::Jobs, &owner_name(self.id)).await?;
+            if let Some(owner) = owner.filter(|owner| is_by(owner, &self.creator)) {
+                Record::of(self.cluster, owner)?.delete().await?;
+            }
+            anyhow::Ok(())
+        });
+        _ = signals.abort(async { timeout(UNDO_LIMIT, undo).await? }).await;
+    }
+}
 
 impl Record {
     /// Stores a new run, or nothing if that fails or a signal comes. A run with a `holder` starts
@@ -38,67 +75,75 @@ impl Record {
         signals: &mut Signals,
     ) -> anyhow::Result<Self> {
         let packed = signals.unheld(|| format::pack_plan(plan))??;
-        let creator = format!("{:016x}", rand::random::<u64>());
-        let create = async {
-            let record = Self::create_owner(cluster, id, plan, &packed, &creator).await?;
-            tokio::select! {
-                created = record.create_config_maps(plan, &packed, holder) => created?,
-                never = record.show_creator_alive() => match never {},
-            }
+        let reservation = Reservation::new(cluster, id);
+        let create = Box::pin(async {
+            let record = reservation.reserve(plan, Some(&packed)).await?;
+            record.while_creating(record.store_source(&plan.settings)).await?;
+            record.while_creating(record.create_config_maps(plan, &packed, holder)).await?;
             Ok(record)
-        };
-        let created = signals.abort(Box::pin(create)).await;
+        });
+        let created = signals.abort(create).await;
         if created.is_err() {
-            let undo = async { timeout(UNDO_LIMIT, Self::undo(cluster, id, &creator)).await? };
-            _ = signals.abort(undo).await;
+            reservation.undo(signals).await;
         }
         created
     }
 
-    /// The owner may exist though its create was never answered.
-    async fn undo(cluster: &Cluster, id: &RunId, creator: &str) -> anyhow::Result<()> {
-        let owner = cluster.get(Resource::Jobs, &owner_name(id)).await?;
-        if let Some(owner) = owner.filter(|owner| is_by(owner, creator)) {
-            Self::of(cluster, owner)?.delete().await?;
-        }
-        Ok(())
+    /// It must be there before any of the run's pods can start.
+    pub async fn store_source(&self, settings: &Settings) -> anyhow::Result<()> {
+        let archive = settings.source.as_ref().and_then(|source| source.archive.as_deref());
+        let store = async |(index, chunk): (usize, &[u8])| {
+            let object = self.config_map("source", &index.to_string(), chunk);
+            create_within_quota::<IgnoredAny>(
+                &self.cluster,
+                Resource::ConfigMaps,
+                &object,
+                settings,
+            )
+            .await
+        };
+        let chunks = stream::iter(archive.unwrap_or_default().chunks(CHUNK).enumerate());
+        chunks.map(store).buffer_unordered(4).try_collect::<Vec<_>>().await.map(drop)
+    }
+
+    /// Gives its plan to a run that was reserved without one, and has its source.
+    pub async fn complete(
+        mut self,
+        plan: &Arc<Plan>,
+        holder: &str,
+        signals: &mut Signals,
+    ) -> anyhow::Result<Self> {
+        let packed = format::pack_plan(plan)?;
+        self.plan_digest.clone_from(&packed.digest);
+        let complete = async {
+            let age = since(self.created, self.cluster.now());
+            let patch = json!({
+                "metadata": {"uid": self.uid, "annotations": {labels::PLAN_DIGEST: packed.digest}},
+                "spec": {"ttlSecondsAfterFinished": ttl_seconds(age + retention(plan))},
+            });
+            let exists = self.cluster.patch(Resource::Jobs, &owner_name(&self.id), &patch).await?;
+            ensure!(exists, Vanished(self.id.clone()));
+            self.create_config_maps(plan, &packed, Some(holder)).await
+        };
+        signals.abort(Box::pin(self.while_creating(complete))).await?;
+        Ok(self)
     }
 
     async fn create_owner(
         cluster: &Cluster,
         id: &RunId,
         plan: &Arc<Plan>,
-        packed: &PackedPlan,
+        packed: Option<&PackedPlan>,
         creator: &str,
     ) -> anyhow::Result<Self> {
-        let retention = plan.settings.record_ttl.max(LEAST_RETENTION);
-        // Kueue would suspend the owner, which then would never complete and never expire.
-        let mut owner_labels = plan.labels.clone();
-        owner_labels.retain(|key, _| !key.starts_with("kueue.x-k8s.io/"));
-        let ours = [
-            (labels::RUN, id.as_str()),
-            (labels::TEST_JOB, "false"),
-            (labels::RECORD_PART, "owner"),
-        ];
-        owner_labels.extend(ours.map(|(key, value)| (key.into(), value.into())));
-        let owner = json!({
-            "apiVersion": "batch/v1",
-            "kind": "Job",
-            "metadata": {
-                "name": owner_name(id),
-                "labels": owner_labels,
-                "annotations": {
-                    VERSION_ANNOTATION: format::VERSION,
-                    CREATOR_ANNOTATION: creator,
-                    labels::PLAN_DIGEST: packed.digest,
-                },
-            },
-            "spec": {
-                "completions": 0,
-                "parallelism": 0,
-                "ttlSecondsAfterFinished": ttl_seconds(retention),
-                "template": plan.parts[0].template,
-            },
+        let retention = packed.map_or(RESERVED, |_| retention(plan));
+        let ours = [(labels::RUN, id.as_str()), (labels::RECORD_PART, "owner")];
+        let all = plan.labels.iter().map(|(key, value)| (key.as_str(), value.as_str())).chain(ours);
+        let mut owner = podless_job(&owner_name(id), all, retention, &plan.parts[0].template);
+        owner["metadata"]["annotations"] = json!({
+            VERSION_ANNOTATION: format::VERSION,
+            CREATOR_ANNOTATION: creator,
+            labels::PLAN_DIGEST: packed.map_or("", |it| &it.digest),
         });
         let settings = &plan.settings;
         let owner: DynamicObject =
@@ -135,6 +180,28 @@ impl Record {
         }
         Ok(())
     }
+}
+
+/// A Job that is complete at once, and is there only for its TTL.
+pub(super) fn podless_job<'a>(
+    name: &str,
+    own_labels: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ttl: Duration,
+    template: &Value,
+) -> Value {
+    // Kueue would suspend it, and it would never complete and never expire.
+    let own_labels = own_labels.into_iter().filter(|(key, _)| !key.starts_with("kueue.x-k8s.io/"));
+    let all: BTreeMap<&str, &str> = own_labels.chain([(labels::TEST_JOB, "false")]).collect();
+    json!({
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": name, "labels": all},
+        "spec": {"completions": 0, "parallelism": 0, "ttlSecondsAfterFinished": ttl_seconds(ttl), "template": template},
+    })
+}
+
+fn retention(plan: &Plan) -> Duration {
+    plan.settings.record_ttl.max(LEAST_RETENTION)
 }
 
 fn is_by(owner: &DynamicObject, creator: &str) -> bool {

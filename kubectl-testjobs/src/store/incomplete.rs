@@ -13,13 +13,16 @@ use tokio::time::sleep;
 
 use super::config_maps::CREATION;
 use super::format::HEARTBEAT;
-use super::{Record, owner_name};
+use super::{Record, owner_name, ttl_seconds};
 use crate::journal::Ledger;
 use crate::k8s::{ApiError, Resource, by_label, workloads};
 use crate::model::{Plan, Run, State, since};
 
 /// The heartbeat of a creator that takes long to get to the head.
 const CREATING_ANNOTATION: &str = "testjobs.dev/creating-at";
+
+/// How long the owner of a run that has no plan yet outlives its creator's last sign of life.
+pub(super) const RESERVED: Duration = Duration::from_mins(2);
 
 impl Record {
     /// Whether it will never have a head, and so holds nothing. Finding out may take [`CREATION`].
@@ -29,7 +32,10 @@ impl Record {
         while cluster.get::<IgnoredAny>(Resource::ConfigMaps, &head).await?.is_none() {
             let Some(sign) = self.last_sign_of_creator().await? else { break };
             if since(sign, cluster.now()) >= CREATION {
-                // With Jobs, it once had a head.
+                // With Jobs, it once had a head, unless they are the workers that were to list its tests.
+                if self.plan_digest.is_empty() {
+                    return Ok(true);
+                }
                 let query = by_label(&workloads::selector(&self.uid));
                 return Ok(cluster
                     .list(Resource::Jobs, &query, Some::<IgnoredAny>)
@@ -43,6 +49,13 @@ impl Record {
         Ok(false)
     }
 
+    pub(super) async fn is_being_created(&self) -> Result<bool, ApiError> {
+        let is_recent = |sign| since(sign, self.cluster.now()) < CREATION;
+        Ok(is_recent(self.created)
+            || (self.plan_digest.is_empty()
+                && self.last_sign_of_creator().await?.is_some_and(is_recent)))
+    }
+
     /// Nothing if the owner is gone.
     async fn last_sign_of_creator(&self) -> Result<Option<Timestamp>, ApiError> {
         let owner: Option<DynamicObject> =
@@ -53,11 +66,24 @@ impl Record {
         }))
     }
 
-    pub(super) async fn show_creator_alive(&self) -> Infallible {
+    /// Shows other clients, for as long as `work` takes, that the creator has not been cut off.
+    pub async fn while_creating<T>(&self, work: impl Future<Output = T>) -> T {
+        // Nothing is left to do after either.
+        tokio::select! {
+            done = work => done,
+            never = self.show_creator_alive() => match never {},
+        }
+    }
+
+    async fn show_creator_alive(&self) -> Infallible {
         loop {
             sleep(HEARTBEAT).await;
             let annotations = json!({CREATING_ANNOTATION: self.cluster.now()});
-            let patch = json!({"metadata": {"uid": self.uid, "annotations": annotations}});
+            let mut patch = json!({"metadata": {"uid": self.uid, "annotations": annotations}});
+            if self.plan_digest.is_empty() {
+                let ttl = since(self.created, self.cluster.now()) + RESERVED;
+                patch["spec"]["ttlSecondsAfterFinished"] = ttl_seconds(ttl).into();
+            }
             _ = self.cluster.patch(Resource::Jobs, &owner_name(&self.id), &patch).await;
         }
     }

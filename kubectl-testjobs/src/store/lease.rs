@@ -9,15 +9,20 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::config_maps::{CANCEL, CHUNK, HeadState};
+use super::config_maps::{CANCEL, HeadState};
 use super::format::{self, Head, Segment};
 use super::{LEAST_RETENTION, Record, Vanished};
 use crate::journal::Entry;
 use crate::k8s::Resource;
-use crate::model::Run;
+use crate::model::{CHUNK, Run};
 
 /// The head is rewritten whole each time, so its share of the journal is kept below this.
 const SEGMENT: usize = 64 << 10;
+
+/// Every so many segments, they grow by their first size, up to so many times that. A worker's
+/// entry for each test would otherwise take a ConfigMap for every 150 tests.
+const GROWTH_STEP: usize = 8;
+const MOST_GROWTH: usize = 16;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LeaseError {
@@ -77,7 +82,7 @@ impl Lease {
         let mut tail = self.reading.tail.clone();
         for entry in entries {
             format::append(&mut tail, entry).map_err(anyhow::Error::from)?;
-            if tail.len() >= SEGMENT
+            if tail.len() >= SEGMENT * (1 + head.segments.len() / GROWTH_STEP).min(MOST_GROWTH)
                 && let Some(segment) = self.seal(&tail).await?
             {
                 head.segments.push(segment);

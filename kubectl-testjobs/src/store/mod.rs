@@ -3,7 +3,9 @@
 
 mod config_maps;
 mod create;
+pub mod evidence;
 pub mod format;
+pub mod history;
 mod incomplete;
 mod lease;
 pub mod room;
@@ -24,12 +26,13 @@ use testjobs_common::labels;
 use testjobs_common::naming::RunId;
 
 use self::config_maps::HEAD;
+pub use self::create::Reservation;
 use self::format::Head;
 pub use self::lease::{Lease, LeaseError};
 use crate::job::{JobRequest, Namer};
 use crate::journal::Identity;
 use crate::k8s::{ApiError, Cluster, Resource, by_label, if_still, workloads};
-use crate::model::{Plan, Run, TestId, since};
+use crate::model::{DriverPod, Plan, Run, Work, since};
 use crate::observe::{JOB_NAME_LABEL, JOB_UID_LABEL};
 
 const VERSION_ANNOTATION: &str = "testjobs.dev/record-version";
@@ -161,9 +164,13 @@ impl Record {
     }
 
     /// One of the run's Jobs, owned by this record.
-    pub fn job(&self, plan: &Arc<Plan>, name: &str, tests: &[TestId], ttl: Duration) -> Value {
+    pub fn job(&self, plan: &Arc<Plan>, name: &str, work: &Work, ttl: Duration) -> Value {
         let owner = Some((&*owner_name(&self.id), self.uid.as_str()));
-        crate::job::build(plan, &JobRequest { run: &self.id, owner, name, tests, ttl })
+        crate::job::build(plan, &JobRequest { run: &self.id, owner, name, work, ttl })
+    }
+
+    pub fn driver_job(&self, plan: &Plan, pod: &DriverPod) -> Value {
+        crate::job::driver::build(plan, pod, &self.id, Some((&owner_name(&self.id), &self.uid)))
     }
 
     /// Makes the record last for `retention` from now. A TTL counts from the owner's creation.

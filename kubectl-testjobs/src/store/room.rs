@@ -63,6 +63,7 @@ pub async fn lack_for_run(
     cluster: &Cluster,
     replaces: Option<&str>,
     patience: Duration,
+    has_driver: bool,
 ) -> Option<String> {
     let cluster = &cluster.with_patience(Duration::ZERO);
     let census = &Census::default();
@@ -76,9 +77,10 @@ pub async fn lack_for_run(
         }
         let used = quota.status.and_then(|status| status.used).unwrap_or_default();
         for (resource, hard) in spec.hard.iter().flatten() {
-            let Some(((_, needed), hard)) = counted(resource).zip(amount(&hard.0)) else {
+            let Some(((kind, needed), hard)) = counted(resource).zip(amount(&hard.0)) else {
                 continue;
             };
+            let needed = needed + u32::from(has_driver && kind != Resource::ConfigMaps);
             let used = used.get(resource).and_then(|used| amount(&used.0));
             if used.is_some_and(|used| used + f64::from(needed) <= hard) {
                 continue;

@@ -58,7 +58,12 @@ impl Shop {
         let ledger = self.stored().await;
         for test in self.plan.ids() {
             let name = self.record.namer().name(&ledger, &[test]);
-            let job = self.record.job(&self.plan, &name, &[test], self.plan.settings.ttl);
+            let job = self.record.job(
+                &self.plan,
+                &name,
+                &crate::model::Work::Tests(vec![test]),
+                self.plan.settings.ttl,
+            );
             crate::k8s::workloads::create(self.record.cluster(), &job, false).await.unwrap();
         }
     }
@@ -232,4 +237,14 @@ async fn a_record_of_a_later_release_is_refused_and_left_out_of_lists() {
     let error = Record::open(cluster, &shop.record.id).await.err().unwrap();
     assert_eq!(error.to_string(), "run shop has a record of version 99: upgrade kubectl-testjobs");
     assert!(Record::list(cluster, None).await.unwrap().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_is_not_repeated_before_the_time_that_the_server_asks_for() {
+    let (api, start) = (Api::default(), tokio::time::Instant::now());
+    api.on_request(
+        move |_| if start.elapsed().as_secs() < 7 { Fate::Throttle(7) } else { Fate::Pass },
+    );
+    assert!(Record::open(&api.cluster(), &"shop".parse().unwrap()).await.unwrap().is_none());
+    assert_eq!(api.calls().len(), 2);
 }

@@ -12,10 +12,12 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch, delete]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   - {apiGroups: [""], resources: [configmaps], verbs: [create, get, list, update, patch]}
+  # Only --history needs this rule.
+  - {apiGroups: [""], resources: [configmaps], verbs: [delete]}
   - {apiGroups: [""], resources: [events], verbs: [list]}
   # With this rule, a quota that has no room for a run is found out before anything is created.
   - {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
-  # Only --artifacts needs this rule.
+  # Only --artifacts needs this rule, and --workers its pods/attach.
   - {apiGroups: [""], resources: [pods/exec, pods/attach], verbs: [get, create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

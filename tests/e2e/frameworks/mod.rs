@@ -6,8 +6,11 @@ mod discovery;
 mod javascript;
 mod neighbours;
 mod pytest;
+mod report_files;
 mod rspec;
+mod source;
 mod verdicts;
+mod workers;
 
 use std::process::Command;
 use std::sync::OnceLock;

@@ -28,6 +28,14 @@ fn configuration_and_plugins_change_no_verdict() {
 }
 
 #[test]
+fn one_worker_gives_the_verdicts_of_plain_pytest() {
+    let ns = Namespace::new();
+    let report = awkward(&ns, &["--workers=1"]).run().exits(1).report();
+    let verdicts: Vec<_> = report.verdicts().into_iter().map(|(_, verdict)| verdict).collect();
+    assert_eq!(verdicts, ["passed", "failed", "passed", "failed", "passed"], "{report:#?}");
+}
+
+#[test]
 fn a_test_that_is_kept_with_its_prerequisite_runs_and_shows_its_output() {
     let ns = Namespace::new();
     let args = ["--together=file", "--filter=test_first|test_then"];

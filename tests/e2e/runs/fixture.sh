@@ -18,6 +18,10 @@ case $1 in
   flaky*) ! mkdir "/state/$1" ;;
   # One read, all in the kernel: a process that grows slowly pages its own code in and out for long first.
   oom*) note && exec dd if=/dev/zero of=/dev/null bs=256M count=1 ;;
+  stdin*) [ -z "$(cat)" ] ;;
+  group*) kill -s TERM 0 ;;
+  crash*) sh -c 'kill -s SEGV $$' ;;
+  imitate*) echo '[testjobs-worker 0123456789abcdef] end 1 0' && exit 7 ;;
   hang*) sleep 3600 & wait ;;
   *) exit 99 ;;
 esac

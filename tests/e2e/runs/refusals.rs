@@ -110,3 +110,27 @@ fn a_dry_run_shows_the_jobs_and_creates_nothing() {
     }
     assert_eq!(ns.contents(), [""; 0]);
 }
+
+#[test]
+fn a_policy_against_bare_pods_lets_a_run_in() {
+    let ns = Namespace::new();
+    let (api, name) = ("admissionregistration.k8s.io/v1", ns.name());
+    let pods = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]});
+    let here = json!({"matchLabels": {"kubernetes.io/metadata.name": name}});
+    let items = json!([
+        {"apiVersion": api, "kind": "ValidatingAdmissionPolicy", "metadata": {"name": name}, "spec": {
+            "matchConstraints": {"resourceRules": [pods], "namespaceSelector": here},
+            "validations": [{"expression": "has(object.metadata.ownerReferences)", "message": "no bare pods"}],
+        }},
+        {"apiVersion": api, "kind": "ValidatingAdmissionPolicyBinding", "metadata": {"name": name},
+         "spec": {"policyName": name, "validationActions": ["Deny"]}},
+    ]);
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string();
+    ns.admin().kubectl_with(&["create", "-f-"], &list).success();
+    let bare = ["run", "bare", "--image=none", "--dry-run=server"];
+    testjobs_tests::until("the policy", || {
+        ns.admin().kubectl(&bare).stderr.contains("no bare pods")
+    });
+    ns.suite("run", &["pass"]).run().success();
+    ns.admin().kubectl_with(&["delete", "-f-"], &list).success();
+}

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use testjobs_tests::{CommandExt, Kind, Namespace, Suite, busybox, repository};
 
 use super::own_reports::{on_the_shop, results};
@@ -127,6 +127,45 @@ fn tests_talk_to_a_postgresql_sidecar_in_a_restricted_namespace_and_a_failure_le
 }
 
 #[test]
+fn a_browser_test_of_a_sidecar_brings_back_the_trace_of_its_failure() {
+    let ns = Namespace::new();
+    let project = ns.cluster().dir().join(ns.name());
+    Command::new("cp").arg("-r").arg(example_path("playwright")).arg(&project).run().success();
+    let text = example("playwright/suite.yaml");
+    let text = text.replace("shop-e2e:1", &Suite::Playwright.load(ns.cluster()));
+    let mut suite: Value = serde_saphyr::from_str(&text).unwrap();
+    // The node's Chromium and folders stand in for the Dockerfile, since no base image can be pulled.
+    let (mut volumes, mut mounts) = (Vec::new(), Vec::new());
+    let system = ["/usr/lib", "/usr/share", "/etc/fonts"].map(|path| (Path::new(path), path));
+    for (number, (from, to)) in system.into_iter().chain([(&*project, "/suite/shop")]).enumerate() {
+        let name = format!("node-{number}");
+        volumes.push(json!({"name": name, "hostPath": {"path": from}}));
+        mounts.push(json!({"name": name, "mountPath": to, "readOnly": true}));
+    }
+    let spec = &mut suite["podTemplate"]["spec"];
+    (spec["volumes"], spec["containers"]) = (json!(volumes), json!([{"name": "test"}]));
+    for kind in ["initContainers", "containers"] {
+        let container = &mut spec[kind][0];
+        (container["volumeMounts"], container["workingDir"]) =
+            (json!(mounts), json!("/suite/shop"));
+    }
+
+    let words = "run -f - -o json --run-id web --env CHROMIUM=/usr/lib/chromium/chromium";
+    let mut run = plugin(ns.editor(), &format!("{words} --artifacts-image {}", busybox()));
+    let report = run.start_with(suite.to_string()).wait().exits(1).says(r#""4.99""#).report();
+
+    let failing = "e2e/cart.spec.js › ships for free from 50";
+    let expected = [("e2e/cart.spec.js › adds a book", "passed"), (failing, "failed")];
+    assert_eq!(report.verdicts(), expected);
+    let folder = report.test(failing).last_attempt().artifacts.as_ref().unwrap();
+    let folder = ns.editor().results("web").join(folder);
+    let trace = folder.join("playwright/cart-ships-for-free-from-50/trace.zip");
+    // A zip file has the names of its members as plain text.
+    let archive = String::from_utf8_lossy(&fs::read(trace).unwrap()).into_owned();
+    assert!(archive.contains("trace.network") && archive.contains(".jpeg"), "it has no screenshot");
+}
+
+#[test]
 fn the_tutorial_finds_its_failure_and_passes_once_that_is_mended() {
     const FAILING: &str = "tests/test_shipping.py::test_free_from_fifty";
     let ns = Namespace::new();
@@ -160,4 +199,8 @@ fn the_tutorial_finds_its_failure_and_passes_once_that_is_mended() {
     fs::write(project.join("shop.py"), mended).unwrap();
     shows(&format!("{run} --batch auto --run-id third"), 0, &["4 tests: 4 passed"]);
     shows("delete first second third", 0, &["run third deleted"]);
+
+    let source = format!("--source {} --workdir /tmp --workers 2", project.display());
+    let run = format!("run --image {image} --framework pytest {source}");
+    shows(&run, 0, &["4 tests: 4 passed"]);
 }

@@ -6,7 +6,7 @@ mod examples;
 mod files;
 mod habits;
 mod install;
-mod own_reports;
+pub mod own_reports;
 mod pods;
 mod proxy;
 mod reports;

@@ -51,10 +51,11 @@ fn the_alerts_use_only_metrics_that_exist() {
     }
 }
 
+/// On the other port, which spares that component an install of its own.
 #[test]
 fn all_namespaces_makes_every_job_a_test_job_but_for_exemptions_and_opt_outs() {
     let (install, _turn) = Install::vacant();
-    install.apply(&overlay(&install.0, &components(&["all-namespaces"])));
+    install.apply(&overlay(&install.0, &components(&["all-namespaces", "other-port"])));
     install.await_admission();
     let ns = install.0.namespace();
 

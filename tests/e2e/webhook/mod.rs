@@ -3,6 +3,7 @@
 mod availability;
 mod clients;
 mod components;
+mod driver;
 mod install;
 mod plugin;
 mod policy;

@@ -114,7 +114,7 @@ impl LogsArgs {
         };
         let (mut excerpts, mut positions) = (Vec::new(), HashMap::new());
         for (test, attempt) in self.wanted(run) {
-            let Some(job) = &attempt.job else { continue };
+            let Some(job) = attempt.execution() else { continue };
             if begun.insert(job.clone()) {
                 positions.insert(job, excerpts.len());
                 excerpts.push(Excerpt {

@@ -130,7 +130,9 @@ impl Sources<'_> {
     /// Whether the cluster had the log.
     async fn download(&self, excerpt: &Excerpt, out: &mut impl Write) -> io::Result<bool> {
         let (Excerpt { job, container, .. }, attempt) = (excerpt, excerpt.attempt());
-        let Some((cluster, pod)) = self.cluster.as_ref().zip(attempt.pod.as_deref()) else {
+        // A worker's log is that of all its turns.
+        let pod = attempt.pod.as_deref().filter(|_| attempt.turn.is_none());
+        let Some((cluster, pod)) = self.cluster.as_ref().zip(pod) else {
             return Ok(false);
         };
         let mut written = None;

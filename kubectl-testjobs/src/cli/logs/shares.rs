@@ -18,12 +18,12 @@ pub struct Stretch {
 pub struct Shares(Vec<Stretch>);
 
 impl Shares {
-    /// Those of each batch, by its Job. A batch that is still running has none yet.
+    /// Those of each batch, by its execution's name. A batch that is still running has none yet.
     pub fn of(run: &Run) -> HashMap<String, Self> {
         let mut jobs = HashMap::<&str, (usize, Vec<Stretch>)>::new();
         for test in &run.tests {
             for attempt in &test.attempts {
-                let Some(job) = &attempt.job else { continue };
+                let Some(job) = attempt.execution() else { continue };
                 let (tests, stretches) = jobs.entry(job).or_default();
                 *tests += 1;
                 let stretch =

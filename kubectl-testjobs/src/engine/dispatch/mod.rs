@@ -12,10 +12,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::grade::{Ended, grade};
-use super::queue::Queue;
+use super::grade::{Ended, grade_after};
+use super::queue::{NextTurn, Queue};
 use crate::journal::{Entry, Ledger, Stop};
-use crate::model::{Next, TestId, since};
+use crate::model::{Execution, Next, PartId, TestId, since};
 
 /// Verdicts that arrive within this time of the last write share the next.
 const STORE_PAUSE: Duration = Duration::from_millis(100);
@@ -32,6 +32,7 @@ pub struct Dispatcher<'a> {
     /// One write is under way at a time.
     writing: Option<Vec<Entry>>,
     written_at: Timestamp,
+    unstored_retries: usize,
     /// A stop is in the record or on its way there.
     stopping: bool,
 }
@@ -45,6 +46,7 @@ impl<'a> Dispatcher<'a> {
             held: held::entries(ledger, 0),
             unwritten: Vec::new(),
             writing: None,
+            unstored_retries: 0,
             written_at: Timestamp::UNIX_EPOCH,
             stopping: ledger.stop().is_some(),
             ledger,
@@ -76,19 +78,46 @@ impl<'a> Dispatcher<'a> {
         self.queue.pop(idle)
     }
 
+    pub fn queue(&self) -> &Queue {
+        &self.queue
+    }
+
+    /// The tests of a worker's next turn. See [`Queue::pop_turn`].
+    pub fn take_turn(
+        &mut self,
+        part: PartId,
+        last: Option<TestId>,
+        others: impl Iterator<Item = TestId> + Clone,
+    ) -> Option<NextTurn> {
+        self.queue.pop_turn(part, last, others)
+    }
+
+    pub fn abandon_workers(&mut self, part: PartId) {
+        self.queue.abandon_workers(part, self.ledger);
+    }
+
     pub fn are_waiting(&self, tests: &[TestId]) -> bool {
         !tests.is_empty() && tests.iter().all(|&test| self.queue.contains(test))
     }
 
     /// Takes tests that turn out to be running already.
     pub fn claim(&mut self, tests: &[TestId]) {
-        for &test in tests {
-            self.queue.remove(test);
-        }
+        self.queue.remove_all(tests);
     }
 
     pub fn ended(&mut self, ended: Ended<'_>) {
-        self.unwritten.push(Entry::Ended(Box::new(grade(self.ledger, &self.run, ended))));
+        let execution = grade_after(self.ledger, self.unstored_retries, &self.run, ended);
+        self.unstored_retries += retries_in(&execution);
+        // A worker cannot wait for the write to have its next turns sized.
+        if execution.is_turn() {
+            self.queue.learn(&execution);
+        }
+        self.note(execution);
+    }
+
+    /// Stores an execution that needs no grading.
+    pub fn note(&mut self, execution: Execution) {
+        self.unwritten.push(Entry::Ended(Box::new(execution)));
     }
 
     /// Takes back tests that run again, once their last execution is stored and has stopped.
@@ -126,14 +155,15 @@ impl<'a> Dispatcher<'a> {
                 Ok(()),
                 "a test has one attempt at a time, and none after its verdict"
             );
+            self.unstored_retries -= entry.execution().map_or(0, retries_in);
             match entry {
-                Entry::Ended(execution) => self.queue.learn(execution),
+                Entry::Ended(execution) if !execution.is_turn() => self.queue.learn(execution),
                 Entry::Released { tests, next: Next::Split(_) } => self.put_back(tests.clone()),
                 _ => {}
             }
         }
-        let (summary, limit) = (self.ledger.summary(), self.ledger.plan().settings.max_fail);
-        if limit.is_some_and(|limit| summary.failed + summary.timeout >= limit.get() as usize) {
+        let limit = self.ledger.plan().settings.max_fail;
+        if limit.is_some_and(|limit| self.ledger.failures() >= limit.get() as usize) {
             self.stop(Stop::MaxFail);
         }
         self.held.extend(held::entries(self.ledger, known));
@@ -173,4 +203,8 @@ impl<'a> Dispatcher<'a> {
             undecided
         });
     }
+}
+
+fn retries_in(execution: &Execution) -> usize {
+    execution.outcomes.iter().filter(|outcome| outcome.next == Next::Retry).count()
 }

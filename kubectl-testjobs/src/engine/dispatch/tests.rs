@@ -39,6 +39,7 @@ fn execute(dispatcher: &mut Dispatcher<'_>, results: &str) {
             message: None,
             output: None,
             cases: Vec::new(),
+            cases_say_all: false,
         })
     };
     let reading = Reading { reports: results.chars().map(report).collect(), ..Reading::default() };

@@ -34,12 +34,12 @@ impl Grader<'_> {
         Graded { outcomes, unexplained: (!explained && !self.alone).then(|| cause.message.clone()) }
     }
 
-    /// No pass counts: the kernel may have killed only a child of the test that seems fine.
-    pub(super) fn out_of_memory(&self) -> Vec<Outcome> {
-        let cause = Cause::new(Reason::OutOfMemory, "ran out of memory");
+    /// For memory, or with its worker. No pass counts: the kernel may have killed only a child of the
+    /// test that seems fine.
+    pub(super) fn killed(&self, cause: &Cause) -> Vec<Outcome> {
         let started = self.count(|said| said == Said::Started);
-        let failed = |test, next| outcome(test, Verdict::Failed, Some(&cause), next);
-        if let &[test] = self.tests {
+        let failed = |test, next| outcome(test, Verdict::Failed, Some(cause), next);
+        if let (&[test], true) = (self.tests, self.alone) {
             return vec![failed(test, self.after_failure(test))];
         }
         self.each(|test, said| match said {
@@ -48,13 +48,15 @@ impl Grader<'_> {
             }
             // The memory was the whole batch's, so a try alone is owed to it and is no retry.
             Said::Started if started == 1 => failed(test, Next::Split(1)),
+            // Tied tests answer together for their worker's end, as one test would.
+            _ if started == 0 && self.plan.are_alone(self.tests) => failed(test, Next::Split(1)),
             _ => self.again(test, said, &cause.message, self.tests.len(), started),
         })
     }
 
     pub(super) fn timed_out(&self, cause: &Cause) -> Vec<Outcome> {
         let timeout = |test, next| outcome(test, Verdict::Timeout, Some(cause), next);
-        if let &[test] = self.tests {
+        if let (&[test], true) = (self.tests, self.alone) {
             return vec![timeout(test, self.after_failure(test))];
         }
         let limit = self.plan.timeout(self.tests[0]);
@@ -97,7 +99,9 @@ impl Grader<'_> {
     fn hold(&self, outcomes: &mut [Outcome], shares: usize) {
         let is_red = |outcome: &Outcome| {
             let is_final = outcome.next == Next::Done || self.plan.settings.fail_on_flaky;
-            outcome.verdict.is_failure() && is_final
+            let counts =
+                self.plan.quarantine_of(outcome.test).is_none() && !self.is_excused(outcome);
+            outcome.verdict.is_failure() && is_final && counts
         };
         let stand = outcomes.iter().any(is_red);
         let held: Vec<_> =

@@ -2,10 +2,14 @@
 
 mod fault;
 #[cfg(test)]
+mod quarantine_tests;
+#[cfg(test)]
 mod tests;
 mod ties;
 #[cfg(test)]
 mod traps;
+
+use std::cell::Cell;
 
 use jiff::Timestamp;
 
@@ -16,7 +20,7 @@ use crate::model::{
     Verdict, since,
 };
 
-/// Bounds what a batch in which every test fails adds to the record in one facts.
+/// Bounds what a batch in which every test fails adds to the record in one entry.
 const TAIL_BUDGET: usize = 256 << 10;
 const MAX_MESSAGE_CHARS: usize = 500;
 
@@ -44,15 +48,24 @@ pub struct Ended<'a> {
 
 /// Completes an execution of the run with the id `run`.
 pub fn grade(ledger: &Ledger, run: &str, ended: Ended<'_>) -> Execution {
+    grade_after(ledger, 0, run, ended)
+}
+
+/// The same, after executions that are not yet in the ledger have been granted this many `retries`.
+pub fn grade_after(ledger: &Ledger, retries: usize, run: &str, ended: Ended<'_>) -> Execution {
     let Ended { facts, tests, end, disturbance, evidence } = ended;
     let plan = ledger.plan();
     let ended_at = facts.finished_at.filter(|_| facts.exit_code.is_some());
+    let (is_unit, is_turn) = (plan.are_alone(tests), facts.is_turn());
     let grader = Grader {
         ledger,
         plan,
         tests,
         evidence,
-        alone: plan.are_alone(tests),
+        // What ends a worker may be the doing of an earlier turn.
+        alone: is_unit && (!is_turn || matches!(end, End::Exited(_))),
+        is_turn,
+        retries_used: Cell::new(ledger.retries() + retries),
         disturbed_at: match disturbance {
             Disturbance::None => None,
             Disturbance::From(at) => Some(at),
@@ -60,9 +73,16 @@ pub fn grade(ledger: &Ledger, run: &str, ended: Ended<'_>) -> Execution {
                 ended_at.or(evidence.reading.last_line_at).map(|it| it - most)
             }
         },
+        exited: matches!(end, End::Exited(0..126)),
         seen_running: facts.exit_code.is_none(),
     };
     let Graded { mut outcomes, unexplained } = grader.outcomes(end);
+    if is_turn && is_unit {
+        let in_doubt = |it: &&mut Outcome| {
+            matches!(it.next, Next::Split(_)) || it.reason == Some(Reason::NoResult)
+        };
+        outcomes.iter_mut().filter(in_doubt).for_each(|outcome| outcome.next = Next::Split(1));
+    }
     ties::keep_together(plan, &mut outcomes);
 
     let seconds =
@@ -75,9 +95,10 @@ pub fn grade(ledger: &Ledger, run: &str, ended: Ended<'_>) -> Execution {
             outcome.log_ranges.clone_from(&part.ranges);
             outcome.tail = outcome.tail.take().or_else(|| part.tail.clone());
         }
+        outcome.excused = grader.is_excused(outcome);
         let passed_on = matches!(outcome.next, Next::Split(_)) && !outcome.is_suspect();
         // The end of a batch's log may be another test's.
-        let is_own = grader.alone || evidence.reading.shares.is_empty();
+        let is_own = is_unit || evidence.reading.shares.is_empty();
         let wanted = !outcome.verdict.is_good() && !passed_on;
         let tail =
             outcome.tail.take().or_else(|| evidence.tail.clone().filter(|_| wanted && is_own));
@@ -120,12 +141,16 @@ pub fn grade(ledger: &Ledger, run: &str, ended: Ended<'_>) -> Execution {
 fn failed_beside_others(ledger: &Ledger, run: &str, test: TestId) -> Option<String> {
     let (job, _) = ledger.attempts(test).rfind(|(_, outcome)| outcome.verdict.is_failure())?;
     let others = job.outcomes.iter().filter(|it| !ledger.plan().are_tied(test, it.test)).count();
+    if others == 0 && job.is_turn() {
+        return Some("failed on a worker and passed in a Job of its own".into());
+    }
     (others > 0).then(|| {
         let command = repeat_command(run, &job.name);
         format!("failed beside other tests and passed alone. To repeat its batch: {command}")
     })
 }
 
+#[expect(clippy::struct_excessive_bools, reason = "independent facts, not one state")]
 struct Grader<'a> {
     ledger: &'a Ledger,
     plan: &'a Plan,
@@ -133,6 +158,11 @@ struct Grader<'a> {
     evidence: &'a Evidence,
     /// The tests cannot be parted, so they answer for their process themselves.
     alone: bool,
+    is_turn: bool,
+    /// By the whole run.
+    retries_used: Cell<usize>,
+    /// Its process ended by itself, and not by a signal.
+    exited: bool,
     disturbed_at: Option<Timestamp>,
     /// The log was read while the process ran.
     seen_running: bool,
@@ -174,10 +204,30 @@ impl<'a> Grader<'a> {
                 return self.failed_exit(&cause, Some(*code));
             }
             End::JobFailed(cause) => return self.failed_exit(cause, None),
-            End::OutOfMemory => self.out_of_memory(),
+            End::OutOfMemory => self.killed(&Cause::new(Reason::OutOfMemory, "ran out of memory")),
+            End::WorkerFailed(cause) => self.killed(cause),
             End::TimedOut(cause) => self.timed_out(cause),
         };
         Graded { outcomes, unexplained: None }
+    }
+
+    /// Whether nothing went wrong but cases that are in quarantine.
+    fn is_excused(&self, outcome: &Outcome) -> bool {
+        let report = self
+            .tests
+            .binary_search(&outcome.test)
+            .ok()
+            .and_then(|at| self.evidence.reading.reports.get(at));
+        let Some(Reported::Ended(Report { cases, cases_say_all: true, .. })) = report else {
+            return false;
+        };
+        let mut at_fault = cases.iter().filter(|case| case.verdict == outcome.verdict).peekable();
+        // A failure with another reason is one of the process.
+        (outcome.reason == Some(Reason::TestFailed) || outcome.verdict == Verdict::Flaky)
+            && self.exited
+            && !self.evidence.log_incomplete
+            && at_fault.peek().is_some()
+            && at_fault.all(|case| self.plan.quarantine_of_case(outcome.test, &case.name).is_some())
     }
 
     /// A reported failure stands however its process ended. `other` grades every other test.
@@ -195,6 +245,12 @@ impl<'a> Grader<'a> {
             let written = reading.shares.get(index).and_then(|part| part.last_line_at);
             let in_peace = self.disturbed_at.is_none_or(|at| written.is_some_and(|it| it < at));
             match reading.reports.get(index) {
+                // A turn's beginning says as much of its only test.
+                None | Some(Reported::Nothing | Reported::Unusable(_))
+                    if self.is_turn && !self.alone && self.tests.len() == 1 =>
+                {
+                    Said::Started
+                }
                 None | Some(Reported::Nothing | Reported::Unusable(_)) => Said::Nothing,
                 Some(Reported::Started) => Said::Started,
                 Some(Reported::Unrunnable(why, message)) => Said::Unrunnable(*why, message),
@@ -225,8 +281,18 @@ impl<'a> Grader<'a> {
         let (open, started) = (self.count(is_open), self.count(|said| said == Said::Started));
         let no_result =
             |text: &str| Cause::new(Reason::NoResult, format!("the test exited 0, but {text}"));
+        // A test that exits 0 skips the process's closing checks, such as one for leaks, so that exit
+        // vouches for no pass. Where the log is incomplete, nothing shows that this did not happen.
+        let may_have_left_early = !self.alone && open > 0;
+        let size = self.tests.len();
+        // Once the test that was running is set apart, all the others can share a batch.
+        let unsettled = if may_have_left_early && started > 0 { size } else { open };
         self.each(|test, said| match said {
             _ if self.framework().is_none() => outcome(test, Verdict::Passed, None, Next::Done),
+            Said::Good { confirmed: true, .. } if may_have_left_early => {
+                let suspects = if started > 0 { started } else { open };
+                self.again(test, said, "may have skipped its closing checks", size, suspects)
+            }
             Said::Good { report, confirmed: true } => reported(test, report, Next::Done),
             Said::Unrunnable(why, message) => unrunnable(test, why, message),
             _ if self.alone && self.evidence.log_incomplete => error(
@@ -237,7 +303,7 @@ impl<'a> Grader<'a> {
             _ if self.alone && (said == Said::Started || started == 0) => {
                 error(test, &no_result("the framework did not report its result"), Next::Done)
             }
-            _ => self.again(test, said, "ended without reporting it", open, started),
+            _ => self.again(test, said, "ended without reporting it", unsettled, started),
         })
     }
 
@@ -263,7 +329,12 @@ impl<'a> Grader<'a> {
 
     fn after_failure(&self, test: TestId) -> Next {
         let used = self.ledger.outcomes(test).filter(|outcome| outcome.next == Next::Retry).count();
-        if used < self.plan.retries(test) as usize { Next::Retry } else { Next::Done }
+        let most = self.plan.settings.max_retries.map_or(usize::MAX, |most| most as usize);
+        if used >= self.plan.retries(test) as usize || self.retries_used.get() >= most {
+            return Next::Done;
+        }
+        self.retries_used.update(|count| count + 1);
+        Next::Retry
     }
 
     fn after_interruption(&self, test: TestId) -> Next {

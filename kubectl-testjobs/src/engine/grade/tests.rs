@@ -92,7 +92,14 @@ fn letter(letter: char) -> Reported {
         _ => return Reported::Nothing,
     };
     let duration = Some(Duration::from_secs(if letter == 'L' { 6 } else { 1 }));
-    let report = Report { status, duration, message: None, output: None, cases: Vec::new() };
+    let report = Report {
+        status,
+        duration,
+        message: None,
+        output: None,
+        cases: Vec::new(),
+        cases_say_all: true,
+    };
     if letter.is_uppercase() { Reported::Ended(report) } else { Reported::Unconfirmed(report) }
 }
 
@@ -222,11 +229,18 @@ fn a_test_that_fails_apart_answers_for_its_batch() {
 }
 
 #[test]
-fn an_early_exit_0_costs_only_the_tests_without_a_confirmed_report() {
-    assert_eq!(
-        Trial::plain().run(End::Exited(0), "Pp>-"),
-        "passed error:Split(2) error:Split(1) error:Split(2)"
-    );
+fn no_pass_counts_in_a_batch_that_may_have_exited_0_before_its_closing_checks() {
+    for log_incomplete in [false, true] {
+        let run = |log| Trial { log_incomplete, ..Trial::plain() }.run(End::Exited(0), log);
+        assert_eq!(run("Pp>-"), "error:Split(3) error:Split(3) error:Split(1) error:Split(3)");
+        assert_eq!(run("PSP-"), "error:Split(3) error:Split(3) error:Split(3) error:Split(1)");
+        assert_eq!(run("FP--"), "failed error:Split(2) error:Split(1) error:Split(1)");
+        assert_eq!(run("PSPP"), "passed skipped passed passed");
+    }
+}
+
+#[test]
+fn tests_that_cannot_be_parted_answer_for_an_early_exit_0() {
     assert_eq!(Trial::tied(0).run(End::Exited(0), "P>-"), "passed:Split(1) error error:Split(1)");
     assert_eq!(Trial::tied(0).run(End::Exited(0), "P--"), "passed error error");
     assert_eq!(
@@ -311,6 +325,7 @@ fn interruptions_use_up_infrastructure_retries_only_alone() {
 fn a_case_that_failed_and_then_passed_is_flaky_and_its_twin_is_not() {
     let mut ledger = Trial::with_retry().ledger;
     let case = |verdict| crate::model::Case {
+        quarantined: false,
         name: "twin".into(),
         verdict,
         message: None,
@@ -318,7 +333,14 @@ fn a_case_that_failed_and_then_passed_is_flaky_and_its_twin_is_not() {
     };
     for (status, second) in [(Status::Failed, Verdict::Failed), (Status::Passed, Verdict::Passed)] {
         let cases = vec![case(Verdict::Passed), case(second)];
-        let report = Report { status, duration: None, message: None, output: None, cases };
+        let report = Report {
+            status,
+            duration: None,
+            message: None,
+            output: None,
+            cases,
+            cases_say_all: true,
+        };
         let reading = Reading { reports: vec![Reported::Ended(report)], ..Reading::default() };
         let evidence = &Evidence { reading, ..Evidence::default() };
         let (facts, disturbance) = (Execution::default(), Disturbance::None);
@@ -353,4 +375,16 @@ fn an_exit_code_that_means_only_failures_confirms_passes_only_beside_a_failure()
     };
     assert_eq!(pytest().run(End::Exited(86), "FP"), "failed:Retry passed");
     assert_eq!(pytest().run(End::Exited(86), "PP"), "error:Split(1) error:Split(1)");
+}
+
+#[test]
+fn tied_tests_that_end_their_worker_are_flaky_at_best() {
+    let (ledger, evidence) = (Trial::tied(0).ledger, &Evidence::default());
+    let mut facts = Execution { name: "job.1".into(), ..Execution::default() };
+    (facts.pod.job, facts.pod.worker) = ("job".into(), Some(1));
+    let (tests, end) = (&[TestId(0), TestId(1)], &End::OutOfMemory);
+    let ended = Ended { facts, tests, end, disturbance: Disturbance::None, evidence };
+    let outcomes = grade(&ledger, "shop", ended).outcomes;
+    let outcomes: Vec<_> = outcomes.iter().map(|it| (it.verdict, it.next)).collect();
+    assert_eq!(outcomes, [(Verdict::Failed, Next::Split(1)); 2]);
 }

@@ -4,9 +4,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::workers::{Tenure, Worker};
 use crate::engine::protocol::Effect;
 use crate::journal::Stop;
-use crate::model::{Cause, End, Execution, Keep, Notice, Plan, Reason, TestId, Verdict, since};
+use crate::model::{
+    Cause, End, Execution, Keep, Notice, Plan, Reason, TestId, Verdict, Work, since,
+};
 use crate::observe::{
     Container, Ending, Interrupter, JobState, Judgement, Limits, PodTrack, PodView, Snapshot,
 };
@@ -27,6 +30,8 @@ pub enum Phase {
     Deferred,
     Live,
     Collecting(Box<Ending>),
+    /// It answers for no test, and goes once a write has shown that this driver is still the one.
+    Unwanted,
     Storing,
     // From here on, the verdict is in the record.
     Lingering(Timestamp),
@@ -34,6 +39,8 @@ pub enum Phase {
     CollectingRest,
     Removing,
     Kept,
+    /// A worker that was only lent to the run.
+    Returned,
 }
 
 /// What a Job needs to know of its run.
@@ -48,8 +55,9 @@ pub struct Context<'a> {
 #[derive(Debug)]
 pub struct ActiveJob {
     pub job: String,
-    /// Empty for a Job that answers for no test any more, and is only to be wound down.
+    /// Empty for a worker, and for a Job that answers for no test any more and is only to be wound down.
     pub tests: Vec<TestId>,
+    pub worker: Option<Box<Worker>>,
     pub phase: Phase,
     pub state: JobState,
     /// Its tests that run again, held back until this attempt of theirs has stopped.
@@ -84,6 +92,7 @@ impl ActiveJob {
         Self {
             job,
             tests,
+            worker: None,
             phase,
             state: JobState::new(now),
             again: Vec::new(),
@@ -95,13 +104,27 @@ impl ActiveJob {
         }
     }
 
+    pub fn creation(&self, repeated: bool) -> Effect {
+        let work = self
+            .worker
+            .as_ref()
+            .map_or_else(|| Work::Tests(self.tests.clone()), |it| Work::Worker(it.id));
+        Effect::Create { job: self.job.clone(), work, repeated }
+    }
+
+    /// The test that it speaks for.
+    pub fn subject(&self) -> TestId {
+        self.worker.as_ref().map_or_else(|| self.tests[0], |worker| worker.subject)
+    }
+
     /// Whether it counts against `--parallelism`. A slot is free as soon as the test has ended,
     /// unless that ending may stop the run.
     pub fn holds_slot(&self, plan: &Plan) -> bool {
         let failed = |pod: &PodTrack| matches!(&pod.view.test, Container::Ended(end) if end.code != 0 || end.reason == "OOMKilled");
         let unstored = matches!(self.phase, Phase::Live | Phase::Collecting(_) | Phase::Storing);
-        self.state.test_is_open()
-            || (unstored && plan.settings.max_fail.is_some() && self.state.pods().any(failed))
+        let may_stop =
+            unstored && plan.settings.max_fail.is_some() && self.state.pods().any(failed);
+        self.worker.is_none() && (self.state.test_is_open() || may_stop)
     }
 
     /// Does whatever its state and the time now call for.
@@ -127,13 +150,19 @@ impl ActiveJob {
             Judgement::Certain(ending) => return self.end(ending, cx),
             // A test that has ended keeps its real verdict, which is a moment away.
             _ if cx.stop.is_some() && self.state.test_is_open() => {
-                return self.end(self.state.ending(End::Cancelled), cx);
+                if !self.may_be_spared(cx) {
+                    self.end(self.state.ending(End::Cancelled), cx);
+                }
+                return;
             }
             Judgement::Suspected(_) => self.inspect(cx),
             Judgement::Open => {}
         }
         if let Some(cause) = self.state.why_waiting(cx.now) {
             self.announce(cause, cx);
+        }
+        if self.worker.is_some() {
+            return self.watch_worker(cx);
         }
         let due = |pod: &&PodTrack| {
             let long = pod.running_since.is_some_and(|start| since(start, cx.now) >= FOLLOW_AFTER);
@@ -153,10 +182,9 @@ impl ActiveJob {
     }
 
     fn limits(&self, plan: &Plan) -> Limits {
-        Limits {
-            test_timeout: Some(plan.timeout(self.tests[0])),
-            start_timeout: plan.settings.start_timeout,
-        }
+        // A worker's turns are timed one by one.
+        let timeout = self.tests.first().map_or(Duration::MAX, |&test| plan.timeout(test));
+        Limits { test_timeout: Some(timeout), start_timeout: plan.settings.start_timeout }
     }
 
     /// Tells the user why the test waits, once for each new reason.
@@ -165,7 +193,7 @@ impl ActiveJob {
             self.announced = Some(cause.reason.clone());
             cx.effects.push(Effect::Notify(Notice::Waiting {
                 job: self.job.clone(),
-                test: self.tests[0],
+                test: self.subject(),
                 cause,
             }));
         }
@@ -200,11 +228,11 @@ impl ActiveJob {
     /// Begins to collect evidence. The engine answers itself where there is no pod to ask.
     pub fn end(&mut self, ending: Ending, cx: &mut Context<'_>) {
         if let Some(pod) = ending.pod.clone().filter(PodView::has_log) {
-            self.cut_off = matches!(pod.test, Container::Running(_));
-            cx.effects.push(Effect::Collect {
-                job: self.job.clone(),
-                tests: self.tests.clone(),
-                pod: Box::new(pod),
+            self.cut_off = self.worker.is_none() && matches!(pod.test, Container::Running(_));
+            let (job, pod) = (self.job.clone(), Box::new(pod));
+            cx.effects.push(match &self.worker {
+                Some(worker) => Effect::CollectWorker { job, part: worker.id.part, pod },
+                None => Effect::Collect { job, tests: self.tests.clone(), pod },
             });
         }
         self.phase = Phase::Collecting(Box::new(ending));
@@ -212,9 +240,16 @@ impl ActiveJob {
 
     /// Its verdict is in the record; a Job that answers for no test has none.
     pub fn stored(&mut self, entry: Option<&Execution>, cx: &mut Context<'_>) {
+        if self.worker.as_ref().is_some_and(|worker| worker.tenure == Tenure::Over) {
+            self.phase = Phase::Returned;
+            return;
+        }
         let verdicts =
             || entry.iter().flat_map(|entry| &entry.outcomes).map(|outcome| outcome.verdict);
+        let worker = entry.filter(|entry| entry.pod.worker.is_some() && cx.stop.is_none());
         self.cleanup = match cx.plan.settings.keep {
+            Keep::All if worker.is_some() => Cleanup::ByTtl,
+            Keep::Failed if worker.is_some_and(|it| it.unexplained.is_some()) => Cleanup::ByTtl,
             _ if verdicts().all(|verdict| verdict == Verdict::Cancelled) => Cleanup::AtOnce,
             Keep::All => Cleanup::ByTtl,
             Keep::Failed if !verdicts().all(Verdict::is_good) => Cleanup::ByTtl,

@@ -63,7 +63,7 @@ impl Throttle {
 
 impl Engine<'_> {
     pub(super) fn launch(&mut self) {
-        if self.dispatcher.is_stopping() || self.listed_at.is_none() {
+        if self.dispatcher.is_stopping() {
             return;
         }
         // One refused create at a time finds out whether the cluster takes Jobs again.
@@ -74,12 +74,12 @@ impl Engine<'_> {
                 self.throttle.retried_at = self.now;
                 self.throttle.pause = (self.throttle.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
                 active.phase = Phase::Creating;
-                let (job, tests) = (active.job.clone(), active.tests.clone());
-                self.effects.push(Effect::Create { job, tests, repeated: true });
+                self.effects.push(active.creation(true));
             }
             return;
         }
-        if !self.dispatcher.has_work() {
+        self.hire();
+        if !self.dispatcher.queue().needs_jobs() {
             return;
         }
         let mut window = self.plan.settings.parallelism.get() as usize;
@@ -87,19 +87,15 @@ impl Engine<'_> {
             window = window.min(PROBES);
         }
         let held = self.active.values().filter(|active| active.holds_slot(&self.plan)).count();
-        let free = window
-            .saturating_sub(held)
-            .min((2 * window + BACKLOG).saturating_sub(self.active.len()));
+        let open = self.active.values().filter(|active| active.worker.is_none()).count();
+        let free = window.saturating_sub(held).min((2 * window + BACKLOG).saturating_sub(open));
         for idle in (1..=free).rev() {
             let Some(tests) = self.dispatcher.take(idle) else { break };
             let job = self.namer.name(self.ledger(), &tests);
-            self.effects.push(Effect::Create {
-                job: job.clone(),
-                tests: tests.clone(),
-                repeated: false,
-            });
+            let active = ActiveJob::new(job.clone(), tests, Phase::Creating, self.now);
+            self.effects.push(active.creation(false));
             self.closed.remove(&job);
-            self.active.insert(job.clone(), ActiveJob::new(job, tests, Phase::Creating, self.now));
+            self.active.insert(job, active);
         }
     }
 

@@ -1,8 +1,9 @@
-//! Runs each execution as a Job of its own, and is the one owner of a driver's state.
+//! Runs each execution as a Job of its own or as a turn of a worker, and is the one owner of a driver's state.
 
 mod active;
 mod launch;
 mod track;
+mod workers;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::mem;
@@ -14,16 +15,20 @@ use self::active::{ActiveJob, Context, Phase};
 pub use self::launch::PROBES;
 use self::launch::Throttle;
 use self::track::Closed;
+pub use self::workers::Tenure;
 use super::dispatch::Dispatcher;
 use super::grade::{Ended, Evidence};
 use super::protocol::{Effect, Input};
 use crate::job::Namer;
 use crate::journal::{Entry, Ledger, Stop};
-use crate::model::{Cause, End, Execution, Plan, Reason, TestId, since};
+use crate::model::{Cause, End, Execution, PartId, Plan, Reason, TestId, since};
 use crate::observe::{Ending, PodView};
 
 /// Once tests have started, this many in a row that cannot also count as a shared fault.
 const START_FAILURE_STREAK: u32 = 10;
+
+/// What the runtime says of a command of ours in an image with no shell.
+const NO_SHELL: &str = r#""sh": executable file not found"#;
 
 #[derive(Debug)]
 pub struct Engine<'a> {
@@ -54,6 +59,12 @@ pub struct Engine<'a> {
     any_test_started: bool,
     /// How many Jobs in a row could not start.
     start_failures: u32,
+
+    workers_hired: u128,
+    /// The Jobs of workers that were made for this driver, until it has seen them.
+    expected_workers: HashMap<String, Tenure>,
+    /// What the workers count for that have ended with no turn, since any began one.
+    barren_workers: HashMap<PartId, u32>,
 }
 
 impl<'a> Engine<'a> {
@@ -65,7 +76,8 @@ impl<'a> Engine<'a> {
         now: Timestamp,
     ) -> Self {
         let recorded = |(index, entry): (usize, &Entry)| {
-            Some((entry.execution()?.pod.job.clone(), Closed::Recorded(index)))
+            let last = entry.execution().filter(|it| !it.is_turn())?;
+            Some((last.pod.job.clone(), Closed::Recorded(index)))
         };
         let closed = ledger.entries().iter().enumerate().filter_map(recorded).collect();
         let any_test_started = ledger.executions().any(|it| it.started_at.is_some());
@@ -87,7 +99,15 @@ impl<'a> Engine<'a> {
             writing: Vec::new(),
             any_test_started,
             start_failures: 0,
+            workers_hired: 0,
+            expected_workers: HashMap::new(),
+            barren_workers: HashMap::new(),
         }
+    }
+
+    /// Takes the workers of these Jobs for its own. Nobody may have attached to them.
+    pub fn expect_workers(&mut self, jobs: Vec<String>, tenure: Tenure) {
+        self.expected_workers = jobs.into_iter().map(|job| (job, tenure)).collect();
     }
 
     /// Holds exactly what is stored. The run is over when this says so.
@@ -97,7 +117,8 @@ impl<'a> Engine<'a> {
 
     /// How many Jobs have a test that is running now.
     pub fn running(&self) -> usize {
-        self.active.values().filter(|job| job.state.test_is_running()).count()
+        let at_work = |job: &ActiveJob| job.worker.as_ref().is_none_or(|it| it.running.is_some());
+        self.active.values().filter(|job| job.state.test_is_running() && at_work(job)).count()
     }
 
     pub fn step(&mut self, input: Input, now: Timestamp) -> Vec<Effect> {
@@ -122,8 +143,13 @@ impl<'a> Engine<'a> {
             Input::Stored => self.stored(),
             Input::CollectedRest(job) => self.update(&job, ActiveJob::close),
             Input::Removed(job) => self.removed(job),
+            Input::Worker(job, news) => self.hear(&job, *news),
         }
-        self.launch();
+        if self.listed_at.is_some() && !self.awaits_hand_over() {
+            self.supply();
+            self.dismiss();
+            self.launch();
+        }
         self.finish();
         if let Some(entries) = self.dispatcher.begin_write(!self.unwritten.is_empty(), now) {
             self.effects.push(Effect::Store(entries));
@@ -165,7 +191,12 @@ impl<'a> Engine<'a> {
                 self.collected(job, &Evidence::default());
             }
             Phase::Deferred if stopped => self.discard(job),
+            Phase::Unwanted => {
+                active.phase = Phase::Storing;
+                self.unwritten.push(job.to_owned());
+            }
             Phase::Kept => self.keep(job),
+            Phase::Returned => self.give_back(job),
             _ => {}
         }
     }
@@ -175,6 +206,9 @@ impl<'a> Engine<'a> {
         let Phase::Collecting(ending) = mem::replace(&mut active.phase, Phase::Storing) else {
             return;
         };
+        if active.worker.is_some() {
+            return self.worker_ended(job, *ending, evidence);
+        }
         let Ending { mut end, pod, disturbance } = *ending;
         if self.dispatcher.is_stopping() && matches!(end, End::CannotStart(_)) {
             end = End::Cancelled;
@@ -184,6 +218,15 @@ impl<'a> Engine<'a> {
             && let Some(why) = framework.explain_start_error(&cause.message)
         {
             cause.message = why.into();
+        }
+        if let End::CannotStart(cause) = &mut end
+            && self.plan.settings.source.is_some()
+            && cause.message.contains(NO_SHELL)
+        {
+            *cause = Cause::new(
+                Reason::SourceFailed,
+                "--source cannot be laid: the image has no sh on its PATH",
+            );
         }
         let mut facts = active.state.execution(job, pod.as_ref());
         facts.finished_at = facts.finished_at.or(facts.started_at.map(|start| start.max(self.now)));
@@ -203,6 +246,9 @@ impl<'a> Engine<'a> {
 
     /// Stops the run if the other tests would meet the same fault as this one.
     fn count_start_failure(&mut self, cause: Cause, test: TestId) {
+        if cause.reason == Reason::SourceFailed {
+            return self.dispatcher.stop(Stop::SharedFault(cause));
+        }
         if cause.reason == Reason::StartError && self.plan.part_of(test).program_varies() {
             return;
         }
@@ -218,17 +264,24 @@ impl<'a> Engine<'a> {
     fn stored(&mut self) {
         let was_stopped = self.ledger().stop().is_some();
         let entries = self.dispatcher.end_write();
-        let by_job: HashMap<&str, &Execution> = entries
-            .iter()
-            .filter_map(Entry::execution)
-            .map(|it| (it.pod.job.as_str(), it))
-            .collect();
+        let (turns, last): (Vec<_>, Vec<_>) =
+            entries.iter().filter_map(Entry::execution).partition(|it| it.is_turn());
+        let again = |it: &Execution| -> Vec<TestId> {
+            it.outcomes.iter().filter(|it| it.next.runs_again()).map(|it| it.test).collect()
+        };
+        for turn in turns {
+            // A worker that is being wound down may still be in that turn.
+            match self.active.get_mut(&turn.pod.job).filter(|it| it.phase != Phase::Live) {
+                Some(active) => active.again.extend(again(turn)),
+                None => self.dispatcher.put_back(again(turn)),
+            }
+        }
+        let by_job: HashMap<&str, &Execution> =
+            last.into_iter().map(|it| (it.pod.job.as_str(), it)).collect();
         for job in mem::take(&mut self.writing) {
             let execution = by_job.get(job.as_str()).copied();
             self.update(&job, |active, cx| {
-                let outcomes = execution.iter().flat_map(|it| &it.outcomes);
-                active.again =
-                    outcomes.filter(|it| it.next.runs_again()).map(|it| it.test).collect();
+                active.again.extend(execution.into_iter().flat_map(again));
                 active.stored(execution, cx);
             });
         }

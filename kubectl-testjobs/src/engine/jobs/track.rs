@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::Engine;
 use super::active::{ActiveJob, Phase};
+use super::workers::{Stage, Tenure};
 use crate::engine::protocol::Effect;
 use crate::journal::Entry;
 use crate::model::Notice;
@@ -18,6 +19,7 @@ pub enum Closed {
     /// With the UIDs of its pods.
     Kept(Vec<String>),
     Removed(Timestamp),
+    Returned,
 }
 
 impl Engine<'_> {
@@ -49,11 +51,19 @@ impl Engine<'_> {
             Some(Closed::Kept(_)) if job.suspended && job.end.is_none() => {
                 return self.remove_kept(job.name.clone());
             }
-            Some(Closed::Kept(_)) => return,
+            Some(Closed::Kept(_) | Closed::Returned) => return,
             Some(&Closed::Removed(at)) if job.deleting || listed_at <= Some(at) => return,
             // It waits for its pods, which the same list brings.
             Some(Closed::Recorded(_)) if listed_at.is_none() => return,
             Some(Closed::Recorded(_)) => Phase::Storing,
+            _ if let Some(id) = job.worker.filter(|id| id.part.0 < self.plan.parts.len()) => {
+                let (stage, tenure) = match self.expected_workers.remove(&job.name) {
+                    Some(tenure) => (Stage::Starting, tenure),
+                    None => (Stage::Inherited { caught_up: None, greeted: false }, Tenure::Own),
+                };
+                self.active.insert(job.name.clone(), self.new_worker(&job.name, id, stage, tenure));
+                return;
+            }
             _ if self.is_next_attempt(job) => Phase::Creating,
             _ => {
                 self.unwritten.push(job.name.clone());
@@ -153,6 +163,11 @@ impl Engine<'_> {
         let mut active = self.active.remove(job)?;
         self.dispatcher.put_back(std::mem::take(&mut active.again));
         Some(active)
+    }
+
+    pub(super) fn give_back(&mut self, job: &str) {
+        self.retire(job);
+        self.closed.insert(job.to_owned(), Closed::Returned);
     }
 
     pub(super) fn keep(&mut self, job: &str) {

@@ -3,21 +3,26 @@
 mod order;
 #[cfg(test)]
 mod tests;
+mod turns;
+mod workers;
 mod workload;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use self::order::starting_order;
+use self::order::{starting_order, urgencies};
+use self::turns::Backlog;
+pub use self::workers::NextTurn;
 use self::workload::{Slots, Workload};
 use crate::journal::Ledger;
-use crate::model::{Batch, Execution, FrameworkConfig, Next, Plan, TestId};
+use crate::model::{Batch, Execution, FrameworkConfig, Next, Part, Plan, Test, TestId, Urgency};
 
 const MAX_BATCH_TESTS: usize = 1000;
 
-/// Tests that may share a Job. All that run alone are in the default lane.
+/// Tests that may share an execution. All that get a Job each are in the default lane.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Lane {
+    on_worker: bool,
     /// The most tests in a batch, beyond the first.
     room: usize,
     group: usize,
@@ -39,8 +44,11 @@ pub struct Queue {
     places: Vec<Place>,
     /// The tests by rank.
     order: Vec<TestId>,
-    /// The ranks of the tests that wait: all of them, and by lane.
+    /// The rank after each family's last.
+    family_ends: Vec<usize>,
+    /// The ranks of the tests that wait: for a Job, for each part's workers, and by lane.
     waiting: BTreeSet<usize>,
+    backlogs: Vec<Backlog>,
     lanes: BTreeSet<(Lane, usize)>,
     workload: Workload,
 }
@@ -51,14 +59,27 @@ impl Queue {
         let plan = Arc::clone(ledger.plan());
         let mut groups = HashMap::new();
         let mut places = vec![Place { rank: 0, group: 0, lane: None }; plan.tests.len()];
-        let order = starting_order(&plan);
+        let urgencies = urgencies(&plan);
+        let (order, family_ends) = starting_order(&plan, &urgencies);
+        let backlog = |part: &Part| {
+            let mut backlog = Backlog::default();
+            backlog.batches =
+                part.framework.as_ref().is_some_and(|it| !it.is_own() && !it.has_resident());
+            backlog.abandoned = plan.settings.workers.is_none();
+            backlog
+        };
         for (rank, &id) in order.iter().enumerate() {
             let next = groups.len();
-            let group = *groups.entry((plan.test(id).part, &plan.test(id).group)).or_insert(next);
+            // The verdicts of a batch come at its end, so last time's failures share one only with each other.
+            let failed = urgencies[id.0] == Urgency::FailedLast;
+            let group =
+                *groups.entry((plan.test(id).part, &plan.test(id).group, failed)).or_insert(next);
             places[id.0] = Place { rank, group, lane: None };
         }
         let mut queue = Self {
             workload: Workload::new(&plan),
+            backlogs: plan.parts.iter().map(backlog).collect(),
+            family_ends,
             plan,
             places,
             order,
@@ -74,39 +95,67 @@ impl Queue {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.waiting.is_empty()
+        self.lanes.is_empty()
+    }
+
+    /// Whether a test waits for a Job, and not for a worker.
+    pub fn needs_jobs(&self) -> bool {
+        !self.waiting.is_empty()
     }
 
     pub fn contains(&self, id: TestId) -> bool {
         self.places.get(id.0).is_some_and(|place| place.lane.is_some())
     }
 
+    /// A test that is to run alone, or has overrides, gets a Job even where there are workers.
     pub fn push(&mut self, id: TestId, ledger: &Ledger) {
         let test = self.plan.test(id);
+        let backlog = &mut self.backlogs[test.part.0];
+        let on_worker = !backlog.abandoned
+            && test.overrides.is_none()
+            && matches!(ledger.next(id), None | Some(Next::Split(2..)));
         let size = match (ledger.next(id), self.plan.batch(id)) {
+            _ if on_worker && !backlog.batches => 1,
             (Some(Next::Split(size)), _) => size,
             (Some(_), _) => 1,
             (None, _) if test.overrides.is_some() => 1,
+            (None, Batch::NONE) if on_worker => MAX_BATCH_TESTS,
             (None, Batch::Fixed(size)) => size.get() as usize,
             (None, Batch::Auto) => MAX_BATCH_TESTS,
         };
         let place = &mut self.places[id.0];
         let lane = match size.min(MAX_BATCH_TESTS) {
-            ..=1 => Lane::default(),
-            size => Lane { room: size - 1, group: place.group, iteration: test.iteration },
+            ..=1 => Lane { on_worker, ..Lane::default() },
+            size => {
+                Lane { on_worker, room: size - 1, group: place.group, iteration: test.iteration }
+            }
         };
         place.lane = Some(lane);
-        self.waiting.insert(place.rank);
         self.lanes.insert((lane, place.rank));
-        self.workload.add(test);
+        if on_worker {
+            backlog.add(place.rank, test);
+        } else {
+            self.waiting.insert(place.rank);
+            self.workload.add(test);
+        }
+    }
+
+    pub fn remove_all(&mut self, tests: &[TestId]) {
+        for &test in tests {
+            self.remove(test);
+        }
     }
 
     pub fn remove(&mut self, id: TestId) {
-        let place = &mut self.places[id.0];
+        let (place, test) = (&mut self.places[id.0], self.plan.test(id));
         let Some(lane) = place.lane.take() else { return };
-        self.waiting.remove(&place.rank);
         self.lanes.remove(&(lane, place.rank));
-        self.workload.remove(self.plan.test(id));
+        if lane.on_worker {
+            self.backlogs[test.part.0].remove(place.rank, test);
+        } else {
+            self.waiting.remove(&place.rank);
+            self.workload.remove(test);
+        }
     }
 
     /// The tests of the next Job, in the plan's order. `idle` slots, its own too, wait for one.
@@ -116,8 +165,15 @@ impl Queue {
 
     fn take(&mut self, slots: Slots) -> Option<Vec<TestId>> {
         let first = *self.waiting.first()?;
-        let lane = self.places[self.order[first].0].lane?;
         let budget = self.workload.budget(&self.plan, self.order[first], slots);
+        let batch = self.gather(first, budget, |test| self.workload.of(test));
+        self.remove_all(&batch);
+        Some(batch)
+    }
+
+    /// The waiting test at the rank `first`, and as many after it in its lane as fit the budget.
+    fn gather(&self, first: usize, budget: f64, work_of: impl Fn(&Test) -> f64) -> Vec<TestId> {
+        let lane = self.places[self.order[first].0].lane.unwrap_or_default();
         let room = self
             .plan
             .part_of(self.order[first])
@@ -135,7 +191,7 @@ impl Queue {
             }
             let test = self.plan.test(id);
             bytes += test.selector().len() + 1;
-            work += self.workload.of(test);
+            work += work_of(test);
             if unit > 0 && (batch.len() > lane.room || bytes > room || work > budget) {
                 batch.truncate(unit);
                 break;
@@ -143,10 +199,7 @@ impl Queue {
             batch.push(id);
         }
         batch.sort_unstable();
-        for &id in &batch {
-            self.remove(id);
-        }
-        Some(batch)
+        batch
     }
 
     /// The tests of each Job, were they all started now.
@@ -157,9 +210,13 @@ impl Queue {
             .collect()
     }
 
-    /// Takes note of how long a batch took.
+    /// Takes note of how long a batch or a turn took.
     pub fn learn(&mut self, job: &Execution) {
-        self.workload.learn(job);
+        match job.outcomes.first().map(|outcome| self.plan.test(outcome.test).part) {
+            Some(part) if job.is_turn() => self.backlogs[part.0].learn(job),
+            Some(_) => self.workload.learn(job),
+            None => {}
+        }
     }
 
     /// Whether the next batch is sized automatically, with no time known yet to size it by.

@@ -125,6 +125,6 @@ impl Workload {
     }
 }
 
-fn number(count: usize) -> f64 {
+pub fn number(count: usize) -> f64 {
     u32::try_from(count).unwrap_or(u32::MAX).into()
 }

@@ -8,7 +8,7 @@ use super::World;
 use super::scenario::Obstruction;
 use crate::engine::{Effect, Evidence, Input};
 use crate::journal::Entry;
-use crate::model::{TestId, since};
+use crate::model::{TestId, Work, since};
 use crate::observe::{JobView, Refusal, Snapshot};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -41,7 +41,11 @@ impl World {
     }
 
     pub(super) fn request(&mut self, driver: u32, effect: Effect) {
-        if let Effect::Create { job, .. } = &effect {
+        if let Effect::Order { job, order } = effect {
+            return self.order(driver, &job, &order);
+        } else if let Effect::Connect { pod, attach, .. } = effect {
+            return self.connect(driver, &pod.name, attach);
+        } else if let Effect::Create { job, .. } = &effect {
             let no_answer = Input::Created(job.clone(), Err(Refusal::NoAnswer));
             if self.obstruction() == Some(Obstruction::Unanswered) {
                 return self.send_after(Message::Reply(driver, no_answer), REQUEST_TIMEOUT);
@@ -79,7 +83,7 @@ impl World {
         self.send_after(message, delay);
     }
 
-    fn send_after(&mut self, message: Message, delay: Duration) {
+    pub(super) fn send_after(&mut self, message: Message, delay: Duration) {
         self.sent += 1;
         self.network.insert((self.now + delay, self.sent), message);
     }
@@ -91,10 +95,10 @@ impl World {
     fn apply(&mut self, driver: u32, effect: Effect) -> Option<Input> {
         let holds = driver == self.holder;
         Some(match effect {
-            Effect::Create { job, tests, repeated } => {
+            Effect::Create { job, work, repeated } => {
                 // A repeated create makes a second Job if the first is gone by the time it lands.
                 let remade = repeated && self.made.contains(&job);
-                let created = self.create(&job, &tests, !holds || remade);
+                let created = self.create(&job, work, !holds || remade);
                 Input::Created(job, created)
             }
             Effect::List => Input::Listed(self.list()),
@@ -105,6 +109,11 @@ impl World {
             Effect::Collect { job, pod, .. } => {
                 Input::Collected(job, self.collect(&pod.name, holds))
             }
+            Effect::CollectWorker { pod, .. } => {
+                self.collect_worker(driver, &pod.name);
+                return None;
+            }
+            Effect::Connect { .. } | Effect::Order { .. } => unreachable!("they keep their order"),
             // The record's compare-and-swap fences off a driver that has been replaced.
             Effect::Store(_) if !holds => return None,
             Effect::Store(entries) => {
@@ -137,7 +146,7 @@ impl World {
         })
     }
 
-    fn create(&mut self, job: &str, tests: &[TestId], late: bool) -> Result<JobView, Refusal> {
+    fn create(&mut self, job: &str, work: Work, late: bool) -> Result<JobView, Refusal> {
         if let Some(existing) = self.model.jobs.get(job) {
             return Ok(existing.view.clone());
         }
@@ -153,7 +162,7 @@ impl World {
             _ if full => return Err(Refusal::Quota(text)),
             _ => {}
         }
-        let created = self.model.create(job, tests, self.now);
+        let created = self.model.create(job, work, self.now);
         self.made.insert(job.to_owned());
         if late {
             self.late.insert(created.uid.clone(), (job.to_owned(), self.now));
@@ -180,7 +189,8 @@ impl World {
     fn store(&mut self, entry: Entry) {
         self.check_stop(&entry);
         if let Entry::Ended(job) = &entry {
-            let own = |(_, pod): &mut (TestId, String)| job.pod.name.as_ref() == Some(pod);
+            let own =
+                |(_, pod): &mut (TestId, String)| super::oracle::process_name(job) == Some(pod);
             self.shown_failures.extend(self.pending_failures.extract_if(.., own));
         }
         self.stored.apply(entry).unwrap();

@@ -7,17 +7,24 @@ use super::model::Job;
 use super::pod::Pod;
 use crate::engine::Effect;
 use crate::journal::{Entry, Stop};
-use crate::model::{Execution, Keep, Outcome, Reason, TestId, Verdict, since};
+use crate::model::{Execution, Keep, Outcome, Reason, TestId, Verdict, Work, since};
 use crate::observe::Container;
+use crate::worker::Order;
 
 impl World {
     /// For an effect of the driver that holds the run.
     pub(super) fn check_effect(&self, effect: &Effect) {
-        let has_verdict = |job: &str| self.stored.executions().any(|entry| entry.name == job);
+        let has_verdict = |job: &str| {
+            self.stored.executions().any(|entry| entry.name == job) || self.is_unused_worker(job)
+        };
         let is_ordinary =
             |job: &str| self.model.jobs.get(job).is_some_and(|it| self.is_ordinary(it));
         match effect {
-            Effect::Create { job, tests, repeated: false } => {
+            Effect::Create { job, work: Work::Worker(id), repeated: false } => {
+                self.check_staff(job, *id)
+            }
+            Effect::Order { order: Order::Run { turn, .. }, .. } => self.check_ties(&turn.tests),
+            Effect::Create { job, work: Work::Tests(tests), repeated: false } => {
                 self.check_window(job);
                 self.check_ties(tests);
             }
@@ -42,6 +49,7 @@ impl World {
             let pods = self.model.pods.iter().filter(|pod| pod.view.job_uid == other.view.uid);
             let mut pods = pods.peekable();
             other.view.name != job
+                && other.view.worker.is_none()
                 && self.is_ordinary(other)
                 && (pods.peek().is_none() || pods.any(open))
         };
@@ -62,19 +70,22 @@ impl World {
     }
 
     /// Whether the driver made it, and only the driver has touched it.
-    fn is_ordinary(&self, job: &Job) -> bool {
+    pub(super) fn is_ordinary(&self, job: &Job) -> bool {
         self.model.mishaps_of(&job.view.name).next().is_none()
             && !self.late.contains_key(&job.view.uid)
     }
 
     pub(super) fn check_stop(&self, entry: &Entry) {
         let Entry::Stopped(stop) = entry else { return };
-        let (settings, summary) = (&self.scenario.plan.settings, self.stored.summary());
+        let counts = |&test: &TestId| {
+            self.stored.verdict(test).is_some_and(Verdict::is_failure)
+                && !self.scenario.is_quarantined(test)
+        };
+        let (settings, failures) =
+            (&self.scenario.plan.settings, self.scenario.plan.ids().filter(counts).count());
         let has_cause = match stop {
             Stop::Cancelled => self.cancelled,
-            Stop::MaxFail => settings
-                .max_fail
-                .is_some_and(|it| summary.failed + summary.timeout >= it.get() as usize),
+            Stop::MaxFail => settings.max_fail.is_some_and(|it| failures >= it.get() as usize),
             Stop::RunTimeout => {
                 settings.run_timeout.is_some_and(|limit| since(self.start, self.now) >= limit)
             }
@@ -86,7 +97,10 @@ impl World {
     /// The attempts of a test, with no others beside it that could be parted from it.
     fn attempts_alone(&self, test: TestId) -> impl Iterator<Item = (&Execution, &Outcome)> {
         self.stored.attempts(test).filter(|(job, _)| {
-            self.scenario.is_alone(&job.outcomes.iter().map(|it| it.test).collect::<Vec<_>>())
+            !job.is_turn()
+                && self
+                    .scenario
+                    .is_alone(&job.outcomes.iter().map(|it| it.test).collect::<Vec<_>>())
         })
     }
 
@@ -116,7 +130,10 @@ impl World {
         let failures = self.stored.outcomes(test).filter(|it| it.verdict.is_failure()).count();
         // The time and memory of a batch are shared, so to pass their limits there uses no retry.
         let free = self.stored.attempts(test).filter(|(job, outcome)| {
-            let shared = matches!(outcome.reason, Some(Reason::Timeout | Reason::OutOfMemory));
+            let shared = matches!(
+                outcome.reason,
+                Some(Reason::Timeout | Reason::OutOfMemory | Reason::WorkerFailed)
+            );
             shared && !self.attempts_alone(test).any(|(alone, _)| alone.name == job.name)
         });
         let counted = failures - free.count();
@@ -150,7 +167,10 @@ impl World {
             let mut outcomes = entry.iter().flat_map(|entry| &entry.outcomes);
             let wanted = match plan.settings.keep {
                 Keep::All => entry.is_some(),
-                Keep::Failed => outcomes.any(|outcome| !outcome.verdict.is_good()),
+                Keep::Failed => {
+                    outcomes.any(|outcome| !outcome.verdict.is_good())
+                        || entry.is_some_and(|it| it.unexplained.is_some())
+                }
                 Keep::None => false,
             };
             assert!(wanted, "Job {} is left behind", job.view.name);

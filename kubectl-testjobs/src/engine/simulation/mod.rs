@@ -12,6 +12,8 @@ mod oracle;
 mod pod;
 mod process;
 mod scenario;
+mod worker;
+mod worker_checks;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -24,7 +26,8 @@ use rand::{RngExt, SeedableRng};
 
 use self::api::Message;
 use self::model::{Mishap, Model};
-use self::scenario::{Obstruction, Scenario};
+use self::scenario::{Mode, Obstruction, Scenario};
+use self::worker::Worker;
 use super::{Effect, Engine, Input};
 use crate::job::Namer;
 use crate::journal::Ledger;
@@ -68,6 +71,9 @@ struct World {
     /// their attempts.
     pending_failures: Vec<(TestId, String)>,
     shown_failures: Vec<(TestId, String)>,
+    workers: Vec<Worker>,
+    /// Whether two drivers were ever at work at once.
+    overlapped: bool,
     trace: bool,
 }
 
@@ -83,9 +89,9 @@ struct Driver<'a> {
 }
 
 impl World {
-    fn new(seed: u64, batched: bool, trace: bool) -> Self {
+    fn new(seed: u64, mode: Mode, trace: bool) -> Self {
         let mut rng = SmallRng::seed_from_u64(seed);
-        let scenario = Scenario::random(batched, &mut rng);
+        let scenario = Scenario::random(mode, &mut rng);
         let mut model = Model::default();
         // With no event, no pass could ever be seen.
         model.cleaner = scenario.plan.settings.infra_retries < 10 && rng.random_bool(0.25);
@@ -109,6 +115,8 @@ impl World {
             followed: BTreeSet::new(),
             pending_failures: Vec::new(),
             shown_failures: Vec::new(),
+            workers: Vec::new(),
+            overlapped: false,
             trace,
         }
     }
@@ -136,19 +144,23 @@ impl World {
                 Some(driver) if self.happens(0.1) => {
                     driver.ends_at = self.now + STEP * self.rng.random_range(1..20);
                     next_driver_at = Some(self.now);
+                    self.overlapped = true;
                 }
                 Some(_) => {}
             }
+            self.hang_up(|number| drivers.iter().all(|driver| driver.number != number));
             let events = self.pass_time();
             for driver in &drivers {
                 self.publish(driver.number, &events);
             }
         }
+        self.hang_up(|_| true);
         for _ in 0..80 {
             self.pass_time();
             self.receive();
         }
         self.check_verdicts();
+        self.check_workers();
         self.check_end();
     }
 
@@ -234,6 +246,7 @@ impl World {
         }
         let obstruction = self.obstruction();
         self.model.advance(&self.scenario, obstruction, self.now, &mut self.rng);
+        self.advance_workers();
         std::mem::take(&mut self.model.events)
     }
 
@@ -248,7 +261,7 @@ impl World {
     }
 }
 
-fn simulate(default: Range<u64>, batched: bool) {
+fn simulate(default: Range<u64>, mode: Mode) {
     const MOST_FINDINGS: usize = 20;
     let given = std::env::var("TESTJOBS_SEEDS").ok().map(|range| {
         let (from, to) = range.split_once("..").unwrap();
@@ -257,7 +270,7 @@ fn simulate(default: Range<u64>, batched: bool) {
     let seeds = given.unwrap_or(default);
     let trace = seeds.end - seeds.start == 1;
     let fails = |&seed: &u64| {
-        let failed = std::panic::catch_unwind(|| World::new(seed, batched, trace).run()).is_err();
+        let failed = std::panic::catch_unwind(|| World::new(seed, mode, trace).run()).is_err();
         if failed {
             println!("Trace that with TESTJOBS_SEEDS={seed}..{}", seed + 1);
         }
@@ -269,10 +282,20 @@ fn simulate(default: Range<u64>, batched: bool) {
 
 #[test]
 fn every_test_gets_one_true_verdict_whatever_breaks() {
-    simulate(0..1500, false);
+    simulate(0..1500, Mode::Plain);
 }
 
 #[test]
 fn every_batched_test_gets_one_true_verdict_whatever_breaks() {
-    simulate(0..3000, true);
+    simulate(0..3000, Mode::Batched);
+}
+
+#[test]
+fn every_test_on_workers_gets_one_true_verdict_whatever_breaks() {
+    simulate(0..1500, Mode::Workers);
+}
+
+#[test]
+fn no_test_in_quarantine_hides_or_passes_its_neighbours() {
+    simulate(0..1000, Mode::Quarantine);
 }

@@ -11,7 +11,7 @@ use super::pod::{Pod, stamp};
 use super::process::{Act, Process};
 use super::scenario::{Obstruction, Scenario};
 use crate::engine::Input;
-use crate::model::{Cause, Reason, TestId};
+use crate::model::{Cause, Reason, TestId, Work};
 use crate::observe::{
     Complaint, Container, Interrupter, JobView, Obstacle, ObstacleKind, PodView, Snapshot,
 };
@@ -41,7 +41,7 @@ pub struct Job {
 #[derive(Default)]
 pub struct Model {
     pub jobs: BTreeMap<String, Job>,
-    /// Also those that are gone.
+    /// Also those that are gone, and one such for each turn of a worker, to hold its process.
     pub pods: Vec<Pod>,
     /// What something other than a driver did, and to the Job of which name.
     pub mishaps: Vec<(Mishap, String)>,
@@ -53,14 +53,19 @@ pub struct Model {
 }
 
 impl Model {
-    pub fn create(&mut self, name: &str, tests: &[TestId], now: Timestamp) -> JobView {
+    pub fn create(&mut self, name: &str, work: Work, now: Timestamp) -> JobView {
+        let (tests, worker) = match work {
+            Work::Tests(tests) => (tests, None),
+            Work::Worker(id) | Work::KeptWorker(id) => (Vec::new(), Some(id)),
+        };
         self.uids += 1;
         let view = JobView {
             name: name.to_owned(),
             uid: self.uids.to_string(),
             created: stamp(now),
             completions: 1,
-            tests: tests.to_vec(),
+            tests,
+            worker,
             ..JobView::default()
         };
         self.events.push(Input::Job(view.clone()));
@@ -88,7 +93,9 @@ impl Model {
         self.pods.iter().find(|pod| pod.view.name == name).unwrap()
     }
 
+    /// Those of a turn are its worker's.
     pub fn mishaps_of(&self, job: &str) -> impl Iterator<Item = Mishap> {
+        let job = job.split('.').next().unwrap();
         self.mishaps.iter().filter(move |(_, name)| name == job).map(|&(mishap, _)| mishap)
     }
 
@@ -225,7 +232,7 @@ impl Job {
     }
 }
 
-fn process(scenario: &Scenario, tests: &[TestId], earlier: &[Pod]) -> Process {
+pub fn process(scenario: &Scenario, tests: &[TestId], earlier: &[Pod]) -> Process {
     let act = |&test: &TestId| {
         let deeds = earlier.iter().filter_map(|pod| pod.process.deed(test));
         scenario.act(test, tests, deeds.filter(|&deed| deed != Act::Pass).count())

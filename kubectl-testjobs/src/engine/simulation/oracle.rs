@@ -8,7 +8,7 @@ use super::pod::{GRACE, Pod};
 use super::process::{Act, Reaction};
 use super::scenario::When;
 use crate::journal::Identity;
-use crate::model::{Execution, State, TestId, Verdict, since};
+use crate::model::{Execution, Exit, State, TestId, Verdict, since};
 
 impl Act {
     fn is_reported_failure(self) -> bool {
@@ -20,9 +20,14 @@ impl Act {
     }
 }
 
+/// The model pod that holds an execution's process.
+pub fn process_name(execution: &Execution) -> Option<&String> {
+    if execution.is_turn() { Some(&execution.name) } else { execution.pod.name.as_ref() }
+}
+
 impl World {
     pub(super) fn check_verdicts(&self) {
-        for job in self.stored.executions() {
+        for job in self.stored.executions().filter(|job| !job.outcomes.is_empty()) {
             self.check_blame(job);
             self.check_nothing_is_dropped(job);
         }
@@ -30,13 +35,19 @@ impl World {
             self.check_pass(test);
             self.check_habit(test);
         }
+        let red = self.scenario.plan.ids().any(|test| self.keeps_the_run_red(test));
+        assert_eq!(
+            self.stored.exit() == Exit::TestsFailed,
+            red,
+            "the exit code is not the verdicts'"
+        );
     }
 
     fn verdict(&self, test: TestId) -> Verdict {
         self.stored.verdict(test).expect("every test has a verdict")
     }
 
-    fn is_green(&self) -> bool {
+    pub(super) fn is_green(&self) -> bool {
         let identity =
             Identity { id: "run".into(), namespace: "ns".into(), started_at: self.start };
         self.stored.overview(&identity, State::Running).exit_code == Some(0)
@@ -44,8 +55,9 @@ impl World {
 
     fn keeps_the_run_red(&self, test: TestId) -> bool {
         let verdict = self.verdict(test);
-        verdict.is_failure()
-            || (verdict == Verdict::Flaky && self.scenario.plan.settings.fail_on_flaky)
+        let is_red = verdict.is_failure()
+            || (verdict == Verdict::Flaky && self.scenario.plan.settings.fail_on_flaky);
+        is_red && !self.scenario.is_quarantined(test)
     }
 
     pub(super) fn pods_of(&self, job: &str) -> impl Iterator<Item = &Pod> {
@@ -60,7 +72,7 @@ impl World {
             _ => return,
         };
         let (job, _) = self.stored.attempts(test).next_back().unwrap();
-        let process = &self.model.pod(job.pod.name.as_ref().expect("a pass has a pod")).process;
+        let process = &self.model.pod(process_name(job).expect("a pass has a pod")).process;
         let deed = process.deed(test);
         assert!(deed.is_some_and(|deed| wanted.contains(&deed)), "a false pass: {test:?} {deed:?}");
 
@@ -134,7 +146,7 @@ impl World {
             verdict => verdict.is_failure(),
         };
         for &(test, _) in
-            self.shown_failures.iter().filter(|(_, pod)| job.pod.name.as_ref() == Some(pod))
+            self.shown_failures.iter().filter(|(_, pod)| process_name(job) == Some(pod))
         {
             assert!(stands(test), "a reported failure is dropped: {test:?} in {}", job.name);
         }
@@ -151,6 +163,10 @@ impl World {
         if stopped || given_up || !self.model.mishaps_of(&job.name).all(harmless) {
             return;
         }
+        // Nothing witnessed a turn's end that rotation took from its log.
+        if job.is_turn() && job.exit_code.is_none() && job.log_incomplete {
+            return;
+        }
         // The tests of a batch share its memory, so that limit says little about any one of them.
         let alone = self.scenario.is_alone(&process.tests);
         if process.own_exit.is_none_or(|code| code == 0)
@@ -159,8 +175,14 @@ impl World {
             return;
         }
         let outweighed = !alone && settings.retries > 0 && !settings.fail_on_flaky;
+        // What ends a worker is owed a try in a Job, which is no retry.
+        let ended_worker = process.did(Act::OutOfMemory)
+            || (self.scenario.is_resident() && process.did(Act::Crash));
+        let shows = !self.is_green()
+            || process.tests.iter().any(|&test| self.verdict(test) == Verdict::Flaky);
         assert!(
             process.tests.iter().any(|&test| stands(test))
+                || (job.is_turn() && ended_worker && shows)
                 || (!alone && !self.is_green())
                 || outweighed,
             "a failed exit is dropped{}: {}",
@@ -195,6 +217,8 @@ impl World {
             Act::Skip => Verdict::Skipped,
             Act::ExitEarly => Verdict::Error,
             Act::Hang => Verdict::Timeout,
+            // A resident process checks at its own end, which `check_workers` sees to.
+            Act::Leak if self.scenario.is_resident() => return,
             Act::Leak if verdict == Verdict::Passed && when == When::Always => {
                 return assert!(!self.is_green(), "a leak is hidden: {test:?}");
             }

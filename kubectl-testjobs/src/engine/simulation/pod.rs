@@ -22,6 +22,12 @@ pub struct Kill {
     pub late_mark: Option<Mark>,
 }
 
+#[derive(Clone, Copy, Debug, Default)]
+pub struct WorkerEnd {
+    pub code: Option<i32>,
+    pub out_of_memory: bool,
+}
+
 #[expect(clippy::struct_excessive_bools, reason = "independent facts, not one state")]
 pub struct Pod {
     pub view: PodView,
@@ -34,6 +40,7 @@ pub struct Pod {
     pub gone: bool,
     /// It is set only before the final phase.
     pub kill: Option<Kill>,
+    pub worker: Option<WorkerEnd>,
     deleting: bool,
     next_change: Timestamp,
 }
@@ -66,6 +73,7 @@ impl Pod {
             evicted_if_lost: true,
             disrupted: false,
             gone: false,
+            worker: job.worker.map(|_| WorkerEnd::default()),
             deleting: false,
             kill: None,
             next_change: now,
@@ -151,7 +159,8 @@ impl Pod {
             }
             (Container::Running(_), None) => {
                 self.next_change = after(now, rng, 700);
-                if let Some(code) = self.process.step(now) {
+                if let Some(code) = self.worker.map_or_else(|| self.process.step(now), |it| it.code)
+                {
                     self.exit(code, now);
                 }
             }
@@ -159,6 +168,7 @@ impl Pod {
                 if since(kill.at, now) < GRACE / 2 && rng.random_bool(0.3) => {}
             (Container::Running(_), Some(_)) => {
                 let all = [Reaction::Dies, Reaction::ClaimsPass, Reaction::ReportsFailure];
+                let all = if self.worker.is_some() { &all[..1] } else { &all };
                 let code = self.process.stop(*all.choose(rng).unwrap(), now);
                 self.exit(code, now);
                 (self.view.others_running, self.view.others_open) = (false, false);
@@ -174,9 +184,11 @@ impl Pod {
 
     fn exit(&mut self, code: i32, now: Timestamp) {
         let Container::Running(started) = self.view.test else { unreachable!() };
+        let out_of_memory =
+            self.worker.map_or(self.process.did(Act::OutOfMemory), |it| it.out_of_memory);
         self.view.test = Container::Ended(Termination {
             code,
-            reason: if self.process.did(Act::OutOfMemory) { "OOMKilled" } else { "" }.into(),
+            reason: if out_of_memory { "OOMKilled" } else { "" }.into(),
             message: String::new(),
             started: Some(started),
             finished: Some(stamp(now)),

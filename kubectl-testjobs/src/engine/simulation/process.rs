@@ -144,6 +144,7 @@ impl Process {
             message: None,
             output: None,
             cases: Vec::new(),
+            cases_say_all: false,
         };
         if self.dialect.confirms_at_the_end {
             Reported::Unconfirmed(report)

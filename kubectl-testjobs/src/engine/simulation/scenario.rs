@@ -10,6 +10,17 @@ use rand::seq::IndexedRandom;
 use super::process::{Act, Dialect};
 use crate::model::{Batch, FrameworkConfig, Keep, Plan, Test, TestId};
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// A command with no framework, a Job each.
+    Plain,
+    Batched,
+    /// Either kind of test.
+    Workers,
+    /// Batches, on workers or not, with tests in quarantine.
+    Quarantine,
+}
+
 /// When a test does what it is known for. At other times it passes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum When {
@@ -44,7 +55,41 @@ pub struct Scenario {
 }
 
 impl Scenario {
-    pub fn random(batched: bool, rng: &mut SmallRng) -> Self {
+    pub fn random(mode: Mode, rng: &mut SmallRng) -> Self {
+        let batched = matches!(mode, Mode::Batched | Mode::Quarantine)
+            || (mode == Mode::Workers && rng.random_bool(0.7));
+        let mut scenario = Self::without_workers(batched, rng);
+        if mode == Mode::Quarantine {
+            let plan = Arc::make_mut(&mut scenario.plan);
+            let chosen =
+                plan.tests.iter().zip(&scenario.habits).filter(|(_, habit)| {
+                    rng.random_bool(if habit.0 == Act::Pass { 0.1 } else { 0.6 })
+                });
+            plan.settings.quarantine.0 = chosen.map(|(test, _)| test.name.clone()).collect();
+        }
+        if mode == Mode::Workers || (mode == Mode::Quarantine && rng.random_bool(0.3)) {
+            let plan = Arc::make_mut(&mut scenario.plan);
+            plan.settings.workers = rng.random_range(1..=3).try_into().ok();
+            // Timings need not be true.
+            if rng.random_bool(0.5) {
+                for test in &mut plan.tests {
+                    test.expected_seconds = [0.01, 0.01, 0.1, 1.0].choose(rng).copied();
+                }
+            }
+        }
+        scenario
+    }
+
+    pub fn is_quarantined(&self, test: TestId) -> bool {
+        self.plan.settings.quarantine.0.contains(&self.plan.test(test).name)
+    }
+
+    pub fn is_resident(&self) -> bool {
+        self.plan.settings.workers.is_some()
+            && self.plan.parts[0].framework.as_ref().is_some_and(FrameworkConfig::has_resident)
+    }
+
+    fn without_workers(batched: bool, rng: &mut SmallRng) -> Self {
         use Act::{Careless, Crash, ExitEarly, Fail, Hang, Leak, OutOfMemory, Pass, Skip};
         let count = rng.random_range(1..=if batched { 12 } else { 6 });
         let tied = batched && rng.random_bool(0.3);

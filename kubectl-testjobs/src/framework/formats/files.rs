@@ -7,6 +7,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use flate2::read::GzDecoder;
 
+use super::progress::Progress;
 use super::{Dialect, Findings, Format, MAX_BYTES, too_large};
 use crate::framework::output::Output;
 use crate::framework::reader::{Parser, Selection};
@@ -43,7 +44,8 @@ pub fn parser(
     selection: Selection,
 ) -> Box<dyn Parser> {
     let (glob, log) = (glob.to_owned(), Log::default());
-    Box::new(Files { format, glob, dialect, selection, log })
+    let (progress, closed) = (Progress::new(selection.names().len()), dialect.closing.is_none());
+    Box::new(Files { format, glob, dialect, selection, log, progress, closed })
 }
 
 struct Files {
@@ -52,6 +54,9 @@ struct Files {
     dialect: Dialect,
     selection: Selection,
     log: Log,
+    progress: Progress,
+    /// Whether the log has had the line of [`Dialect::closing`], or needs none.
+    closed: bool,
 }
 
 #[derive(Default)]
@@ -76,6 +81,8 @@ struct HandOver {
     /// The first file that was there before, and is as it was.
     old: Option<String>,
     whole: bool,
+    /// Whether it had the file of [`Dialect::closing`].
+    closed: bool,
 }
 
 struct File {
@@ -104,7 +111,7 @@ impl File {
 }
 
 impl HandOver {
-    fn frame(&mut self, format: Format, frame: &str) {
+    fn frame(&mut self, format: Format, dialect: &Dialect, frame: &str) {
         let (word, rest) = frame.split_once(' ').unwrap_or((frame, ""));
         match (word, &mut self.file) {
             ("|", Some(file)) => {
@@ -122,6 +129,9 @@ impl HandOver {
                 let what = file.what.clone();
                 self.files += 1;
                 match file.bytes(rest) {
+                    _ if dialect.closing.is_some_and(|it| what.contains(it.file)) => {
+                        self.closed = true
+                    }
                     Ok(bytes) => self.findings.read(format, &what, &bytes),
                     Err(why) => self.findings.flaw(why),
                 }
@@ -148,7 +158,7 @@ impl HandOver {
 
 impl Log {
     /// Whether it was a frame of the script's.
-    fn frame(&mut self, format: Format, line: &str) -> bool {
+    fn frame(&mut self, format: Format, dialect: &Dialect, line: &str) -> bool {
         let is_first = !std::mem::replace(&mut self.has_lines, true);
         // What another process left of a line may stand before it.
         let frame = line.split_once(MARK).and_then(|(_, rest)| rest.split_once("] "));
@@ -156,8 +166,13 @@ impl Log {
         match (frame, &mut self.hand_over) {
             ("start", _) if is_first => self.token = Some(token.into()),
             _ if self.token.as_ref().is_some_and(|ours| ours != token) => return false,
-            ("begin", slot) => *slot = Some(HandOver { token: token.into(), ..Default::default() }),
-            (_, Some(hand_over)) if hand_over.token == token => hand_over.frame(format, frame),
+            ("begin", slot) => {
+                let findings = Findings { sign: dialect.sign, ..Findings::default() };
+                *slot = Some(HandOver { token: token.into(), findings, ..HandOver::default() });
+            }
+            (_, Some(hand_over)) if hand_over.token == token => {
+                hand_over.frame(format, dialect, frame)
+            }
             _ => return false,
         }
         true
@@ -167,8 +182,12 @@ impl Log {
 impl Parser for Files {
     fn line(&mut self, line: &str) {
         let whole = std::mem::take(&mut self.log.long) + line;
-        if !self.log.frame(self.format, &whole) {
+        if self.log.frame(self.format, &self.dialect, &whole) {
+            self.progress.pass_over();
+        } else {
             self.log.output.push(line);
+            self.closed |= self.dialect.closing.is_some_and(|it| line.contains(it.line));
+            self.progress.take(line, (self.dialect.step)(&self.selection, line));
         }
     }
 
@@ -180,20 +199,32 @@ impl Parser for Files {
     }
 
     fn news(&self, of: &mut dyn FnMut(usize)) {
-        (0..self.selection.names().len()).for_each(of);
+        self.progress.news().for_each(of);
     }
 
     fn tail(&self) -> Option<String> {
         Some(self.log.output.tail().unwrap_or_default())
     }
 
-    fn finish(self: Box<Self>) -> Vec<Reported> {
-        let findings = if let Some(hand_over) = self.log.hand_over {
+    fn finish(mut self: Box<Self>) -> Vec<Reported> {
+        let mut findings = if let Some(hand_over) = self.log.hand_over {
+            self.closed |= hand_over.closed;
             hand_over.finish(&self.glob)
         } else {
             let flaw = Some("its report is missing: the log ends before it".into());
             Findings { flaw, ..Findings::default() }
         };
-        findings.answers(&self.selection, self.dialect)
+        if !self.closed {
+            findings.flaw("its report is cut short: the process ended before its summary".into());
+        }
+        let mut answers = findings.answers(&self.selection, self.dialect);
+        for (answer, &test) in answers.iter_mut().zip(self.selection.asked()) {
+            if let Reported::Unusable(_) = answer
+                && let Some(better) = self.progress.instead(test)
+            {
+                *answer = better;
+            }
+        }
+        answers
     }
 }

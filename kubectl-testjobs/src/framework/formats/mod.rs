@@ -1,6 +1,7 @@
 //! Reports in the formats that many tools write, from the output or from files.
 
 pub mod files;
+mod progress;
 mod tap;
 #[cfg(test)]
 mod tests;
@@ -8,6 +9,7 @@ mod xml;
 
 use std::time::Duration;
 
+pub use self::progress::Step;
 use super::cases::{Cases, MAX_CASES, NAME_BYTES};
 use super::output::Output;
 use super::reader::{Parser, Selection};
@@ -35,12 +37,14 @@ pub struct Entry {
     pub duration: Option<Duration>,
     pub message: Option<String>,
     pub details: String,
+    /// The rest of the first line of its output that has [`Dialect::sign`].
+    pub sign: Option<String>,
 }
 
 impl Entry {
     fn new(name: &str, status: Status) -> Self {
-        let (class, details) = Default::default();
-        Self { class, name: name.into(), status, duration: None, message: None, details }
+        let (class, duration, message, details, sign) = Default::default();
+        Self { class, name: name.into(), status, duration, message, details, sign }
     }
 
     /// With its class, unless the name has that already.
@@ -56,6 +60,8 @@ impl Entry {
 /// All that the reports of one process say, in bounded memory.
 #[derive(Default)]
 pub struct Findings {
+    /// As [`Dialect::sign`].
+    sign: &'static str,
     entries: Vec<Entry>,
     detail_bytes: usize,
     /// The first failure outside any case: its message and its details.
@@ -112,10 +118,13 @@ impl Findings {
             let test = (dialect.place)(selection, &mut entry);
             let Entry { status, duration, message, details, .. } = &entry;
             match test {
-                Some(test) if !dialect.has_cases && *status == Status::Failed => {
-                    tests[test].fail(message.as_deref().unwrap_or("failed"), details);
-                }
                 Some(test) => {
+                    // The entry is the test, so the message needs no name before it.
+                    let mut details = details.as_str();
+                    if !dialect.has_cases && *status == Status::Failed {
+                        let why = message.as_deref().unwrap_or("failed");
+                        tests[test].fail(why, std::mem::take(&mut details));
+                    }
                     let name = entry.full_name();
                     tests[test].add(&name, *status, *duration, message.as_deref(), details);
                 }
@@ -132,7 +141,14 @@ impl Findings {
         }
         let answer = |cases: Cases| match &self.flaw {
             Some(why) => cases.cut_short(Reported::Unusable(why.clone())),
-            None => cases.ended(None),
+            None => match dialect.absent.filter(|_| cases.is_empty()) {
+                Some(why) => {
+                    let mut output = Output::default();
+                    output.set_message(why);
+                    output.report(Status::Skipped, None)
+                }
+                None => cases.ended(None),
+            },
         };
         selection.answers(tests.into_iter().map(answer).map(|reported| match reported {
             Reported::Ended(mut report) if !dialect.has_cases => {
@@ -153,11 +169,35 @@ pub struct Dialect {
     pub place: fn(&Selection, &mut Entry) -> Option<usize>,
     /// Whether an entry is a case of its test, and not the test itself.
     pub has_cases: bool,
+    /// Text to look for in each entry's output, if any.
+    pub sign: &'static str,
+    /// What a line of the log says of a test's progress.
+    pub step: fn(&Selection, &str) -> Option<Step>,
+    /// For a tool that writes several reports, so that a whole one does not mean that it finished.
+    pub closing: Option<Closing>,
+    /// Why a test with no entry in whole reports is skipped. Otherwise it has no result.
+    pub absent: Option<&'static str>,
+}
+
+/// Either shows that a tool came to its end.
+#[derive(Clone, Copy)]
+pub struct Closing {
+    /// Text in a line of the log.
+    pub line: &'static str,
+    /// Text in the path of a file that is handed over, and is no report.
+    pub file: &'static str,
 }
 
 impl Dialect {
     /// For a process that runs one test, whose cases are all that it reports.
-    pub const ALONE: Self = Self { place: |_, _| Some(0), has_cases: true };
+    pub const ALONE: Self = Self {
+        place: |_, _| Some(0),
+        has_cases: true,
+        sign: "",
+        step: |_, _| None,
+        closing: None,
+        absent: None,
+    };
 }
 
 /// Reads a report that is the output of one test.

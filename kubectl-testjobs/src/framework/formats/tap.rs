@@ -265,11 +265,21 @@ impl Tap {
             && wants_message
         {
             block.message_follows = value.starts_with(['|', '>']);
-            entry.message = first_line(value.trim_matches(['"', '\'']));
+            entry.message = first_line(&unquoted(value.trim()));
         }
     }
 }
 
 fn duration(number: &str, in_a_second: f64) -> Option<Duration> {
     Duration::try_from_secs_f64(number.parse::<f64>().ok()? / in_a_second).ok()
+}
+
+/// A YAML string. One in quotes that goes on in the next line gives its first line.
+fn unquoted(value: &str) -> String {
+    let Some(quote) = value.chars().next().filter(|c| matches!(c, '"' | '\'')) else {
+        return value.into();
+    };
+    let value = first_bytes(value, NAME_BYTES);
+    let read = |text: &str| serde_saphyr::from_str::<String>(text).ok();
+    read(value).or_else(|| read(&format!("{value}{quote}"))).unwrap_or_else(|| value[1..].into())
 }

@@ -230,7 +230,11 @@ impl Walk<'_> {
     fn text(&mut self, more: &str) {
         match (self.open.last_mut(), &mut self.case) {
             (Some(Element::Problem { text, .. }), _) => append(text, more),
-            (Some(Element::Output), Some(Case { output, .. })) => {
+            (Some(Element::Output), Some(Case { entry, output })) => {
+                let sign = self.findings.sign;
+                if entry.sign.is_none() && !sign.is_empty() {
+                    entry.sign = more.split_once(sign).and_then(|(_, rest)| first_line(rest));
+                }
                 output.push_str(last_bytes(more, OUTPUT_BYTES));
                 if output.len() > 4 * OUTPUT_BYTES {
                     *output = last_bytes(output, OUTPUT_BYTES).to_owned();

@@ -129,7 +129,10 @@ async function run(name) {
     if (it || failure !== undefined) marks++;
   }
   const ms = Number((process.hrtime.bigint() - began) / 1000000n);
-  await mark("END", { marks, whole, fault: fault || undefined, ms, single: adapter.fileOf && true });
+  const failures = events.filter((it) => it.case?.status === "failed").length;
+  const usual = framework === "mocha" ? [1, Math.min(failures, 255)] : [1];
+  const exited = usual.some((code) => fault === `${framework} exited with code ${code}`) || undefined;
+  await mark("END", { marks, whole, fault: fault || undefined, exited, ms, single: adapter.fileOf && true });
   return !fault;
 }
 

@@ -38,6 +38,9 @@ struct End {
     whole: bool,
     /// How its process ended, unless that was cleanly.
     fault: Option<String>,
+    /// Whether `fault` is only the exit code that the framework gives for failing cases.
+    #[serde(default)]
+    exited: bool,
     ms: u64,
     /// Whether the test is itself what the framework calls a test, and so has no cases.
     #[serde(default)]
@@ -70,7 +73,8 @@ impl Open {
     }
 
     fn end(mut self, end: &End) -> Reported {
-        if let Some(fault) = &end.fault {
+        // A failing case accounts for an exit code, which is then no failure of the file's own.
+        if let Some(fault) = end.fault.as_ref().filter(|_| !(self.explained && end.exited)) {
             let output = self.output.tail().filter(|_| !self.explained);
             self.cases.fail(fault, &output.unwrap_or_default());
         }

@@ -9,17 +9,12 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::marks::Marks;
+use super::marks::{self, ONLY_FAILURES};
 use super::reader::{Parser, Selection};
-use super::{
-    Bundle, Framework, Listed, SEPARATE_ARGUMENT_BYTES, Together, counted, join, refuse_flags,
-};
+use super::{Bundle, Framework, Listed, SEPARATE_ARGUMENT_BYTES, Together, join, refuse_flags};
 use crate::model::FrameworkConfig;
 
 const FOLDER: &str = "testjobs-js";
-
-/// The launcher's exit code when nothing went wrong but the failures that it reported.
-const ONLY_FAILURES: i32 = 86;
 
 const LAUNCHER: [(&str, &str); 3] = [
     ("launch.cjs", include_str!("launch.cjs")),
@@ -76,15 +71,7 @@ impl Framework for JavaScript<'_> {
     }
 
     fn listed(&self, log: &str) -> Result<Vec<Listed>, String> {
-        let (mut marks, mut listed, mut count) = (Marks::default(), Vec::new(), None);
-        for mark in log.lines().filter_map(|line| marks.find(line)) {
-            match mark.word {
-                "FILE" => listed.extend(serde_json::from_str::<String>(mark.text).map(Listed::new)),
-                "LISTED" => count = mark.text.parse().ok(),
-                _ => {}
-            }
-        }
-        counted(listed, count)
+        marks::listed(log, "FILE", |name: String| vec![Listed::new(name)])
     }
 
     fn run(&self, program: &[String], _group: Option<&str>, selectors: &[&str]) -> Vec<String> {

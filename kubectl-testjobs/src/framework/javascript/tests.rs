@@ -39,6 +39,19 @@ fn a_bad_exit_fails_a_file_whose_cases_passed() {
 }
 
 #[test]
+fn only_an_exit_code_is_put_down_to_a_failing_case() {
+    let failed = CASE.replace("passed", "failed");
+    for (case, exited, cases_say_all) in
+        [(&*failed, true, true), (&failed, false, false), (CASE, true, false)]
+    {
+        let end =
+            format!(r#"END {{"marks":1,"whole":true,"fault":"bad","exited":{exited},"ms":20}}"#);
+        let Reported::Ended(report) = read(&[case, &end]) else { panic!() };
+        assert_eq!((report.status, report.cases_say_all), (Status::Failed, cases_say_all));
+    }
+}
+
+#[test]
 fn a_list_must_have_its_count() {
     let found = |marks: &[&str]| FrameworkConfig::new("mocha").found(&[log(marks)]);
     assert_eq!(found(&[r#"FILE "a b.js""#, "LISTED 1"]).unwrap()[0].name, "a b.js");

@@ -50,6 +50,10 @@ fn usual_commands_are_accepted() {
         ("go", "./go-wrapper test"),
         ("libtest", "/t/cart --include-ignored"),
         ("gtest", "/t/cart"),
+        ("junit", "-cp classes --exclude-engine junit-vintage"),
+        ("junit", "nice -n 5 java -p mods -m org.junit.platform.console execute"),
+        ("nextest", "cargo nextest run --profile ci"),
+        ("ctest", "env -S ctest --test-dir build -j4 -L unit"),
     ] {
         assert_eq!(config(kind, &[]).check(&words(base)), Ok(()), "{base}");
     }
@@ -68,6 +72,12 @@ fn commands_that_would_run_other_tests_are_refused() {
         ("go", &[], "/t/cart.test", "as --binary /t/cart.test"),
         ("libtest", &[], "", "libtest needs --binary"),
         ("libtest", &[], "cargo test", "libtest needs --binary"),
+        ("junit", &[], "mvn test", "must start the console launcher"),
+        ("junit", &[], "java -jar console.jar --scan-classpath", "take --scan-classpath out"),
+        ("junit", &[], "--include-tag=fast", "take --include-tag out"),
+        ("nextest", &[], "cargo test", "must have `nextest run`"),
+        ("nextest", &[], "-E 'test(a)'", "take -E out"),
+        ("ctest", &[], "--repeat until-pass:3", "take --repeat out"),
         ("gtest", &[], "", "gtest needs --binary"),
         ("gtest", &[], "valgrind {binary}", "there is no --binary"),
         ("gtest", &["/t", "/t"], "", "--binary /t is given twice"),

@@ -4,6 +4,7 @@
 mod commands;
 mod listings;
 mod pytest;
+mod report_files;
 mod reports;
 mod shares;
 

@@ -68,7 +68,7 @@ fn job(plan: &Arc<Plan>, tests: &[usize]) -> Value {
             run: &"shop-1".parse().unwrap(),
             owner: Some(("shop-1", "owner-uid")),
             name: "shop-1-job",
-            tests: &tests.iter().copied().map(TestId).collect::<Vec<_>>(),
+            work: &crate::model::Work::Tests(tests.iter().copied().map(TestId).collect()),
             ttl: plan.settings.ttl,
         },
     )

@@ -137,3 +137,29 @@ spec:
     let without = planned(template(manifest, "")).parts[0].template.clone();
     assert_eq!(without["spec"]["containers"].as_array().unwrap().len(), 1);
 }
+
+#[test]
+fn what_the_cluster_wrote_into_an_exported_pod_is_dropped() {
+    let pod = |metadata: &str| {
+        let body = format!(
+            "podTemplate:
+  kind: Pod
+  metadata: {{{metadata} annotations: {{kueue.x-k8s.io/workload: w, karpenter.sh/do-not-disrupt: 'false'}}}}
+  spec:
+    nodeName: node-7
+    containers: [{{name: test, volumeMounts: [{{name: kube-api-access-x2k, mountPath: /var/run}}]}}]
+    volumes: [{{name: kube-api-access-x2k}}]
+    tolerations: [{{key: node.kubernetes.io/unreachable, effect: NoExecute, tolerationSeconds: 300}}]"
+        );
+        job(&planned(suite(&body, "")), &[0])["spec"]["template"].to_string()
+    };
+    let exported = pod("uid: 5f3a,");
+    for gone in ["node-7", "kueue", "kube-api-access", "300"] {
+        assert!(!exported.contains(gone), "{gone} is in {exported}");
+    }
+    assert!(
+        exported.contains(r#"do-not-disrupt":"false""#)
+            && exported.contains(r#"safe-to-evict":"false""#)
+    );
+    assert!(pod("").contains("node-7"), "a node that the user chose is dropped");
+}

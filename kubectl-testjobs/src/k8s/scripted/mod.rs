@@ -47,6 +47,8 @@ pub enum Fate {
     Pass,
     Refuse(u16),
     /// The request takes effect, and then the connection breaks.
+    /// 429, with this many seconds in `Retry-After`.
+    Throttle(u16),
     LoseReply,
     Hang,
 }
@@ -112,6 +114,11 @@ impl Api {
         match fate {
             Fate::Pass => Ok(self.answer(&call)),
             Fate::Refuse(code) => Ok(refusal((code, "Scripted"))),
+            Fate::Throttle(seconds) => {
+                let mut reply = refusal((429, "Scripted"));
+                reply.headers_mut().insert(http::header::RETRY_AFTER, seconds.into());
+                Ok(reply)
+            }
             Fate::LoseReply => {
                 self.answer(&call);
                 Err(io::ErrorKind::ConnectionReset.into())

@@ -138,3 +138,42 @@ fn the_log_of_a_pod_that_may_have_ended_before_its_removal_counts_in_full() {
     assert_eq!(after(running(), vec![stopped]), untimed);
     assert_eq!(after(failed_by_kubelet(passed(5), "Evicted"), vec![complete]), untimed);
 }
+
+#[test]
+fn a_failure_that_has_yet_to_settle_outlasts_the_deletion_of_its_job() {
+    let deleting = JobView { deleting: true, ..job() };
+    let unsettled = [ended("Running", 3, "Error", 5)];
+    assert_eq!(ending_of(deleting.clone(), &unsettled, 10), "open");
+    assert_eq!(ending_of(deleting, &unsettled, 40), "Exited(3)");
+}
+
+#[test]
+fn a_failed_pod_that_is_gone_counts_though_its_job_is_suspended() {
+    let suspended = JobView { suspended: true, ..job() };
+    let mut state = state(suspended.clone(), &[(failed(5), at(6))]);
+    state.see_all(Snapshot { as_of: at(10), jobs: vec![suspended], pods: Vec::new() }, at(10));
+    assert_eq!(state.judge(LIMITS, at(10)).ending().map(|it| &it.end), Some(&End::Exited(3)));
+}
+
+#[test]
+fn a_late_view_of_a_job_does_not_undo_its_deletion() {
+    let mut state = state(JobView { deleting: true, ..job() }, &[(running(), at(2))]);
+    state.see_all(Snapshot { as_of: at(10), jobs: vec![job()], pods: Vec::new() }, at(10));
+    assert_eq!(state.ending(End::Cancelled).disturbance, Disturbance::None);
+}
+
+#[test]
+fn a_test_that_never_starts_is_an_error_and_uses_no_retry() {
+    let mut init_failed = waiting("PodInitializing", "");
+    let exit = json!({"exitCode": 1, "reason": "Error", "startedAt": at(1), "finishedAt": at(2)});
+    init_failed["status"]["phase"] = json!("Failed");
+    init_failed["status"]["initContainerStatuses"] =
+        json!([{"name": "seed", "state": {"terminated": exit}}]);
+    let past_deadline = failed_by_kubelet(waiting("ContainerCreating", ""), "DeadlineExceeded");
+    for pod in [init_failed, past_deadline] {
+        let ending = ending(&[pod]);
+        assert!(ending.starts_with("cannot start"), "{ending}");
+    }
+    assert_eq!(ending_of(job(), &[], 59), "open");
+    assert_eq!(ending_of(job(), &[], 60), "cannot start: StartTimeout");
+}

@@ -36,7 +36,8 @@ pub fn of(timeline: &Timeline) -> Vec<Advice> {
         if queued && bars.iter().any(|bar| bar.batched > 0) {
             add(finding, "--batch", "with a larger number starts fewer pods.");
         } else if queued {
-            add(finding, "--batch auto", "lets tests share a pod. It needs a framework.");
+            let effect = "lets tests share a pod. It needs a framework, and --workers does not.";
+            add(finding, "--batch auto", effect);
         } else if bars.iter().any(|bar| matters(bar.phases.starting())) {
             let effect = "with smaller amounts helps if pods waited for room on a node. If they \
                           waited for the image, make that smaller.";

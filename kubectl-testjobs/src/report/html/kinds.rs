@@ -38,7 +38,8 @@ impl<'a> Kind<'a> {
             let troubled = |it: &Verdict| needs_attention(Some(*it)) || *it == Verdict::Flaky;
             let Some(verdict) = test.verdict.filter(troubled) else { continue };
             let evidence = Evidence::of(test);
-            let key = (urgency(test.verdict), evidence.reason, evidence.shape(test));
+            let key =
+                (test.quarantined, urgency(test.verdict), evidence.reason, evidence.shape(test));
             let number = *numbers.entry(key).or_insert(kinds.len());
             if number == kinds.len() {
                 let (tests, parts) = (Vec::new(), BTreeSet::new());

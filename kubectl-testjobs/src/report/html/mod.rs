@@ -57,6 +57,7 @@ struct Page<'a> {
     order: Vec<usize>,
     failures: Vec<Kind<'a>>,
     flaky: Vec<Kind<'a>>,
+    quarantined: Vec<Kind<'a>>,
     parts: Vec<Part<'a>>,
     timeline: Option<Timeline>,
 }
@@ -88,6 +89,8 @@ impl<'a> Page<'a> {
         for kind in &kinds {
             kind.tests.iter().for_each(|&position| rows[position].kind = Some(kind.number));
         }
+        let (quarantined, kinds): (_, Vec<_>) =
+            kinds.into_iter().partition(|it| run.tests[it.tests[0]].quarantined);
         let (flaky, failures) = kinds.into_iter().partition(|it| it.verdict == Verdict::Flaky);
         let mut parts = BTreeMap::<_, Vec<_>>::new();
         for row in &mut rows {
@@ -103,7 +106,7 @@ impl<'a> Page<'a> {
             Part { name, tests: rows.len(), bad }
         });
         let parts = parts.collect();
-        Self { run, rows, order, failures, flaky, parts, timeline }
+        Self { run, rows, order, failures, flaky, quarantined, parts, timeline }
     }
 
     /// The run's outcome in a word, and the verdict whose colour it has.

@@ -31,7 +31,7 @@ pub fn test(name: &str, job: &str, verdict: Verdict, seconds: [i64; 3]) -> TestR
     let attempt = Attempt {
         verdict: Some(verdict),
         job: Some(job.into()),
-        log: Some(format!("logs/{job}.log")),
+        log: Some(format!("logs/{job}.log").into()),
         created_at,
         started_at,
         finished_at,
@@ -49,7 +49,7 @@ pub fn failure(name: &str, reason: Reason, message: &str, tail: &str) -> TestRes
 
 pub fn case(name: &str, verdict: Verdict, message: Option<&str>) -> Case {
     let message = message.map(Into::into);
-    Case { name: name.into(), verdict, message, duration_seconds: Some(0.012) }
+    Case { name: name.into(), verdict, message, duration_seconds: Some(0.012), quarantined: false }
 }
 
 pub fn run_of(tests: Vec<TestResult>) -> Run {

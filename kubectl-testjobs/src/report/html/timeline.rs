@@ -109,7 +109,7 @@ impl Timeline {
                 let first = earlier == 0;
                 let own = Bar { phases, lane: 0, test, verdict, stopped, batched: 0, first };
                 let next = self.bars.len();
-                let index = attempt.job.as_ref().map_or(next, |j| *by_job.entry(j).or_insert(next));
+                let index = attempt.execution().map_or(next, |j| *by_job.entry(j).or_insert(next));
                 let Some(bar) = self.bars.get_mut(index) else {
                     self.bars.push(own);
                     continue;

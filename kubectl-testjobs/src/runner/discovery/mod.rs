@@ -1,6 +1,7 @@
 //! Finds a run's tests, by running the listing commands as a small run of their own.
 
 mod packed;
+pub mod resident;
 
 use std::fs;
 use std::path::Path;
@@ -222,7 +223,7 @@ impl Round {
         let name = &command.name;
         let attempt = command.attempts.last().cloned().unwrap_or_default();
         let no_log = || format!("cannot list the tests: the log of {name} could not be saved");
-        let path = folder.join(attempt.log.with_context(no_log)?);
+        let path = folder.join(&*attempt.log.with_context(no_log)?);
         ensure!(
             fs::metadata(&path)?.len() <= MAX_LOG_MIB << 20,
             "cannot list the tests: the output of {name} is over the limit of {MAX_LOG_MIB} MiB"

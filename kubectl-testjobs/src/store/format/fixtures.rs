@@ -93,9 +93,9 @@ fn a_run_can_be_resumed_with_other_timings_and_with_nothing_else_changed() {
 
 #[test]
 fn a_field_of_a_later_release_is_refused_and_not_ignored() {
-    let later = JOURNAL.replacen(r#""outcomes""#, r#""worker":1,"outcomes""#, 1);
+    let later = JOURNAL.replacen(r#""outcomes""#, r#""shard":1,"outcomes""#, 1);
     let error = entries(later.as_bytes()).unwrap_err().to_string();
-    assert!(error.contains("of a later release: unknown field `worker`"), "{error}");
+    assert!(error.contains("of a later release: unknown field `shard`"), "{error}");
 }
 
 #[test]

@@ -44,6 +44,8 @@ pub struct Execution {
     name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     unexplained: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    worker: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -65,6 +67,8 @@ struct Outcome {
     log_ranges: Vec<[u64; 2]>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     cases: Vec<Case>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    excused: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -77,7 +81,13 @@ struct Case {
     #[serde(rename = "seconds", skip_serializing_if = "Option::is_none")]
     duration_seconds: Option<f64>,
 }
-mirror!(struct Case = model::Case { name verdict message duration_seconds });
+mirror!(@struct model::Case, Case, name verdict message duration_seconds);
+
+impl From<Case> for model::Case {
+    fn from(Case { name, verdict, message, duration_seconds }: Case) -> Self {
+        Self { name, verdict: verdict.into(), message, duration_seconds, quarantined: false }
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -166,8 +176,9 @@ impl From<model::Execution> for Execution {
             tail: it.tail,
             log_ranges: it.log_ranges,
             cases: all(it.cases),
+            excused: it.excused,
         };
-        let model::Pod { job, name: pod, node, image_id, created_at, sidecars } = it.pod;
+        let model::Pod { job, name: pod, node, image_id, created_at, sidecars, worker } = it.pod;
         Self {
             name: Some(it.name).filter(|name| *name != job),
             job,
@@ -176,6 +187,7 @@ impl From<model::Execution> for Execution {
             image_id,
             created_at,
             sidecars,
+            worker,
             started_at: it.started_at,
             finished_at: it.finished_at,
             exit_code: it.exit_code,
@@ -197,12 +209,13 @@ impl From<Execution> for model::Execution {
             tail: it.tail,
             log_ranges: it.log_ranges,
             cases: all(it.cases),
+            excused: it.excused,
             ..model::Outcome::new(model::TestId(it.test), it.verdict.into(), it.next.into())
         };
-        let Execution { job, pod: name, node, image_id, created_at, sidecars, .. } = it;
+        let Execution { job, pod: name, node, image_id, created_at, sidecars, worker, .. } = it;
         Self {
             name: it.name.unwrap_or_else(|| job.clone()),
-            pod: model::Pod { job, name, node, image_id, created_at, sidecars },
+            pod: model::Pod { job, name, node, image_id, created_at, sidecars, worker },
             started_at: it.started_at,
             finished_at: it.finished_at,
             exit_code: it.exit_code,

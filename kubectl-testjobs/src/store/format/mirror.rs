@@ -7,10 +7,15 @@ macro_rules! mirror {
         mirror!(@struct $stored, $model, $($field)*);
         mirror!(@struct $model, $stored, $($field)*);
     };
-    (@struct $from:path, $to:path, $($field:ident)*) => {
+    // The model's type has more fields, which get their defaults.
+    (struct $stored:ident = $model:path { $($field:ident)* .. }) => {
+        mirror!(@struct $stored, $model, $($field)*; Self::default());
+        mirror!(@struct $model, $stored, $($field)*);
+    };
+    (@struct $from:path, $to:path, $($field:ident)* $(; $rest:expr)?) => {
         impl From<$from> for $to {
             fn from(value: $from) -> Self {
-                Self { $($field: value.$field.into()),* }
+                Self { $($field: value.$field.into(),)* $(..$rest)? }
             }
         }
     };

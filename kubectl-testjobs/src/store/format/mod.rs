@@ -8,6 +8,7 @@ pub mod bytes;
 #[cfg(test)]
 pub mod fixtures;
 mod head;
+pub mod history;
 mod journal;
 mod mirror;
 mod plan_v1;
@@ -37,6 +38,8 @@ pub enum Damage {
     Json(#[from] serde_json::Error),
     #[error("a test is of a part that it does not have")]
     Part,
+    #[error("its names, verdicts and durations do not agree")]
+    History,
     #[error("it needs the framework {0}: upgrade kubectl-testjobs")]
     Framework(String),
 }
@@ -99,7 +102,7 @@ pub fn unpack_plan(
 
 impl StoredPlan {
     /// Whether `wanted` asks for the same work, so that this run can be resumed in its place.
-    /// Timings are advice, and may differ.
+    /// Timings and what a history says are advice, and may differ.
     pub fn can_resume_as(mut self, wanted: &Plan) -> bool {
         let plan = &mut self.plan;
         if let (Some(stored), [part], [new]) =
@@ -114,8 +117,10 @@ impl StoredPlan {
             }
         }
         for (test, new) in plan.tests.iter_mut().zip(&wanted.tests) {
-            test.expected_seconds = new.expected_seconds;
+            (test.expected_seconds, test.past, test.urgency) =
+                (new.expected_seconds, new.past, new.urgency);
         }
+        plan.settings.driven_in_cluster = wanted.settings.driven_in_cluster;
         plan == wanted
     }
 }

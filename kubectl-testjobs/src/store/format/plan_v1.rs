@@ -79,7 +79,7 @@ pub struct Settings {
 }
 mirror!(struct Settings = model::Settings {
     parallelism test_timeout start_timeout run_timeout retries infra_retries max_fail fail_on_flaky
-    batch keep linger ttl record_ttl
+    batch keep linger ttl record_ttl ..
 });
 
 #[derive(Serialize, Deserialize)]

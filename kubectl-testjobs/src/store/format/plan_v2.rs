@@ -1,6 +1,7 @@
 //! The plan of version 2: parts, each with its pod template, and tests that can be tied.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -17,8 +18,46 @@ pub struct File {
     parts: Vec<Part>,
     labels: BTreeMap<String, String>,
     settings: Settings,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    workers: Option<NonZeroU32>,
+    #[serde(rename = "maxRetries", skip_serializing_if = "Option::is_none")]
+    max_retries: Option<u32>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    quarantine: BTreeSet<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    history: Option<History>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<Source>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    driver: bool,
     tests: Vec<Test>,
 }
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct History {
+    name: String,
+    read_only: bool,
+}
+mirror!(struct History = model::HistoryUse { name read_only });
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Source {
+    digest: String,
+    files: usize,
+    bytes: u64,
+    chunks: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Urgency {
+    FailedLast,
+    New,
+    Usual,
+}
+mirror!(enum Urgency = model::Urgency { FailedLast New Usual });
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -66,6 +105,11 @@ struct Test {
     overrides: Option<Box<Overrides>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tie: Option<usize>,
+    /// Runs, and of those how many failed and how many were flaky.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    past: Option<[u8; 3]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    urgency: Option<Urgency>,
 }
 
 impl File {
@@ -92,12 +136,27 @@ impl File {
             expected_seconds: test.expected_seconds,
             overrides: test.overrides.map(|own| Box::new((*own).into())),
             tie: test.tie,
+            past: test.past.map(|past| [past.runs, past.failed, past.flaky]),
+            urgency: (test.urgency != model::Urgency::Usual).then(|| test.urgency.into()),
         };
         Self {
             version: 2,
             parts: plan.parts.iter().cloned().map(part).collect(),
             labels: plan.labels.clone(),
             settings: plan.settings.clone().into(),
+            workers: plan.settings.workers,
+            driver: plan.settings.driven_in_cluster,
+            max_retries: plan.settings.max_retries,
+            quarantine: plan.settings.quarantine.0.clone(),
+            history: plan.settings.history.clone().map(Into::into),
+            source: plan.settings.source.clone().map(
+                |model::Source { summary, chunks, .. }| Source {
+                    digest: summary.digest,
+                    files: summary.files,
+                    bytes: summary.bytes,
+                    chunks,
+                },
+            ),
             tests: plan.tests.iter().cloned().map(test).collect(),
         }
     }
@@ -127,11 +186,25 @@ impl File {
             expected_seconds: test.expected_seconds,
             overrides: test.overrides.map(|own| Box::new((*own).into())),
             tie: test.tie,
+            past: test.past.map(|[runs, failed, flaky]| model::Past { runs, failed, flaky }),
+            urgency: test.urgency.map_or(model::Urgency::Usual, Into::into),
         };
         model::Plan {
             parts: self.parts.into_iter().map(part).collect(),
             labels: self.labels,
-            settings: self.settings.into(),
+            settings: model::Settings {
+                workers: self.workers,
+                driven_in_cluster: self.driver,
+                max_retries: self.max_retries,
+                quarantine: model::Quarantine(self.quarantine),
+                history: self.history.map(Into::into),
+                source: self.source.map(|Source { digest, files, bytes, chunks }| model::Source {
+                    summary: model::SourceSummary { digest, files, bytes },
+                    chunks,
+                    archive: None,
+                }),
+                ..self.settings.into()
+            },
             tests: self.tests.into_iter().map(test).collect(),
         }
     }

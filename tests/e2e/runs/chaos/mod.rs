@@ -2,10 +2,26 @@
 
 mod faults;
 mod tally;
+mod workers;
+
+use std::env;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+fn setting(name: &str) -> Option<usize> {
+    env::var(name).ok().map(|value| value.parse().expect("a whole number"))
+}
+
+/// Ends the small faults, also if the test fails.
+struct Calm<'a>(&'a AtomicBool);
+
+impl Drop for Calm<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
 
 mod disruptive {
-    use std::env;
-    use std::sync::atomic::{AtomicBool, Ordering};
+    use std::sync::atomic::AtomicBool;
     use std::time::Duration;
 
     use serde_json::json;
@@ -14,12 +30,9 @@ mod disruptive {
     use super::super::support::*;
     use super::faults::{self, Outages};
     use super::tally::{HANG_TIMEOUT, Tally};
+    use super::{Calm, setting};
 
     const NOTICE_WITHIN: Duration = Duration::from_secs(30);
-
-    fn setting(name: &str) -> Option<usize> {
-        env::var(name).ok().map(|value| value.parse().expect("a whole number"))
-    }
 
     /// The slow ones run for long enough to be hit.
     fn known_outcomes(count: usize) -> Vec<String> {
@@ -40,15 +53,6 @@ mod disruptive {
             _ => kinds[number % kinds.len()],
         };
         (0..count).map(|number| format!("{}-{number}", kind(number))).collect()
-    }
-
-    /// Ends the small faults, also if the test fails.
-    struct Calm<'a>(&'a AtomicBool);
-
-    impl Drop for Calm<'_> {
-        fn drop(&mut self) {
-            self.0.store(true, Ordering::Relaxed);
-        }
     }
 
     #[test]

@@ -4,12 +4,14 @@
 mod admission;
 mod against;
 mod baselines;
+mod edit;
 mod plugin;
 mod real_pods;
 mod reviews;
 mod samples;
 mod scale;
 mod simulated_node;
+mod workers;
 
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
@@ -26,9 +28,17 @@ const ROWS: &[Row] = &[
     ("batches", real_pods::batches),
     ("pytest", real_pods::pytest),
     ("skewed", real_pods::skewed),
+    ("workers-short", workers::short),
+    ("workers-wide", workers::wide),
+    ("workers-pytest", workers::pytest),
+    ("workers-skewed", workers::skewed),
+    ("workers-loud", workers::loud),
+    ("edit", edit::edit),
+    ("history", edit::history),
     ("stock-controller", scale::stock_controller),
     ("many-jobs", scale::many_jobs),
     ("many-tests", scale::many_tests),
+    ("million-tests", scale::million_tests),
     ("big-log", scale::big_log),
     ("against", against::run),
     ("admission", |settings| admission::run(settings.repeats.get())),

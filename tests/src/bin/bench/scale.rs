@@ -1,8 +1,9 @@
 //! What large runs cost the control plane and the plugin.
 
 use std::fs;
+use std::num::NonZeroUsize;
 
-use testjobs_tests::{Cluster, Flags, Kind, Namespace, Relay, Suite, Verb, busybox};
+use testjobs_tests::{Cluster, Flags, Kind, Namespace, Relay, RunReport, Suite, Verb, busybox};
 
 use crate::Settings;
 use crate::baselines::{Work, indexed_job, wait_for_complete};
@@ -94,36 +95,61 @@ struct Footprint {
 }
 
 pub fn many_tests(settings: &Settings) {
-    let (few, many) = settings.size((5000, 50_000), (50, 500));
-    println!("  {many} instant GoogleTest tests, --batch auto, 4 at a time, real pods");
+    let sizes = settings.size((5000, 50_000), (50, 500));
+    println!("  {} instant GoogleTest tests, --batch auto, 4 at a time, real pods", sizes.1);
     let ns = Namespace::new();
     let image = Suite::Gtest.load(ns.cluster());
-    let footprint = |tests| {
+    let large = growth(&ns, sizes, settings.repeats, 10.0, |tests| {
         let suite = ["--image", &image, "--framework=gtest", "--binary=/tests/many"];
         let count = format!("--env=TESTS={tests}");
-        let args = [&suite[..], &[&count, "--batch=auto", "--parallelism=4"]].concat();
-        let (usage, report) = run(ns.editor(), &args);
+        run(ns.editor(), &[&suite[..], &[&count, "--batch=auto", "--parallelism=4"]].concat())
+    });
+    Samples::of(&large, |it| it.usage.peak_mib).judge("the plugin's memory, MiB", AtMost(150.0));
+    Samples::of(&large, |it| it.status_seconds).judge("status, s", AtMost(2.0));
+}
+
+pub fn million_tests(settings: &Settings) {
+    let sizes = settings.size((100_000, 1_000_000), (50, 500));
+    println!("  {} instant tests of a script that answers as libtest does, 2 workers", sizes.1);
+    let ns = Namespace::new();
+    let large = growth(&ns, sizes, settings.slow_repeats, 12.0, |tests| {
+        write_names(ns.editor(), (0..tests).map(|number| format!("many::test_{number}")));
+        let suite = ["--image", busybox(), "--framework=libtest", "--tests-from=tests.txt"];
+        let command = ["--workers=2", "--", "sh", "-c", include_str!("instant.sh"), "sh"];
+        run(ns.editor(), &[&suite[..], &command].concat())
+    });
+    Samples::of(&large, |it| it.usage.peak_mib).judge("the plugin's memory, MiB", AtMost(500.0));
+}
+
+/// Compares two sizes of a run, and returns the larger.
+fn growth(
+    ns: &Namespace,
+    (few, many): (u32, u32),
+    repeats: NonZeroUsize,
+    most: f64,
+    run: impl Fn(u32) -> (Usage, RunReport),
+) -> Vec<Footprint> {
+    let footprint = |tests| {
+        let (usage, report) = run(tests);
         assert_passed(&report, tests);
         let record = ns.list(Kind::ConfigMap, &format!("testjobs.dev/run={}", report.id));
         let record_bytes = record.iter().map(|chunk| number(chunk.to_string().len())).sum();
         let (status, _) =
             timed(&ns.editor().elsewhere(), &["kubectl-testjobs", "status", &report.id]);
-        clear(&ns);
+        clear(ns);
         Footprint { usage, record_bytes, status_seconds: status.seconds }
     };
-    let [small, large] =
-        in_turn([(settings.repeats, &|| footprint(few)), (settings.repeats, &|| footprint(many))]);
+    let [small, large] = in_turn([(repeats, &|| footprint(few)), (repeats, &|| footprint(many))]);
     let growth = |what: &str, unit: &str, quantity: fn(&Footprint) -> f64| {
         let (small, large) = (Samples::of(&small, quantity), Samples::of(&large, quantity));
         small.report(&format!("{few}: {what}, {unit}"));
         large.report(&format!("{many}: {what}, {unit}"));
-        large.ratio_to(&small).judge(&format!("growth of {what}, times"), AtMost(10.0));
+        large.ratio_to(&small).judge(&format!("growth of {what}, times"), AtMost(most));
     };
     growth("time", "s", |it| it.usage.seconds);
     growth("memory", "MiB", |it| it.usage.peak_mib);
     growth("the record, as JSON", "KiB", |it| it.record_bytes / 1024.0);
-    Samples::of(&large, |it| it.usage.peak_mib).judge("the plugin's memory, MiB", AtMost(150.0));
-    Samples::of(&large, |it| it.status_seconds).judge("status, s", AtMost(2.0));
+    large
 }
 
 pub fn big_log(settings: &Settings) {

@@ -3,6 +3,8 @@
 const fs = require("node:fs");
 const { COVERAGE_WARNING, real } = require("./report.cjs");
 
+const OWN_FAILURE = /^.*Test suite failed to run.*$/m;
+
 /**
  * @typedef {{fullName: string, status: string, duration?: number, invocations?: number, failureMessages?: string[]}} Test
  * @typedef {{name: string, status: string, message: string, assertionResults: Test[]}} File
@@ -38,8 +40,9 @@ module.exports = {
         const why = test.status === "todo" ? "todo" : test.failureMessages?.join("\n");
         tell({ case: { name: test.fullName, status: status(test), ms: test.duration, why } });
       }
-      if (result.status === "failed" && !result.assertionResults.some((it) => status(it) === "failed")) {
-        tell({ failure: result.message.replace(/^.*Test suite failed to run.*$/m, "") });
+      const explained = result.assertionResults.some((it) => status(it) === "failed") && !OWN_FAILURE.test(result.message);
+      if (result.status === "failed" && !explained) {
+        tell({ failure: result.message.replace(OWN_FAILURE, "") });
       }
     }
     if (coverageMap) tell({ warning: COVERAGE_WARNING });

@@ -115,6 +115,7 @@ prototype.run = function (...args) {
   runner.once("end", () => {
     if (!cases) runner.suite.eachTest((/** @type {any} */ test) => add(test, "skipped", "not selected"));
     tell({ end: "framework" });
+    process.on("uncaughtExceptionMonitor", (error) => tell({ failure: `after its tests: ${describe(error)}` }));
   });
   // Mocha can swallow these. One that the project listens for itself is not a fault.
   const seen = new Set();

@@ -9,10 +9,12 @@ module.exports = async function* (events) {
   const names = [];
   let said = "";
   let latest = "";
+  let unclaimed = "";
   for await (const { type, data } of events) {
     if (type === "test:start") names.splice(data.nesting, Infinity, data.name);
     if (type === "test:stderr") said = (said + data.message).slice(-2000);
     if (type === "test:diagnostic" && /^(Error|Warning): /.test(data.message)) said += `${data.message}\n`;
+    if (type === "test:diagnostic" && /^(Error|Warning): .*asynchronous activity/.test(data.message)) unclaimed ||= data.message;
     if (type !== "test:pass" && type !== "test:fail") continue;
     const { details, nesting, skip, todo } = data;
     const name = [...names.slice(0, nesting), data.name].join(" > ");
@@ -26,6 +28,7 @@ module.exports = async function* (events) {
       const { signal, exitCode } = details.error ?? {};
       const how = signal ? `its process was killed by ${signal}` : `its process exited with code ${exitCode}`;
       const why = signal || exitCode ? (said.match(/^(\w*Error\b|Warning: Test ).*/m)?.[0] ?? how) : error;
+      if (failed) unclaimed = "";
       if (failed) tell({ failure: `${why}\n${said}` });
       else tell({ case: { name: path.basename(data.name), status: "skipped", why: "no test ran in it" } });
     } else if (details.type === "suite" && !(excused && isEmpty)) {
@@ -36,5 +39,7 @@ module.exports = async function* (events) {
       tell({ case: { name, status, ms: details.duration_ms, why } });
     }
   }
+  // A file in which a test has failed gets no event of its own.
+  if (unclaimed) tell({ failure: unclaimed });
   tell({ end: "framework" });
 };

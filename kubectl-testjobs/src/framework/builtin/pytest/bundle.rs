@@ -17,28 +17,42 @@ macro_rules! modules {
     };
 }
 
-static PACKED: LazyLock<String> = LazyLock::new(|| {
-    // Each comes after those that it imports.
-    let modules = modules![
-        "testjobs_log",
-        "testjobs_watch",
-        "testjobs_session",
-        "testjobs_select",
-        "testjobs_depends",
-        "testjobs_run",
-        "testjobs_main"
-    ];
+/// Each comes after those that it imports.
+const MODULES: [(&str, &str); 8] = modules![
+    "testjobs_log",
+    "testjobs_watch",
+    "testjobs_session",
+    "testjobs_select",
+    "testjobs_depends",
+    "testjobs_run",
+    "testjobs_source",
+    "testjobs_main"
+];
+const WORKER_MODULES: [(&str, &str); 3] =
+    modules!["testjobs_keeper", "testjobs_orders", "testjobs_resident"];
+
+static PACKED: LazyLock<String> = LazyLock::new(|| pack(&MODULES));
+
+fn pack(modules: &[(&str, &str)]) -> String {
     let mut packed = Vec::new();
     ZlibEncoder::new(json!(modules).to_string().as_bytes(), Compression::best())
         .read_to_end(&mut packed)
         .expect("memory can be read");
     json!(ByteString(packed)).as_str().expect("bytes are written as base64").to_owned()
-});
+}
 
 pub fn new(timeout: Duration) -> Bundle {
+    with(PACKED.clone(), timeout)
+}
+
+pub fn for_worker(timeout: Duration) -> Bundle {
+    with(pack(&[&MODULES[..], &WORKER_MODULES].concat()), timeout)
+}
+
+fn with(packed: String, timeout: Duration) -> Bundle {
     let files = vec![
         ("conftest.py", include_str!("plugin/conftest.py").to_owned()),
-        ("plugin.b64", PACKED.clone()),
+        ("plugin.b64", packed),
         ("timeout", timeout.as_secs_f64().to_string()),
     ];
     Bundle { name: "testjobs-pytest", files }

@@ -59,6 +59,7 @@ impl Log {
         let ended = |status| {
             Reported::Ended(Report {
                 cases: Vec::new(),
+                cases_say_all: false,
                 status,
                 duration: duration.strip_suffix('s').and_then(seconds),
                 message: (!message.is_empty()).then(|| message.to_owned()),

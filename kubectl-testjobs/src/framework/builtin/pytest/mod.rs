@@ -8,19 +8,15 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::framework::marks::Marks;
+use crate::framework::marks::{self, ONLY_FAILURES};
 use crate::framework::reader::{Parser, Selection};
 use crate::framework::{
-    BuiltIn, Bundle, Framework, Listed, SEPARATE_ARGUMENT_BYTES, Together, counted, join,
-    refuse_flags,
+    BuiltIn, Bundle, Framework, Listed, SEPARATE_ARGUMENT_BYTES, Together, join, refuse_flags,
 };
 use crate::model::FrameworkConfig;
 
 /// pytest's exit code when it collected nothing.
 const NO_TESTS: i32 = 5;
-
-/// The plugin's exit code when nothing went wrong but the failures that it reported.
-const ONLY_FAILURES: i32 = 86;
 
 /// The arguments that make pytest start the plugin, one a line.
 const LAUNCH: &str = include_str!("plugin/launch.args");
@@ -28,6 +24,24 @@ const LAUNCH: &str = include_str!("plugin/launch.args");
 pub const FRAMEWORK: BuiltIn = BuiltIn { name: "pytest", open: |config| Box::new(Pytest(config)) };
 
 struct Pytest<'a>(pub &'a FrameworkConfig);
+
+impl Pytest<'_> {
+    /// Every process gets the listing's arguments, since paths among them decide its configuration.
+    fn launch(&self, program: &[String], resident: bool) -> Vec<String> {
+        let FrameworkConfig { list_args, named, .. } = self.0;
+        let (program, held_back) = hold_back(program);
+        let mut request = json!({
+            "arguments": join(&held_back, list_args),
+            "listed": !named,
+            "narrowed": !list_args.is_empty(),
+        });
+        if resident {
+            request["resident"] = true.into();
+        }
+        let launch: Vec<&str> = LAUNCH.lines().collect();
+        [join(&program, &launch), vec![request.to_string()]].concat()
+    }
+}
 
 impl Framework for Pytest<'_> {
     fn counts_its_list(&self) -> bool {
@@ -69,34 +83,22 @@ impl Framework for Pytest<'_> {
     }
 
     fn listed(&self, log: &str) -> Result<Vec<Listed>, String> {
-        let (mut marks, mut listed, mut count) = (Marks::default(), Vec::new(), None);
-        for mark in log.lines().filter_map(|line| marks.find(line)) {
-            match mark.word {
-                "TESTS" => {
-                    let (file, tie, rests): (String, Option<String>, Vec<String>) =
-                        serde_json::from_str(mark.text).map_err(|_| "a line of it is damaged")?;
-                    let test =
-                        |rest| Listed { tie: tie.clone(), ..Listed::new(format!("{file}{rest}")) };
-                    listed.extend(rests.into_iter().map(test));
-                }
-                "LISTED" => count = mark.text.parse().ok(),
-                _ => {}
-            }
-        }
-        counted(listed, count)
+        marks::listed(log, "TESTS", |(file, tie, rests): (String, Option<String>, Vec<String>)| {
+            let test = |rest| Listed { tie: tie.clone(), ..Listed::new(format!("{file}{rest}")) };
+            rests.into_iter().map(test).collect()
+        })
     }
 
-    /// Every process gets the listing's arguments, since paths among them decide its configuration.
     fn run(&self, program: &[String], _group: Option<&str>, selectors: &[&str]) -> Vec<String> {
-        let FrameworkConfig { list_args, named, .. } = self.0;
-        let (program, held_back) = hold_back(program);
-        let request = json!({
-            "arguments": join(&held_back, list_args),
-            "listed": !named,
-            "narrowed": !list_args.is_empty(),
-        });
-        let launch: Vec<&str> = LAUNCH.lines().collect();
-        [join(&program, &launch), join(&[request.to_string()], selectors)].concat()
+        join(&self.launch(program, false), selectors)
+    }
+
+    fn has_resident(&self) -> bool {
+        true
+    }
+
+    fn resident(&self, program: &[String], timeout: Duration) -> Option<(Vec<String>, Bundle)> {
+        Some((self.launch(program, true), bundle::for_worker(timeout)))
     }
 
     fn parser(&self, selection: Selection) -> Box<dyn Parser> {
@@ -135,6 +137,18 @@ impl Framework for Pytest<'_> {
 pub fn without_launch(command: &[String]) -> &[String] {
     let launch = command.iter().position(|word| LAUNCH.lines().next() == Some(word));
     &command[..launch.unwrap_or(command.len())]
+}
+
+/// Whether a command reaches the plugin, which can lay `--source`, before it can read any of that.
+pub fn lays_source(command: &[&str]) -> bool {
+    let is_plain = match command {
+        [python, "-m", "pytest", ..] => {
+            python.rsplit('/').next().is_some_and(|it| it.starts_with("python"))
+        }
+        [program, ..] => program.rsplit('/').next() == Some("pytest"),
+        [] => false,
+    };
+    is_plain && LAUNCH.lines().next().is_some_and(|launch| command.contains(&launch))
 }
 
 /// Takes out the flags that would keep pytest from reaching the plugin, which passes them on. A

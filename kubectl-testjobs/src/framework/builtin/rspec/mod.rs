@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use crate::framework::marks::Marks;
+use crate::framework::marks::{self, Marks};
 use crate::framework::output::{Output, seconds};
 use crate::framework::reader::{Parser, Selection};
 use crate::framework::{
-    BuiltIn, Bundle, Framework, Listed, Reported, SEPARATE_ARGUMENT_BYTES, Status, Together,
-    counted, join, refuse_flags,
+    BuiltIn, Bundle, Framework, Listed, Reported, SEPARATE_ARGUMENT_BYTES, Status, Together, join,
+    refuse_flags,
 };
 
 pub const FRAMEWORK: BuiltIn = BuiltIn { name: "rspec", open: |_| Box::new(Rspec) };
@@ -43,15 +43,7 @@ impl Framework for Rspec {
     }
 
     fn listed(&self, log: &str) -> Result<Vec<Listed>, String> {
-        let (mut marks, mut listed, mut count) = (Marks::default(), Vec::new(), None);
-        for mark in log.lines().filter_map(|line| marks.find(line)) {
-            match mark.word {
-                "EXAMPLE" => listed.push(Listed::new(decoded(mark.text))),
-                "LISTED" => count = decoded(mark.text).parse().ok(),
-                _ => {}
-            }
-        }
-        counted(listed, count)
+        marks::listed(log, "EXAMPLE", |id: String| vec![Listed::new(id)])
     }
 
     fn run(&self, program: &[String], _group: Option<&str>, selectors: &[&str]) -> Vec<String> {

@@ -66,3 +66,18 @@ fn a_yaml_block_is_not_tap_and_hides_none() {
         ("1..1|not ok 1 a|  ---|  message: >-|    no stock|  ...", "a: no stock"),
     ]);
 }
+
+#[test]
+fn a_yaml_message_loses_its_own_quotes_and_no_others() {
+    for (yaml, message) in [
+        (r#""got \"x\"""#, r#"got "x""#),
+        ("'got ''x''' # why", "got 'x'"),
+        (r#"'got "x"'"#, r#"got "x""#),
+        ("got 'x'", "got 'x'"),
+        (r#""first\nsecond""#, "first"),
+        ("'it''s\n    folded'", "it's"),
+    ] {
+        let told = of_log("tap", format!("1..1\nnot ok 1 a\n  ---\n  message:  {yaml}\n  ..."));
+        assert_eq!(told, format!("Failed [a=Failed] a: {message}"));
+    }
+}

@@ -20,6 +20,7 @@ from testjobs_log import Log
 from testjobs_run import Run
 from testjobs_select import Selection
 from testjobs_session import Listing, Settings
+from testjobs_source import prepare
 from testjobs_watch import Watch
 
 
@@ -36,15 +37,23 @@ def main(manager: pytest.PytestPluginManager, folder: str) -> int:
 
     # The runtime keeps lines in order only within one stream.
     os.dup2(1, 2)
+    if "TESTJOBS_SOURCE" in os.environ:
+        prepare(os.environ.pop("TESTJOBS_SOURCE"))
     ensure_temporary_folder()
     log = Log()
     log.mark("PYTEST", pytest.__version__)
+    timeout = float(Path(folder, "timeout").read_text())
+    if request.get("resident"):
+        # Only a worker's bundle has it.
+        from testjobs_resident import serve
+
+        return serve(log, timeout, arguments, plugins)
     if not names:
         # Rewriting assertions would take most of a listing's time, and only helps to explain a failure.
         plugins += [Settings(log, collectonly=True, verbose=-2), Listing(log)]
         return int(pytest.main([*arguments, "--assert=plain"], plugins))
 
-    watch = Watch(log, float(Path(folder, "timeout").read_text()))
+    watch = Watch(log, timeout)
     watch.fork()
     selection = Selection(names, listed=request["listed"], narrowed=request["narrowed"])
     run = Run(log, watch, selection)

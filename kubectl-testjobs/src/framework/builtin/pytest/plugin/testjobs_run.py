@@ -33,6 +33,8 @@ class Result:
         self.word = "UNKNOWN"
         self.message = ""
         self.seconds = 0.0
+        # How much of that was spent waiting for a driver.
+        self.waited = 0.0
         self.sections: set[tuple[str, str]] = set()
         self.prerequisite: str | None = None
 
@@ -147,7 +149,7 @@ class Run:
         self.any_failed |= result.word == "FAILED"
         self.watch.tell(ENDED)
         message = next(iter(result.message.strip().splitlines()), "")
-        self.log.mark(result.word, f"{self.numbers[name]} {result.seconds:.4f}s {message}")
+        self.log.mark(result.word, f"{self.numbers[name]} {max(result.seconds - result.waited, 0):.4f}s {message}")
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self) -> None:

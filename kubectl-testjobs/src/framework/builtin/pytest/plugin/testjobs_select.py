@@ -60,14 +60,17 @@ class Selection:
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> Wrapper:
         collected = list(items)
         yield
-        self.neighbours = list(items)
-        for item in items:
-            self.items.setdefault(name_of(item), []).append(item)
+        self.index(items)
         for item in collected if self.overrule_deselection else []:
             self.items.setdefault(name_of(item), [item])
         items[:] = [item for name in self.names for item in self.items.get(name, [])]
         chosen = set(items)
         config.hook.pytest_deselected(items=[item for item in self.neighbours if item not in chosen])
+
+    def index(self, items: list[pytest.Item]) -> None:
+        self.neighbours = list(items)
+        for item in items:
+            self.items.setdefault(name_of(item), []).append(item)
 
     def obstacle(self, name: str) -> pytest.CollectReport | None:
         """The error or skip that kept this test's file or folder from being collected."""

@@ -92,12 +92,16 @@ class Listing:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Wrapper:
         yield
-        if session.testsfailed:
-            return
-        ties = {name_of(item): tie_of(item) for item in session.items}
-        for (file, tie), names in itertools.groupby(ties, lambda name: (name.partition("::")[0], ties[name])):
-            rests = [name[len(file) :] for name in names]
-            for start in range(0, len(rests), NAMES_IN_A_LINE):
-                tests = json.dumps([file, tie, rests[start : start + NAMES_IN_A_LINE]], separators=(",", ":"))
-                self.log.write(f"{self.log.prefix}TESTS {tests}")
-        self.log.mark("LISTED", str(len(ties)))
+        write_list(self.log, session)
+
+
+def write_list(log: Log, session: pytest.Session) -> None:
+    if session.testsfailed:
+        return
+    ties = {name_of(item): tie_of(item) for item in session.items}
+    for (file, tie), names in itertools.groupby(ties, lambda name: (name.partition("::")[0], ties[name])):
+        rests = [name[len(file) :] for name in names]
+        for start in range(0, len(rests), NAMES_IN_A_LINE):
+            tests = json.dumps([file, tie, rests[start : start + NAMES_IN_A_LINE]], separators=(",", ":"))
+            log.write(f"{log.prefix}TESTS {tests}")
+    log.mark("LISTED", str(len(ties)))

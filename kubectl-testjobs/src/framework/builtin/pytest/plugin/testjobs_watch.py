@@ -5,6 +5,7 @@ from __future__ import annotations
 import array
 import faulthandler
 import fcntl
+import math
 import os
 import re
 import select
@@ -15,9 +16,12 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, NoReturn
+from typing import IO, TYPE_CHECKING, NoReturn
 
 from testjobs_log import Log
+
+if TYPE_CHECKING:
+    from testjobs_keeper import Keeper
 
 # The client reads the log at the timeout, by a start time that is rounded down to a second.
 SECONDS_AHEAD = 3
@@ -27,8 +31,9 @@ STARTED, ENDED, CAPTURE, EXITED = b"s", b"e", b"c", b"x"
 
 
 class Watch:
-    def __init__(self, log: Log, timeout: float) -> None:
-        self.log = log
+    def __init__(self, log: Log, timeout: float, keeper: Keeper | None = None) -> None:
+        """Only a worker has a keeper."""
+        self.log, self.keeper = log, keeper
         self.patience = max(timeout - SECONDS_AHEAD, timeout / 2)
         self.inbox, self.outbox = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
         self.inbox.setblocking(True)
@@ -56,8 +61,15 @@ class Watch:
         with suppress(OSError):
             self.outbox.sendmsg([event], rights if descriptors else [])
 
+    def _pass_on(self, number: int, _frame: object) -> None:
+        if self.keeper:
+            self.keeper.stopping()
+        os.kill(self.child, number)
+
     def _supervise(self) -> NoReturn:
-        signal.signal(signal.SIGTERM, lambda number, _: os.kill(self.child, number))
+        signal.signal(signal.SIGTERM, self._pass_on)
+        if self.keeper:
+            self.keeper.start(self.child)
         # A test may send these to its whole process group.
         for number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2):
             signal.signal(number, signal.SIG_IGN)
@@ -81,7 +93,7 @@ class Watch:
 
     def _follow_tests(self) -> None:
         """Waits for two deadlines: the container's, and that of the test in hand."""
-        whole = time.monotonic() + self.patience - container_age()
+        whole = math.inf if self.keeper else time.monotonic() + self.patience - container_age()
         deadlines = [whole]
         while True:
             wait = min(max(min(deadlines) - time.monotonic(), 0), 3600) if deadlines else None

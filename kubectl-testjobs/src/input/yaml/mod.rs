@@ -1,8 +1,9 @@
 //! Reads suite files and manifests, so that a scalar which stands for text keeps its spelling:
 //! `1.10` stays `1.10`, and `no` stays `no`.
 
+mod document;
+
 use std::borrow::Cow;
-use std::cell::RefCell;
 use std::fmt::{self, Display, Write};
 use std::marker::PhantomData;
 use std::path::Path;
@@ -16,20 +17,14 @@ use serde::{Deserialize, Deserializer};
 use serde_saphyr::{MessageFormatter, Spanned, UserMessageFormatter};
 use testjobs_common::yaml;
 
+use self::document::InDocument;
 use super::file;
-
-thread_local! {
-    /// The document being read. Serde has no other way to hand it to [`TextOr`].
-    static DOCUMENT: RefCell<String> = const { RefCell::new(String::new()) };
-}
 
 /// An error starts `FILE:LINE:COLUMN:`, and quotes no lines, since they may hold secrets.
 pub fn read<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
     let (name, document) = (file::name(path), file::read(path)?);
     ensure!(!document.trim().is_empty(), "{name} is empty");
-    DOCUMENT.set(document);
-    let parsed = DOCUMENT.with_borrow(|document| yaml::parse(document.as_bytes()));
-    DOCUMENT.take();
+    let parsed = yaml::parse_with(&document, InDocument(&document, PhantomData));
     parsed.map_err(|error| match error {
         yaml::Error::Invalid(error) => match error.location() {
             Some(at) => anyhow!("{name}:{}:{}: {}", at.line(), at.column(), explain(&error)),
@@ -143,15 +138,14 @@ impl<T> TextOr<T> {
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for TextOr<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Spanned { value: Inferred(value), defined, .. } = Spanned::deserialize(deserializer)?;
-        let spelling = |document: &String| {
+        let (document, Spanned { value: Inferred(value), defined, .. }) =
+            document::beside(deserializer)?;
+        let spelling = || {
             let start = usize::try_from(defined.span().byte_offset()?).ok()?;
             let length = usize::try_from(defined.span().byte_len()?).ok()?;
             Some(Self::Text(document.get(start..start + length)?.to_owned()))
         };
-        value
-            .or_else(|| DOCUMENT.with_borrow(spelling))
-            .ok_or_else(|| de::Error::custom("put this value in quotes"))
+        value.or_else(spelling).ok_or_else(|| de::Error::custom("put this value in quotes"))
     }
 }
 

@@ -1,0 +1,237 @@
+//! The `JUnit` Platform's console launcher, by way of its XML reports. A test is a class.
+//!
+//! Before 1.10 the launcher cannot list. So a listing is a run whose tags exclude every test, and
+//! the classes come from the platform's log of its discovery.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use regex::Regex;
+
+use crate::framework::formats::{Closing, Dialect, Entry, Format, Step, files};
+use crate::framework::reader::{Parser, Selection};
+use crate::framework::{
+    BuiltIn, Bundle, Framework, Listed, SEPARATE_ARGUMENT_BYTES, Together, join, refuse_flags,
+};
+use crate::model::FrameworkConfig;
+
+pub const FRAMEWORK: BuiltIn = BuiltIn { name: "junit", open: |config| Box::new(Junit(config)) };
+
+const REPORTS: &str = "/tmp/testjobs-junit/*";
+const SUMMARY: &str = "Test run finished after ";
+
+/// As in `logging.properties`.
+const LOGGED: &str = "[testjobs-junit] ";
+
+const CLASS_SELECTORS: [&str; 9] = [
+    "--scan-classpath",
+    "--scan-class-path",
+    "--scan-modules",
+    "-o",
+    "--select-module",
+    "-p",
+    "--select-package",
+    "-c",
+    "--select-class",
+];
+const OTHER_SELECTORS: &str = "-m --select-method -i --select-iteration --select-unique-id --uid \
+    --select -u --select-uri -f --select-file -d --select-directory -r --select-resource";
+const TAG_FILTERS: [&str; 4] = ["-t", "--include-tag", "-T", "--exclude-tag"];
+const REPORTING: &str = "--reports-dir --details --details-theme --fail-if-no-tests --fail-fast \
+    --redirect-stdout discover engines --list-engines";
+
+/// The engines that come with the launcher, and so may well have no tests.
+const OWN_ENGINES: [&str; 3] = ["junit-jupiter", "junit-vintage", "junit-platform-suite"];
+
+/// An engine within a suite has a longer id, and does not match.
+static DISCOVERY: LazyLock<Regex> = LazyLock::new(|| {
+    let class = r"ClassSelector \[className = '(?<class>[^']+)'.*\] was resolved by";
+    let line = format!(r"^(Engine|{class}) \[engine:(?<engine>[^\]]+)\]( has started.*)?$");
+    Regex::new(&line).expect("a valid pattern")
+});
+
+struct Junit<'a>(&'a FrameworkConfig);
+
+impl Junit<'_> {
+    /// A listing cannot heed them, so every process gets them.
+    fn tag_filters(&self) -> Vec<&str> {
+        let (mut filters, mut words) = (Vec::new(), self.0.list_args.iter().map(String::as_str));
+        while let Some(word) = words.next() {
+            if TAG_FILTERS.contains(&word) {
+                filters.extend([word].into_iter().chain(words.next()));
+            } else if word.split_once('=').is_some_and(|(flag, _)| TAG_FILTERS.contains(&flag)) {
+                filters.push(word);
+            }
+        }
+        filters
+    }
+}
+
+impl Framework for Junit<'_> {
+    fn default_program(&self) -> &'static [&'static str] {
+        &["java", "org.junit.platform.console.ConsoleLauncher"]
+    }
+
+    /// A suite fails when all its tests are excluded. [`Self::listed`] refuses any other failure.
+    fn means_no_tests(&self, exit_code: i32) -> bool {
+        exit_code == 1
+    }
+
+    fn check(&self, program: &[String]) -> Result<(), String> {
+        let own = java(program).and(launcher(program)).ok_or(
+            "the command must start the console launcher with `java`, as in \
+             `-- java -jar junit-platform-console-standalone.jar --class-path classes`. For Maven \
+             or Gradle themselves, use --report",
+        )?;
+        let others: Vec<&str> = OTHER_SELECTORS.split(' ').collect();
+        let reporting: Vec<&str> = REPORTING.split(' ').collect();
+        let refused = [&CLASS_SELECTORS[..], &TAG_FILTERS, &others, &reporting].concat();
+        refuse_flags(&program[own..], &refused)?;
+        refuse_flags(&self.0.list_args, &others).map_err(|_| {
+            "a JUnit test is a class, so --list-arg can select only classes, packages and modules"
+                .into()
+        })
+    }
+
+    fn bundle(&self, _timeout: Duration) -> Option<Bundle> {
+        let mut bundle = files::bundle();
+        bundle.files.push(("logging.properties", include_str!("logging.properties").into()));
+        Some(bundle)
+    }
+
+    fn list(&self, program: &[String], list_args: &[String]) -> Vec<String> {
+        let ours = [
+            "--config=junit.platform.discovery.listener.default=logging",
+            "--exclude-tag=any() | none()",
+            "--details=summary",
+            "--disable-ansi-colors",
+        ];
+        let mut command = join(&join(program, &ours), list_args);
+        let logging = "-Djava.util.logging.config.file=/testjobs-report/logging.properties";
+        // The last value of a property counts, so ours goes after the user's.
+        let options_end = launcher(program).map_or(1, |at| at - is_option(&program[at - 1]));
+        command.insert(options_end, logging.into());
+        if refuse_flags(list_args, &CLASS_SELECTORS).is_ok() {
+            command.push(CLASS_SELECTORS[0].into());
+        }
+        command
+    }
+
+    fn listed(&self, log: &str) -> Result<Vec<Listed>, String> {
+        let mut engines: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        for line in log.lines() {
+            let text = line.split_once(LOGGED).map_or("", |(_, text)| text);
+            if let Some(parts) = DISCOVERY.captures(text) {
+                let class = parts.name("class").map(|it| it.as_str().to_owned());
+                engines.entry(parts["engine"].into()).or_default().extend(class);
+            } else if text.starts_with("Failed to load ") || text.starts_with("Resolution of ") {
+                // The launcher itself would pass over the class, and exit 0.
+                return Err(format!(
+                    "{text}\nMend it, or leave it out with --list-arg=--exclude-classname=PATTERN"
+                ));
+            } else if let Some(error) = line.strip_prefix("    => ")
+                && !error.contains("NoTestsDiscoveredException")
+            {
+                return Err(format!("an engine failed: {error}"));
+            }
+        }
+        if !log.contains(SUMMARY) {
+            return Err("it does not end as this framework's lists do".into());
+        } else if !log.contains(&format!("{LOGGED}Test discovery started")) {
+            return Err("the platform did not log its discovery through java.util.logging".into());
+        }
+        let is_mute = |(id, classes): &(&String, &Vec<String>)| {
+            classes.is_empty() && !OWN_ENGINES.contains(&id.as_str())
+        };
+        if let Some((id, _)) = engines.iter().find(is_mute) {
+            return Err(format!(
+                "the engine {id} names no class, so any tests of it would be left out. Run them \
+                 through a @Suite class or with --test, and give --list-arg=--exclude-engine={id}"
+            ));
+        }
+        let classes: BTreeSet<String> = engines.into_values().flatten().collect();
+        Ok(classes.into_iter().map(Listed::new).collect())
+    }
+
+    fn run(&self, program: &[String], _group: Option<&str>, selectors: &[&str]) -> Vec<String> {
+        let ours = [
+            "--reports-dir=/tmp/testjobs-junit",
+            // This file is written at the very end, and comes even if a test closes System.out.
+            "--config=junit.platform.listeners.uid.tracking.enabled=true",
+            "--config=junit.platform.listeners.uid.tracking.output.dir=/tmp/testjobs-junit",
+            "--details=verbose",
+            "--details-theme=ascii",
+            "--disable-ansi-colors",
+        ];
+        let mut command = join(&join(program, &ours), &self.tag_filters());
+        command.extend(selectors.iter().map(|class| format!("--select-class={class}")));
+        files::wrap(REPORTS, &command)
+    }
+
+    fn parser(&self, selection: Selection) -> Box<dyn Parser> {
+        let is_filtered = !self.0.named && !self.tag_filters().is_empty();
+        let dialect = Dialect {
+            place,
+            has_cases: true,
+            sign: "unique-id: ",
+            step,
+            // Each engine writes a report as it ends, and a class may have tests in two.
+            closing: Some(Closing { line: SUMMARY, file: "junit-platform-unique-ids" }),
+            absent: is_filtered.then_some("none of its tests has the chosen tags"),
+        };
+        files::parser(Format::Junit, REPORTS, dialect, selection)
+    }
+
+    fn batch_bytes(&self) -> usize {
+        SEPARATE_ARGUMENT_BYTES
+    }
+
+    /// A file has a class and the static classes within it.
+    fn scope<'a>(&self, together: Together, selector: &'a str) -> &'a str {
+        let outer = selector.split_once('$').filter(|_| together == Together::File);
+        outer.map_or(selector, |(outer, _)| outer)
+    }
+}
+
+fn java(program: &[String]) -> Option<usize> {
+    program.iter().position(|word| word.rsplit('/').next() == Some("java"))
+}
+
+/// Whether the word before the launcher's is an option of `java`'s that names it, as a count.
+fn is_option(word: &str) -> usize {
+    usize::from(matches!(word, "-jar" | "-m" | "--module"))
+}
+
+/// The position of the launcher's class, jar or module. The launcher's own arguments follow it.
+fn launcher(program: &[String]) -> Option<usize> {
+    let names_it =
+        |&at: &usize| program[at].ends_with(".ConsoleLauncher") || is_option(&program[at - 1]) == 1;
+    (java(program)? + 1..program.len()).find(names_it)
+}
+
+/// The class that was selected, in an id such as `[engine:junit-jupiter]/[class:shop.CartTest]/…`.
+fn selected(selection: &Selection, id: &str) -> Option<usize> {
+    let (_, class) = id.split('/').nth(1)?.strip_suffix(']')?.split_once(':')?;
+    selection.position(class)
+}
+
+/// An entry's own class is another for the members of a suite, and for inherited nested classes.
+fn place(selection: &Selection, entry: &mut Entry) -> Option<usize> {
+    let by_id = entry.sign.as_deref().and_then(|id| selected(selection, id));
+    let test = by_id.or_else(|| selection.position(&entry.class))?;
+    let (class, own) = (std::mem::take(&mut entry.class), &selection.names()[test]);
+    if class != *own {
+        let nested = class.strip_prefix(own).and_then(|rest| rest.strip_prefix('$'));
+        entry.name = format!("{}::{}", nested.unwrap_or(&class), entry.name);
+    }
+    Some(test)
+}
+
+fn step(selection: &Selection, line: &str) -> Option<Step> {
+    if let Some((_, id)) = line.split_once("|  uniqueId: ") {
+        return selected(selection, id).map(Step::Began);
+    }
+    let (_, status) = line.split_once("|    status: ")?;
+    Some(if status.ends_with("FAILED") { Step::Failed(None) } else { Step::Ended(None) })
+}

@@ -1,0 +1,38 @@
+//! What the frameworks share for building commands and reading lists.
+
+use serde::de::DeserializeOwned;
+
+use super::Listed;
+
+pub fn join(first: &[impl AsRef<str>], second: &[impl AsRef<str>]) -> Vec<String> {
+    let words = first.iter().map(AsRef::as_ref).chain(second.iter().map(AsRef::as_ref));
+    words.map(str::to_owned).collect()
+}
+
+/// Refuses a program with one of these flags, with a value or without.
+pub fn refuse_flags(program: &[String], flags: &[&str]) -> Result<(), String> {
+    let mut names = program.iter().filter_map(|word| word.split('=').next());
+    match names.find(|name| flags.contains(name)) {
+        Some(flag) => Err(format!(
+            "take {flag} out of the command: it would change which tests run or how they are \
+             reported. To choose tests, use --filter, --skip or --list-arg"
+        )),
+        None => Ok(()),
+    }
+}
+
+/// Refuses a list that has fewer or more tests than its framework counted.
+pub(super) fn counted(listed: Vec<Listed>, count: Option<usize>) -> Result<Vec<Listed>, String> {
+    match count {
+        Some(count) if count == listed.len() => Ok(listed),
+        Some(count) => Err(format!("it counts {count} tests and names {}", listed.len())),
+        None => Err("it does not end as this framework's lists do".into()),
+    }
+}
+
+/// The JSON value that begins with `start`, in a log that has other text around it.
+pub fn json_in<T: DeserializeOwned>(log: &str, start: &str) -> Result<T, String> {
+    let start = log.find(start).ok_or("it has no list in JSON")?;
+    let mut json = serde_json::Deserializer::from_str(&log[start..]);
+    T::deserialize(&mut json).map_err(|error| format!("its JSON is damaged: {error}"))
+}

@@ -1,0 +1,87 @@
+//! The Job that drives a submitted run from inside the cluster.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use testjobs_common::labels;
+use testjobs_common::naming::RunId;
+
+use super::{POD_MARGIN, keep_node, seconds};
+use crate::model::{DriverPod, Plan};
+
+pub const CONTAINER: &str = "driver";
+const RESULTS: &str = "/results";
+
+/// For a run with no `--run-timeout`.
+const LONGEST_RUN: Duration = Duration::from_hours(7 * 24);
+
+/// Kubernetes waits ever longer between them, up to six minutes.
+const REPLACEMENTS: u32 = 100;
+
+/// `owner` is the name and UID of the record's owner Job.
+pub fn build(plan: &Plan, pod: &DriverPod, run: &RunId, owner: Option<(&str, &str)>) -> Value {
+    // Without the record's label, since a driver removes the Jobs with it that run no test. And in no
+    // queue: it must be running for the tests to get their turn.
+    let own = plan.labels.iter().filter(|(key, _)| !key.starts_with("kueue.x-k8s.io/"));
+    let ours = [
+        (labels::RUN, run.as_str()),
+        (labels::TEST_JOB, "false"),
+        (labels::RECORD_PART, CONTAINER),
+    ];
+    let all: Value = own.map(|(key, value)| (key.as_str(), value.as_str())).chain(ours).collect();
+    let tests = &plan.parts[0].template["spec"];
+    let mut template = json!({
+        "metadata": {"labels": all},
+        "spec": {
+            "serviceAccountName": pod.service_account,
+            "automountServiceAccountToken": true,
+            "enableServiceLinks": false,
+            "restartPolicy": "Never",
+            "nodeSelector": {"kubernetes.io/os": "linux"},
+            // These also make it leave a lost node as soon as a test would.
+            "tolerations": tests["tolerations"],
+            "imagePullSecrets": tests["imagePullSecrets"],
+            "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
+            "volumes": [{"name": "results", "emptyDir": {}}],
+            "containers": [{
+                "name": CONTAINER,
+                "image": pod.image,
+                "command": ["kubectl-testjobs", "drive", run, "--results-dir", RESULTS],
+                "volumeMounts": [{"name": "results", "mountPath": RESULTS}],
+                "resources": {
+                    "requests": {"cpu": "100m", "memory": "128Mi"},
+                    "limits": {"cpu": "2", "memory": memory(plan)},
+                },
+                "securityContext": {
+                    "allowPrivilegeEscalation": false,
+                    "readOnlyRootFilesystem": true,
+                    "capabilities": {"drop": ["ALL"]},
+                },
+                "terminationMessagePolicy": "FallbackToLogsOnError",
+            }],
+        },
+    });
+    keep_node(&mut template);
+    let owners = Vec::from_iter(owner.map(
+        |(name, uid)| json!({"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": uid}),
+    ));
+    let suffix = owner.and_then(|(_, uid)| uid.get(..8)).unwrap_or("check");
+    let deadline = plan.settings.run_timeout.map_or(LONGEST_RUN, |limit| limit + POD_MARGIN);
+    // With a pod failure policy, a pod on a lost node would never be replaced.
+    json!({
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": format!("{run}-driver-{suffix}"), "labels": all, "ownerReferences": owners},
+        "spec": {
+            "backoffLimit": REPLACEMENTS,
+            "activeDeadlineSeconds": seconds(deadline),
+            "ttlSecondsAfterFinished": 60,
+            "template": template,
+        },
+    })
+}
+
+/// A driver holds about 1.5 KiB for each test that passes.
+fn memory(plan: &Plan) -> String {
+    format!("{}Mi", 512 + plan.tests.len() / 200)
+}

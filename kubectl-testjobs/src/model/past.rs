@@ -1,0 +1,44 @@
+//! What a history says of one test.
+
+use serde::{Deserialize, Serialize};
+
+/// In how many runs a test was judged, and how.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Past {
+    pub runs: u8,
+    pub failed: u8,
+    pub flaky: u8,
+}
+
+/// How soon a test starts, whatever its length.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Urgency {
+    FailedLast,
+    New,
+    #[default]
+    Usual,
+}
+
+impl Past {
+    /// The share of its runs in which the test was flaky, in percent.
+    pub fn flakiness(self) -> f64 {
+        100.0 * f64::from(self.flaky) / f64::from(self.runs.max(1))
+    }
+
+    /// What to say beside a failure.
+    pub fn remark(self) -> String {
+        let runs = match self.runs {
+            1 => "the last run".to_owned(),
+            runs => format!("the last {runs} runs"),
+        };
+        match (self.flaky, self.failed) {
+            _ if self.runs == 0 => "new: it has not run before".into(),
+            (0, 0) => format!("new: it passed in {runs}"),
+            (1, 0) if self.runs == 1 => format!("flaky in {runs}"),
+            (0, 1) if self.runs == 1 => format!("failed in {runs}"),
+            (flaky, 0) => format!("flaky in {flaky} of {runs}"),
+            (0, failed) => format!("failed in {failed} of {runs}"),
+            (flaky, failed) => format!("flaky in {flaky} and failed in {failed} of {runs}"),
+        }
+    }
+}

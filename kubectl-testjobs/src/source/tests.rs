@@ -1,0 +1,143 @@
+//! Real folders and repositories.
+
+use std::io::Read;
+use std::os::unix::fs::symlink;
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use tempfile::TempDir;
+
+use super::*;
+
+/// A folder in which this script has run.
+fn folder_after(script: &str) -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    run(&folder, script);
+    folder
+}
+
+fn run(folder: &TempDir, script: &str) {
+    let commit =
+        "commit() { git add -A && git -c user.name=a -c user.email=a@example.com commit -qm a; }";
+    let status = Command::new("sh")
+        .args(["-ec", &format!("{commit}\n{script}")])
+        .current_dir(folder)
+        .status();
+    assert!(status.unwrap().success());
+}
+
+/// Each entry as `path=content`, or `path->target`.
+fn entries(archive: &[u8]) -> String {
+    let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(archive));
+    let show = |entry: std::io::Result<tar::Entry<'_, _>>| {
+        let (mut entry, mut text) = (entry.unwrap(), String::new());
+        entry.read_to_string(&mut text).unwrap();
+        let path = entry.path().unwrap().display().to_string().replace(".testjobs-", "");
+        match entry.link_name().unwrap() {
+            Some(to) => format!("{path}->{}", to.display()),
+            None => format!("{path}={}", text.trim().replace('\n', ",")),
+        }
+    };
+    archive.entries().unwrap().map(show).collect::<Vec<_>>().join(" ")
+}
+
+fn sent(path: &Path, since: Option<&str>) -> String {
+    let folder = Folder::open(path, since, Some(&path.join("out/results"))).unwrap();
+    entries(&folder.snapshot().unwrap().source.archive.unwrap())
+}
+
+#[test]
+fn what_is_ignored_stays_behind_in_a_repository_and_outside_one() {
+    let files =
+        "mkdir -p a out/results testjobs-results; echo '*.key' >.gitignore; echo 1 >a/.hidden
+        touch a/secret.key out/results/run.json testjobs-results/run.json; ln -s /etc/passwd link";
+    let expected = "removed= .gitignore=*.key a/.hidden=1 link->/etc/passwd";
+    for repository in ["", "git init -q"] {
+        assert_eq!(sent(folder_after(&format!("{files}\n{repository}")).path(), None), expected);
+    }
+    let tracked = folder_after(&format!("{files}; git init -q; git add -f a/secret.key"));
+    assert_eq!(sent(&tracked.path().join("a"), None), "removed= .hidden=1 secret.key=");
+}
+
+#[test]
+fn a_link_is_not_followed_though_git_lists_a_file_behind_it() {
+    let outside = folder_after("echo secret >file");
+    let folder = folder_after("git init -q; mkdir a; echo 1 >a/file; commit; rm -r a");
+    symlink(outside.path(), folder.path().join("a")).unwrap();
+    assert_eq!(sent(folder.path(), None), format!("removed= a->{}", outside.path().display()));
+}
+
+#[test]
+fn since_a_commit_only_the_differences_are_sent() {
+    let folder = folder_after(
+        "git init -q; for it in same edited deleted moved; do echo $it >$it; done; commit; git tag base
+        git mv moved renamed; commit; echo 2 >edited; rm deleted; echo 3 >new
+        mkdir inner; cd inner; git init -q; echo 4 >file",
+    );
+    assert_eq!(
+        sent(folder.path(), Some("base")),
+        "removed=deleted,moved edited=2 inner/file=4 new=3 renamed=moved"
+    );
+    let error = Folder::open(folder.path(), Some("--all"), None).unwrap_err();
+    assert_eq!(error.to_string(), r#"--source-since: cannot find the commit "--all""#);
+}
+
+#[test]
+fn a_later_round_undoes_what_an_earlier_one_sent() {
+    let files = folder_after("git init -q; echo 1 >a; commit; echo 2 >a; echo 3 >b; echo 4 >c");
+    let mut folder = Folder::open(files.path(), Some("HEAD"), None).unwrap();
+    let first = folder.snapshot().unwrap();
+    folder.note_sent(&first.scan);
+    run(&files, "git checkout -q a; rm b");
+    assert_eq!(
+        entries(&folder.snapshot().unwrap().archive_after(&first.scan).unwrap()),
+        "removed=b a=1"
+    );
+}
+
+#[test]
+fn the_digest_goes_by_content_and_modes_and_not_by_times() {
+    let digest = |script| {
+        let folder = folder_after(script);
+        Folder::open(folder.path(), None, None).unwrap().snapshot().unwrap().source.summary.digest
+    };
+    assert_eq!(digest("echo 1 >a"), digest("echo 1 >a; touch -t 200001010000 a"));
+    assert_ne!(digest("echo 1 >a"), digest("echo 1 >a; chmod +x a"));
+}
+
+#[test]
+fn too_much_is_refused_with_the_largest_files() {
+    let (folder, mut noise) = (folder_after("echo 1 >small"), vec![0; 17 << 20]);
+    SmallRng::seed_from_u64(1).fill_bytes(&mut noise);
+    fs::write(folder.path().join("video.mp4"), noise).unwrap();
+    let error =
+        Folder::open(folder.path(), None, None).unwrap().snapshot().unwrap_err().to_string();
+    assert!(
+        error.contains("16 MiB") && error.contains("video.mp4 (17408 KiB), small (0 KiB)"),
+        "{error}"
+    );
+}
+
+#[test]
+fn a_file_that_changes_while_it_is_packed_is_never_sent_in_part() {
+    let (folder, done) = (folder_after("truncate -s 8M z-large; : >log"), AtomicBool::new(false));
+    let log = fs::OpenOptions::new().append(true).open(folder.path().join("log")).unwrap();
+    let error = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !done.load(Ordering::Relaxed) {
+                std::io::Write::write_all(&mut &log, b".").unwrap();
+                std::thread::sleep(std::time::Duration::from_millis(1));
+            }
+        });
+        // On a crowded machine, the writer may get no turn during a try.
+        let source = Folder::open(folder.path(), None, None).unwrap();
+        let error = (0..100).find_map(|_| source.snapshot().err());
+        done.store(true, Ordering::Relaxed);
+        error
+    });
+    assert!(
+        error.unwrap().to_string().starts_with("--source: log keeps changing while it is packed")
+    );
+}

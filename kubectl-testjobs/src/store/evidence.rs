@@ -1,0 +1,111 @@
+//! Logs and artifacts in the record, where a driver in the cluster leaves them for a later `wait`.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use serde::de::IgnoredAny;
+use serde_json::json;
+use testjobs_common::labels;
+use testjobs_common::naming::digest;
+
+use super::Record;
+use crate::k8s::{ApiError, Resource, artifacts, by_label};
+use crate::model::CHUNK;
+
+const KIND: &str = "evidence";
+
+/// Of one log or folder, compressed, and of a run's in all.
+pub const MAX_ITEM_MIB: usize = 8;
+pub const MAX_RUN_MIB: usize = 64;
+pub const MAX_ITEMS: usize = 200;
+
+/// On an item's first chunk, which is stored last.
+const ITEM: &str = "testjobs.dev/item";
+const BYTES: &str = "testjobs.dev/bytes";
+
+/// What a record holds: the size of each item, by the digest of its path.
+pub struct Shelf {
+    record: Record,
+    items: BTreeMap<String, usize>,
+    /// The paths that did not fit.
+    refused: HashSet<String>,
+}
+
+fn key(path: &str) -> String {
+    digest(path.as_bytes())[..16].to_owned()
+}
+
+impl Shelf {
+    pub async fn open(record: &Record) -> Result<Self, ApiError> {
+        let selector = format!("{}={},{}={KIND}", labels::RECORD, record.uid, labels::RECORD_PART);
+        let all = record.cluster.list_metadata(Resource::ConfigMaps, &by_label(&selector)).await?;
+        let item = |notes: BTreeMap<String, String>| {
+            Some((notes.get(ITEM)?.clone(), notes.get(BYTES)?.parse().ok()?))
+        };
+        let items = all.into_iter().filter_map(|meta| item(meta.annotations?)).collect();
+        Ok(Self { record: record.clone(), items, refused: HashSet::new() })
+    }
+
+    /// Stores the file or folder at `path` in the results `folder`, if it is there and is not stored yet.
+    pub async fn put(&mut self, folder: &Path, path: &str) -> anyhow::Result<()> {
+        let item = key(path);
+        if self.items.contains_key(&item)
+            || self.refused.contains(path)
+            || !folder.join(path).exists()
+        {
+            return Ok(());
+        }
+        let room =
+            (MAX_RUN_MIB << 20).saturating_sub(self.items.values().sum()).min(MAX_ITEM_MIB << 20);
+        let (folder, relative) = (folder.to_owned(), path.to_owned());
+        let packed = match self.items.len() {
+            MAX_ITEMS.. => None,
+            _ => Some(tokio::task::spawn_blocking(move || pack(&folder, &relative)).await??),
+        };
+        let Some(packed) = packed.filter(|packed| packed.len() <= room) else {
+            self.refused.insert(path.to_owned());
+            anyhow::bail!(
+                "a record keeps up to {MAX_ITEMS} logs and folders, of {MAX_ITEM_MIB} MiB each and {MAX_RUN_MIB} MiB in all"
+            );
+        };
+        for (index, chunk) in packed.chunks(CHUNK).enumerate().rev() {
+            let mut object =
+                self.record.config_map(&format!("{KIND}-{item}"), &index.to_string(), chunk);
+            object["metadata"]["labels"][labels::RECORD_PART] = KIND.into();
+            if index == 0 {
+                object["metadata"]["annotations"] =
+                    json!({ITEM: item, BYTES: packed.len().to_string()});
+            }
+            let created =
+                self.record.cluster.create::<IgnoredAny>(Resource::ConfigMaps, &object).await;
+            created.inspect_err(|_| _ = self.refused.insert(path.to_owned()))?;
+        }
+        self.items.insert(item, packed.len());
+        Ok(())
+    }
+
+    /// Brings `path` into the results `folder`, if the record has it and the folder does not.
+    pub async fn get(&self, folder: &Path, path: &str) -> anyhow::Result<()> {
+        let item = key(path);
+        let Some(bytes) = self.items.get(&item).filter(|_| !folder.join(path).exists()) else {
+            return Ok(());
+        };
+        let packed = self.record.chunks(&format!("{KIND}-{item}"), bytes.div_ceil(CHUNK)).await?;
+        Ok(artifacts::unpack(GzDecoder::new(&packed[..]), folder).map(drop)?)
+    }
+}
+
+fn pack(folder: &Path, path: &str) -> io::Result<Vec<u8>> {
+    let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
+    if folder.join(path).is_dir() {
+        archive.append_dir_all(path, folder.join(path))?;
+    } else {
+        archive.append_file(path, &mut File::open(folder.join(path))?)?;
+    }
+    archive.into_inner()?.finish()
+}

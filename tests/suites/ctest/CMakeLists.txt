@@ -1,0 +1,36 @@
+# The table of traps. Every test is a line for the shell, so nothing is compiled.
+cmake_minimum_required(VERSION 3.21)
+project(shop NONE)
+enable_testing()
+
+function(add_line name line)
+  add_test(NAME "${name}" COMMAND /bin/sh -c "${line}")
+  if(ARGN)
+    set_tests_properties("${name}" PROPERTIES ${ARGN})
+  endif()
+endfunction()
+
+add_line(neighbour "true")
+add_line(fail "echo tax is wrong && false")
+add_line(wrong_output "echo 41" PASS_REGULAR_EXPRESSION "^42")
+add_line(skip "exit 77" SKIP_RETURN_CODE 77)
+add_line(skip_by_output "echo no database" SKIP_REGULAR_EXPRESSION "no database")
+add_line(disabled "false" DISABLED TRUE)
+add_line(crash "kill -SEGV $$")
+add_line(hang "sleep 3600")
+add_line("odd [1] (a+b) ^x$ a|b é" "true")
+add_test(NAME not_built COMMAND /nowhere/program)
+add_line(lacks_file "true" REQUIRED_FILES /nowhere/data)
+
+add_line(bad_setup "echo no database && false" FIXTURES_SETUP before)
+add_line(after_bad_setup "true" FIXTURES_REQUIRED before)
+add_line(bad_cleanup "echo rows are left && false" FIXTURES_CLEANUP after)
+add_line(before_bad_cleanup "true" FIXTURES_REQUIRED after)
+
+add_line(writes "echo 42 >answer")
+add_line(reads "cat answer" DEPENDS writes)
+
+add_line(twin "true")
+add_subdirectory(twin)
+add_line(pass "printf 'no newline'")
+add_line(pass_not "false")

@@ -1,0 +1,1 @@
+add_line(twin "echo tax is wrong && false")

@@ -1,0 +1,8 @@
+package shop;
+
+import org.junit.jupiter.api.*;
+
+@Tag("slow")
+class SlowTest {
+  @Test void waits() {}
+}

@@ -1,0 +1,5 @@
+package shop;
+
+public class VintageTest {
+  @org.junit.Test public void stillRuns() {}
+}
