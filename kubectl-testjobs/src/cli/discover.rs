@@ -9,7 +9,7 @@ use crate::console::{Printable, print};
 use crate::input::InputArgs;
 use crate::model::Exit;
 use crate::report::Output;
-use crate::runner::start::resolve;
+use crate::runner::start::{fit, resolve};
 use crate::runner::{Session, discovery};
 
 /// Print the names of the tests that `run` would run
@@ -27,7 +27,10 @@ pub struct DiscoverArgs {
 
 impl DiscoverArgs {
     pub async fn execute(self, session: &Session) -> anyhow::Result<Exit> {
-        let request = resolve(session, self.input)?;
+        let mut request = resolve(session, self.input)?;
+        if request.discovery().is_some() {
+            fit(session, &mut request).await?;
+        }
         let plan = discovery::plan(session, &request, &mut Signals::listen()?).await?;
         let mut tests = plan.tests.iter().filter(|test| test.iteration == 1);
         print(|out| {

@@ -51,8 +51,11 @@ impl PrintArgs {
     pub async fn plan_or_rehearse_listing(
         self,
         session: &Session,
-        request: &Request,
+        request: &mut Request,
     ) -> anyhow::Result<Option<Arc<Plan>>> {
+        if self.dry_run == DryRun::Server {
+            crate::runner::start::fit(session, request).await?;
+        }
         if let Some((_, snapshot)) = &request.source {
             show_source(session, snapshot);
         }

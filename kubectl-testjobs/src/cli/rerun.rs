@@ -7,9 +7,10 @@ use testjobs_common::naming::RunId;
 
 use super::dry_run::{PrintArgs, show_source};
 use super::{results, run_name};
+use crate::console::Printable;
 use crate::inspect::Viewer;
 use crate::job::check_wrapped;
-use crate::model::{Exit, Outcome, Plan, Test};
+use crate::model::{Digests, Exit, Outcome, Plan, Test};
 use crate::runner::start::find_existing;
 use crate::runner::{OnSignal, RunClient, Session};
 use crate::source::Folder;
@@ -28,6 +29,9 @@ pub struct RerunArgs {
     /// Run the tests of this Job, or of this turn of a worker, again, in one batch as they ran there
     #[arg(long, value_name = "JOB", conflicts_with = "all")]
     job: Option<String>,
+    /// Use the image that its tag names now, and not the digest that the run tested
+    #[arg(long)]
+    unpin: bool,
     /// Lay this folder's files over the working directory, in place of those that the run had
     #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     source: Option<PathBuf>,
@@ -101,6 +105,14 @@ impl RerunArgs {
                 self.run
             )));
         }
+        let digests = if self.unpin { Digests::default() } else { ledger.digests().clone() };
+        for (image, digest) in digests.0.iter().filter(|(image, _)| !image.contains('@')) {
+            let pinned = format!("{image}@{digest}");
+            session
+                .console
+                .note(format!("Using {}, as that run did. See --unpin.", Printable(&pinned)));
+        }
+        Arc::make_mut(&mut plan).settings.digests = digests;
         self.choose_source(session, Arc::make_mut(&mut plan)).await?;
         let id = self.run_id.unwrap_or_else(|| RunId::generate(&self.run, rand::random()));
         if self.print.is_dry_run() {

@@ -1,11 +1,14 @@
 //! `run`.
 
+use std::sync::Arc;
+
 use super::dry_run::PrintArgs;
 use super::results::resolve_and_vacate;
-use crate::input::InputArgs;
-use crate::model::Exit;
-use crate::runner::start::{prepare, recall, resolve, resumable};
+use crate::input::{InputArgs, Request};
+use crate::model::{Exit, Plan};
+use crate::runner::start::{consult, prepare, resolve, resumable};
 use crate::runner::{OnSignal, RunClient, Session, watch};
+use crate::store::Record;
 
 /// Start a run, drive it to its end, and exit with its verdict
 ///
@@ -26,8 +29,8 @@ pub struct RunArgs {
 impl RunArgs {
     pub async fn execute(self, session: &Session) -> anyhow::Result<Exit> {
         if self.print.is_dry_run() {
-            let request = resolve(session, self.input)?;
-            return match self.print.plan_or_rehearse_listing(session, &request).await? {
+            let mut request = resolve(session, self.input)?;
+            return match self.print.plan_or_rehearse_listing(session, &mut request).await? {
                 Some(plan) => self.print.rehearse(session, &request.run_id, &plan).await,
                 None => Ok(Exit::Success),
             };
@@ -44,15 +47,24 @@ impl RunArgs {
             request.results_dir.clone(),
             self.print.output,
         )?;
-        recall(session, &mut request, &mut client.signals).await?;
-        if let Some((record, plan)) = Box::pin(client.start_on_workers(session, &request)).await? {
-            return client.finish(session, record, &plan, OnSignal::Cancel).await;
-        }
-        let (plan, existing) = prepare(session, &request, &mut client.signals).await?;
-        let record = match resumable(&request, &plan, existing, &mut client.signals).await? {
-            Some(record) => record,
-            None => client.start(session, &request.run_id, &plan).await?,
-        };
+        consult(session, &mut request, &mut client.signals).await?;
+        let (record, plan) = Box::pin(start(session, request, &mut client)).await?;
         client.finish(session, record, &plan, OnSignal::Cancel).await
     }
+}
+
+async fn start(
+    session: &Session,
+    request: Request,
+    client: &mut RunClient,
+) -> anyhow::Result<(Record, Arc<Plan>)> {
+    if let Some(started) = Box::pin(client.start_on_workers(session, &request)).await? {
+        return Ok(started);
+    }
+    let (mut plan, existing) = prepare(session, &request, &mut client.signals).await?;
+    let record = match resumable(&request, &mut plan, existing, &mut client.signals).await? {
+        Some(record) => record,
+        None => client.start(session, &request.run_id, &plan).await?,
+    };
+    Ok((record, plan))
 }

@@ -16,7 +16,7 @@ use crate::journal::Ledger;
 use crate::k8s::Resource;
 use crate::model::{Exit, Plan, TestId, Work};
 use crate::runner::create::create_record;
-use crate::runner::start::{prepare, recall, resolve, resumable};
+use crate::runner::start::{consult, prepare, resolve, resumable};
 use crate::runner::{Session, remote};
 use crate::store::Record;
 
@@ -45,7 +45,9 @@ impl SubmitArgs {
             return Err(Exit::BadInput.because("submit cannot honour --watch: use run"));
         }
         if self.print.is_dry_run() {
-            if let Some(mut plan) = self.print.plan_or_rehearse_listing(session, &request).await? {
+            if let Some(mut plan) =
+                self.print.plan_or_rehearse_listing(session, &mut request).await?
+            {
                 if request.driver.is_some() {
                     return self.print.rehearse(session, &request.run_id, &plan).await;
                 }
@@ -64,7 +66,7 @@ impl SubmitArgs {
             return Ok(Exit::Success);
         }
         let mut signals = Signals::listen()?;
-        recall(session, &mut request, &mut signals).await?;
+        consult(session, &mut request, &mut signals).await?;
         let (mut plan, existing) = prepare(session, &request, &mut signals).await?;
         let batches = if let Some(pod) = &request.driver {
             Arc::make_mut(&mut plan).settings.driven_in_cluster = true;
@@ -74,7 +76,7 @@ impl SubmitArgs {
             signals.unheld(|| all_at_once(&mut plan, request.parallelism_stated))??
         };
         let record =
-            if let Some(record) = resumable(&request, &plan, existing, &mut signals).await? {
+            if let Some(record) = resumable(&request, &mut plan, existing, &mut signals).await? {
                 if let Some(pod) = &request.driver {
                     signals.abort(remote::resume(&record, pod)).await?;
                 }

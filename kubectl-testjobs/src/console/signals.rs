@@ -4,7 +4,10 @@ use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures::FutureExt;
+#[cfg(unix)]
 use tokio::signal::unix::{Signal, SignalKind, signal};
+#[cfg(windows)]
+use tokio::signal::windows::{CtrlBreak, CtrlC, ctrl_break, ctrl_c};
 use tokio::sync::watch;
 
 use crate::model::Exit;
@@ -12,12 +15,25 @@ use crate::model::Exit;
 /// How many [`Signals`] hold signals back.
 static HOLDS: AtomicUsize = AtomicUsize::new(0);
 
+#[cfg(unix)]
 struct Listener {
     interrupt: Signal,
     terminate: Signal,
 }
 
+#[cfg(windows)]
+struct Listener {
+    interrupt: CtrlC,
+    terminate: CtrlBreak,
+}
+
 impl Listener {
+    #[cfg(windows)]
+    fn new() -> io::Result<Self> {
+        Ok(Self { interrupt: ctrl_c()?, terminate: ctrl_break()? })
+    }
+
+    #[cfg(unix)]
     fn new() -> io::Result<Self> {
         Ok(Self {
             interrupt: signal(SignalKind::interrupt())?,

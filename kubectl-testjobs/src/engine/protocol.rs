@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::grade::Evidence;
 use crate::journal::Entry;
-use crate::model::{Cause, Notice, PartId, TestId, Work};
+use crate::model::{Adjustment, Cause, Notice, PartId, TestId, Work};
 use crate::observe::{Complaint, JobView, PodView, Refusal, Snapshot};
 use crate::worker::{Order, Turn, TurnEnd};
 
@@ -69,6 +69,8 @@ pub enum Effect {
         work: Work,
         repeated: bool,
     },
+    /// It holds for every later `Create`.
+    Adjust(Adjustment),
     /// `Listed`, sooner than it would come anyway.
     List,
     /// `Inspected`: read one Job and its pods directly.

@@ -2,13 +2,14 @@
 
 mod capture;
 mod follower;
+mod gaps;
 mod listings;
 mod stamps;
 mod turns;
 mod unnamed;
 mod worker;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -28,7 +29,7 @@ use crate::engine::Evidence;
 use crate::journal::{artifacts_path, log_path, sidecar_path};
 use crate::k8s::logs::{self, Source};
 use crate::k8s::{Cluster, artifacts};
-use crate::model::{Keep, PartId, Plan, Run, TestId, Verdict, since};
+use crate::model::{PartId, Plan, TestId, since};
 use crate::observe::{Container, PodView};
 
 /// A kubelet by default looks this often for logs of over 10 MiB, and rotates them. It serves only
@@ -274,56 +275,6 @@ impl Collector {
         for (source, path) in logs {
             self.save(source, &path).await;
         }
-    }
-
-    /// Brings in the logs that another driver saved elsewhere: from kept pods, else the record.
-    pub async fn restore(&self, run: &mut Run) {
-        let (mut tried, mut has) = (HashSet::new(), self.remembering_has());
-        let tests = self.plan.ids().zip(&mut run.tests);
-        for (test, attempt) in
-            tests.flat_map(|(id, test)| std::iter::repeat(id).zip(&mut test.attempts))
-        {
-            let Some(path) = attempt.log.as_ref().filter(|path| !has(path)) else { continue };
-            let kept = self.plan.settings.keep == Keep::All
-                || !attempt.verdict.is_some_and(Verdict::is_good);
-            // The node may now have another part of the log than the ranges were measured in.
-            let kept = kept && attempt.turn.is_none();
-            let kept = kept && (attempt.log_ranges.is_empty() || !attempt.log_incomplete);
-            if let Some(pod) = attempt.pod.as_deref().filter(|_| kept && tried.insert(path.clone()))
-            {
-                self.save(Source { pod, container: &self.plan.part_of(test).container }, path)
-                    .await;
-            }
-            // One test's tail must not pass for the log of its whole batch.
-            let tail = attempt.log_tail.as_ref().filter(|_| attempt.log_ranges.is_empty());
-            if let (false, Some(tail), Some(file)) = (self.has(path), tail, self.path(path)) {
-                let mut capture = Capture::new(Some(&file), None);
-                capture.feed(format!("{tail}\n").as_bytes());
-                self.keep(capture, Some(&file));
-                attempt.log_incomplete = true;
-            }
-        }
-    }
-
-    /// Makes `run` name only what is in this folder.
-    pub fn forget_missing(&self, run: &mut Run) {
-        let mut has = self.remembering_has();
-        for attempt in run.tests.iter_mut().flat_map(|test| &mut test.attempts) {
-            attempt.log.take_if(|path| !has(path));
-            for path in [&mut attempt.sidecar_logs, &mut attempt.artifacts] {
-                path.take_if(|path| !has(path));
-            }
-        }
-    }
-
-    /// [`Self::has`], which asks the disk only once for a file that the tests of a batch share.
-    fn remembering_has(&self) -> impl FnMut(&str) -> bool {
-        let mut found = HashSet::new();
-        move |path| found.contains(path) || (self.has(path) && found.insert(path.to_owned()))
-    }
-
-    fn has(&self, relative: &str) -> bool {
-        self.path(relative).is_some_and(|path| path.exists())
     }
 
     /// Never replaces a log with a shorter one, or one that starts elsewhere, as rotation leaves.

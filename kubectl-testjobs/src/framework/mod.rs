@@ -17,6 +17,7 @@ mod shares;
 mod tests;
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -67,7 +68,7 @@ pub struct Listing {
 pub struct Found {
     /// For people, and unique among those found together.
     pub name: String,
-    pub group: Option<String>,
+    pub group: Option<Arc<str>>,
     pub selector: String,
     /// Tests with the same mark must share a process, as those of pytest's `xdist_group` do.
     pub tie: Option<String>,
@@ -304,6 +305,7 @@ impl FrameworkConfig {
         for (position, binary) in self.groups().enumerate() {
             let log = logs.get(position).map_or("", String::as_str);
             let unreadable = |why: String| Unreadable::new(binary, &why, log);
+            let mut last: Option<Arc<str>> = None;
             let label = binary.and_then(|binary| self.label(binary));
             for Listed { package, tie, selector } in
                 self.framework().listed(log).map_err(unreadable)?
@@ -315,12 +317,11 @@ impl FrameworkConfig {
                 if !names.insert(name.clone()) {
                     return Err(unreadable(format!("it has two tests named {name}")));
                 }
-                found.push(Found {
-                    name,
-                    group: package.or(binary.map(str::to_owned)),
-                    selector,
-                    tie,
-                });
+                let group = package.as_deref().or(binary);
+                if last.as_deref() != group {
+                    last = group.map(Arc::from);
+                }
+                found.push(Found { name, group: last.clone(), selector, tie });
             }
         }
         Ok(found)
@@ -330,12 +331,12 @@ impl FrameworkConfig {
     pub fn named(&self, names: &[String]) -> Option<Vec<Found>> {
         let group = match self.binaries.as_slice() {
             [] if !self.framework().finds_groups() => None,
-            [binary] => Some(binary),
+            [binary] => Some(Arc::from(binary.as_str())),
             _ => return None,
         };
         let found = |name: &String| Found {
             name: name.clone(),
-            group: group.cloned(),
+            group: group.clone(),
             selector: name.clone(),
             tie: None,
         };

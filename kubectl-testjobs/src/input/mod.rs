@@ -40,8 +40,8 @@ use self::timings::Timings;
 use crate::framework;
 use crate::job::container;
 use crate::model::{
-    Batch, DriverPod, FrameworkConfig, History, Keep, Overrides, Pace, Part, PartId, Plan,
-    Quarantine, Settings, Source, Test, Track,
+    Batch, DriverPod, FrameworkConfig, History, Keep, NamespaceRules, Overrides, Pace, Part,
+    PartId, Plan, Quarantine, Settings, Source, Test, Track,
 };
 use crate::source::{Folder, Snapshot};
 
@@ -163,7 +163,7 @@ impl Request {
             ..base.clone()
         };
         let (mut parts, mut tests) = (Vec::new(), Vec::new());
-        for PartRequest { part, discovery_template, selection } in &self.parts {
+        for PartRequest { part, discovery_template, selection, .. } in &self.parts {
             let commands = selection.listings(part);
             let several = commands.len() > 1;
             for (number, command) in (1..).zip(commands) {
@@ -207,6 +207,21 @@ impl Request {
             && !selection.has_list_command()
             && !selection.listings(part).is_empty();
         can.then(|| self.without_tests())
+    }
+
+    /// Whether its pods hold a choice of ours that a namespace may refuse.
+    pub fn can_be_fitted(&self) -> bool {
+        self.driver.is_some() || self.parts.iter().any(PartRequest::can_be_fitted)
+    }
+
+    pub fn fit(&mut self, rules: &NamespaceRules) {
+        for (request, part) in self.parts.iter_mut().zip(&mut self.base.parts) {
+            request.fit(rules);
+            part.clone_from(&request.part);
+        }
+        if let Some(driver) = &mut self.driver {
+            driver.bounds.clone_from(&rules.bounds);
+        }
     }
 
     pub fn without_tests(&self) -> Arc<Plan> {

@@ -9,8 +9,8 @@ use super::options::Options;
 use super::pod;
 use super::selection::Selection;
 use super::template::Template;
-use crate::job::container;
-use crate::model::{Batch, FrameworkConfig, Overrides, Pace, Part, Settings};
+use crate::job::{ARTIFACTS_CONTAINER, container};
+use crate::model::{Batch, FrameworkConfig, NamespaceRules, Overrides, Pace, Part, Settings};
 
 /// A part whose tests are yet to be found.
 #[derive(Debug)]
@@ -19,6 +19,9 @@ pub struct PartRequest {
     /// The pod that lists the tests, which saves no artifacts.
     pub discovery_template: Value,
     pub selection: Selection,
+    /// Whether the pod's user, and the resources of the artifacts' container, are our own choice.
+    chose_user: bool,
+    chose_resources: bool,
 }
 
 impl PartRequest {
@@ -30,6 +33,14 @@ impl PartRequest {
         settings: &mut Settings,
         warnings: &mut Vec<String>,
     ) -> Result<Self> {
+        let spec = &template.pod["spec"];
+        let chose_user = options.restricted == Some(true)
+            && options.run_as_user.is_none()
+            && spec["securityContext"]["runAsUser"].is_null();
+        let mut containers = spec["containers"].as_array().into_iter().flatten();
+        let chose_resources = options.artifacts.is_some()
+            && !containers
+                .any(|it| it["name"] == ARTIFACTS_CONTAINER && it["resources"].is_object());
         let mut part = build(&options, template, settings, warnings)?;
         let mut discovery_template = part.template.clone();
         pod::drop_artifacts(&mut discovery_template);
@@ -38,7 +49,28 @@ impl PartRequest {
         } else {
             part.template.clone_from(&discovery_template);
         }
-        Ok(Self { selection: Selection::new(options, &part, own)?, part, discovery_template })
+        let selection = Selection::new(options, &part, own)?;
+        Ok(Self { part, discovery_template, selection, chose_user, chose_resources })
+    }
+
+    pub fn can_be_fitted(&self) -> bool {
+        self.chose_user || self.chose_resources
+    }
+
+    /// Changes only what the user has not stated.
+    pub fn fit(&mut self, rules: &NamespaceRules) {
+        if self.chose_user && rules.assigns_users {
+            for pod in [&mut self.part.template, &mut self.discovery_template] {
+                container::remove(&mut pod["spec"]["securityContext"], "runAsUser");
+            }
+        }
+        if self.chose_resources {
+            let containers = &mut self.part.template["spec"]["containers"];
+            container::fit_resources(
+                container::named(containers, ARTIFACTS_CONTAINER),
+                &rules.bounds,
+            );
+        }
     }
 }
 

@@ -65,6 +65,7 @@ pub fn driver(options: &Options) -> Result<Option<DriverPod>> {
     Ok(Some(DriverPod {
         image,
         service_account: account.unwrap_or_else(|| "testjobs-driver".into()),
+        bounds: Vec::new(),
     }))
 }
 

@@ -47,7 +47,8 @@ impl Recorded {
 
     pub async fn look(&mut self) -> anyhow::Result<Run> {
         let run = self.read().await?;
-        for (test, result) in self.plan.tests.iter().zip(&run.tests).filter(|(it, _)| it.part.0 > 0)
+        for (test, result) in
+            self.plan.tests.iter().zip(run.tests.iter()).filter(|(it, _)| it.part.0 > 0)
         {
             let jobs = result.attempts.iter().filter_map(|attempt| attempt.job.clone());
             self.parts.extend(jobs.map(|job| (job, test.part)));

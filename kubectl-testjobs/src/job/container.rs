@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use crate::framework::Bundle;
+use crate::model::{Bounds, amount};
 
 /// Kubernetes expands `$(NAME)` in commands and variables, and reads `$$` as `$`.
 pub fn literal(text: &str) -> String {
@@ -80,6 +81,31 @@ pub fn set_resources(
     for (kind, amounts) in [("requests", requests), ("limits", limits)] {
         for (name, amount) in amounts {
             container["resources"][kind][name] = json!(amount);
+        }
+    }
+}
+
+/// Moves the requests and limits that we chose for a container to within a namespace's bounds.
+pub fn fit_resources(container: &mut Value, all: &[Bounds]) {
+    let resources = &mut container["resources"];
+    let value = |quantity: &Value| quantity.as_str().and_then(amount);
+    for name in ["cpu", "memory"] {
+        let all = all.iter().filter(|it| it.r#type == "Container");
+        for (bounds, kind) in all.clone().flat_map(|it| [(it, "requests"), (it, "limits")]) {
+            let own = &mut resources[kind][name];
+            let low = bounds.min.get(name).filter(|min| value(own) < amount(min));
+            if let Some(bound) = low.or(bounds.max.get(name).filter(|max| value(own) > amount(max)))
+            {
+                *own = json!(bound);
+            }
+        }
+        let ratio = value(&resources["limits"][name]).zip(value(&resources["requests"][name]));
+        let ratio = ratio.map(|(limit, request)| limit / request);
+        if all
+            .filter_map(|it| it.max_limit_request_ratio.get(name))
+            .any(|most| ratio > amount(most))
+        {
+            resources["requests"][name] = resources["limits"][name].clone();
         }
     }
 }

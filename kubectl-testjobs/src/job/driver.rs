@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use testjobs_common::labels;
 use testjobs_common::naming::RunId;
 
+use super::container::fit_resources;
 use super::{POD_MARGIN, keep_node, seconds};
 use crate::model::{DriverPod, Plan};
 
@@ -61,6 +62,7 @@ pub fn build(plan: &Plan, pod: &DriverPod, run: &RunId, owner: Option<(&str, &st
             }],
         },
     });
+    fit_resources(&mut template["spec"]["containers"][0], &pod.bounds);
     keep_node(&mut template);
     let owners = Vec::from_iter(owner.map(
         |(name, uid)| json!({"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": uid}),

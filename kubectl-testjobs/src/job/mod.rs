@@ -1,5 +1,6 @@
 //! Makes the Job for an execution, and names it. No I/O.
 
+mod adjust;
 pub mod container;
 pub mod driver;
 mod name;
@@ -12,6 +13,7 @@ use testjobs_common::labels;
 use testjobs_common::naming::RunId;
 use testjobs_common::policy::{Denial, Policy, Warning};
 
+pub use self::adjust::adjust;
 pub use self::name::{Namer, record_object};
 use crate::model::{PLACEHOLDER, Part, PartId, Plan, Test, TestId, Work, WorkerId};
 use crate::worker;
@@ -51,6 +53,7 @@ pub struct JobRequest<'a> {
 
 pub fn build(plan: &Plan, request: &JobRequest<'_>) -> Value {
     let mut job = draft(plan, request);
+    adjust(&mut job, &Vec::from_iter(plan.settings.digests.adjustments()));
     // What the policy says of a part was heard when it was made, by `admit`.
     let _ = Policy::default().enforce(&mut job);
     job

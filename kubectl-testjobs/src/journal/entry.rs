@@ -14,6 +14,11 @@ pub enum Entry {
         tests: Vec<TestId>,
         next: Next,
     },
+    /// From here on, only this digest of the image counts.
+    Pinned {
+        image: String,
+        digest: String,
+    },
     /// No further test may start, and those under way are to be cancelled.
     Stopped(Stop),
     /// The last entry. Tests with no verdict by now never get to run.

@@ -4,9 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use smallvec::SmallVec;
 
 use super::{Entry, Stop};
-use crate::model::{Case, Counts, Execution, Exit, Next, Outcome, Plan, Test, TestId, Verdict};
+use crate::model::{
+    Case, Counts, Digests, Execution, Exit, Next, Outcome, Plan, Test, TestId, Verdict,
+};
 
 /// A plan and every entry stored for it so far.
 #[derive(Clone, Debug)]
@@ -14,7 +17,7 @@ pub struct Ledger {
     plan: Arc<Plan>,
     entries: Vec<Entry>,
     /// For each test, where its outcomes are: the entry, and the position within it.
-    history: Vec<Vec<(usize, usize)>>,
+    history: Vec<SmallVec<[(usize, usize); 1]>>,
     /// For each test, what its last attempt, or the release of that, says of it.
     next: Vec<Option<Next>>,
     /// The entries of batches that failed for no test's sake.
@@ -25,6 +28,7 @@ pub struct Ledger {
     quarantined: usize,
     retries: usize,
     cases: Counts,
+    digests: Digests,
     stop: Option<Stop>,
 }
 
@@ -44,9 +48,10 @@ impl Ledger {
     pub fn new(plan: Arc<Plan>) -> Self {
         let total = plan.tests.len();
         Self {
+            digests: plan.settings.digests.clone(),
             plan,
             entries: Vec::new(),
-            history: vec![Vec::new(); total],
+            history: vec![SmallVec::new(); total],
             next: vec![None; total],
             unexplained: Vec::new(),
             summary: Counts { total, ..Counts::default() },
@@ -61,7 +66,7 @@ impl Ledger {
     /// For runs of other clients, which have no plan but the Jobs that turn up.
     pub fn add_test(&mut self, test: Test) -> TestId {
         Arc::make_mut(&mut self.plan).tests.push(test);
-        self.history.push(Vec::new());
+        self.history.push(SmallVec::new());
         self.next.push(None);
         self.summary.total += 1;
         self.deciding.total += 1;
@@ -81,6 +86,10 @@ impl Ledger {
                     *held.ok_or(Inconsistent::NotHeld(id.0))? = Some(*next);
                 }
                 tests.clone()
+            }
+            Entry::Pinned { image, digest } => {
+                self.digests.0.entry(image.clone()).or_insert_with(|| digest.clone());
+                Vec::new()
             }
             Entry::Stopped(stop) => {
                 self.stop.get_or_insert_with(|| stop.clone());
@@ -114,8 +123,6 @@ impl Ledger {
             if known.replace(next) == Some(Next::Done) {
                 return Err(Inconsistent::SecondVerdict(test.0));
             }
-            // Most tests have one attempt, and a push would make room for four.
-            self.history[test.0].reserve_exact(1);
             self.history[test.0].push((index, position));
             self.retries += usize::from(next == Next::Retry);
         }
@@ -157,6 +164,10 @@ impl Ledger {
     /// The counts of cases, if any test has some.
     pub fn case_summary(&self) -> Option<Counts> {
         Some(self.cases).filter(|cases| cases.total > 0)
+    }
+
+    pub fn digests(&self) -> &Digests {
+        &self.digests
     }
 
     pub fn stop(&self) -> Option<&Stop> {
@@ -305,96 +316,4 @@ fn numbered(cases: &[Case]) -> impl Iterator<Item = ((&str, usize), &Case)> {
         *count += 1;
         ((case.name.as_str(), *count), case)
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn attempt(test: usize, verdict: Verdict, next: Next) -> Entry {
-        let outcome = Outcome::new(TestId(test), verdict, next);
-        Entry::Ended(Box::new(Execution { outcomes: vec![outcome], ..Execution::default() }))
-    }
-
-    fn ledger() -> Ledger {
-        Ledger::new(Arc::new(Plan::new("image", vec![Test::named("a")])))
-    }
-
-    fn verdict_after(attempts: &[(Verdict, Next)]) -> Verdict {
-        let mut ledger = ledger();
-        for &(verdict, next) in attempts {
-            ledger.apply(attempt(0, verdict, next)).unwrap();
-        }
-        ledger.apply(Entry::Finished(Timestamp::UNIX_EPOCH)).unwrap();
-        let verdict = ledger.verdict(TestId(0)).unwrap();
-        assert_eq!((ledger.summary().judged(), ledger.summary().count(verdict)), (1, 1));
-        verdict
-    }
-
-    #[test]
-    fn a_pass_is_flaky_after_a_failure_but_not_after_an_eviction() {
-        let pass = (Verdict::Passed, Next::Done);
-        assert_eq!(verdict_after(&[(Verdict::Timeout, Next::Retry), pass]), Verdict::Flaky);
-        assert_eq!(verdict_after(&[(Verdict::Error, Next::InfraRetry), pass]), Verdict::Passed);
-    }
-
-    #[test]
-    fn only_a_pass_outweighs_a_failure() {
-        let failure = (Verdict::Failed, Next::Retry);
-        assert_eq!(verdict_after(&[failure]), Verdict::Failed);
-        for retry in [Verdict::Skipped, Verdict::Error, Verdict::Cancelled] {
-            assert_eq!(verdict_after(&[failure, (retry, Next::Done)]), Verdict::Failed);
-        }
-    }
-
-    #[test]
-    fn only_a_case_that_passes_outweighs_its_earlier_failure() {
-        let case = |name: &str, verdict, message: &str| Case {
-            name: name.into(),
-            verdict,
-            message: Some(message.into()),
-            duration_seconds: None,
-            quarantined: false,
-        };
-        let mut ledger = ledger();
-        for (a, message, next) in
-            [(Verdict::Failed, "first", Next::Retry), (Verdict::Passed, "second", Next::Done)]
-        {
-            let cases = vec![case("a", a, message), case("b", Verdict::Failed, message)];
-            let outcomes =
-                vec![Outcome { cases, ..Outcome::new(TestId(0), Verdict::Failed, next) }];
-            let execution = Execution { outcomes, ..Execution::default() };
-            ledger.apply(Entry::Ended(Box::new(execution))).unwrap();
-        }
-        let expected = [case("a", Verdict::Flaky, "first"), case("b", Verdict::Failed, "second")];
-        assert_eq!(ledger.cases(TestId(0)), expected);
-    }
-
-    #[test]
-    fn a_test_that_turns_up_later_counts_before_it_has_a_verdict() {
-        let mut ledger = ledger();
-        ledger.apply(attempt(0, Verdict::Passed, Next::Done)).unwrap();
-        assert_eq!(ledger.add_test(Test::named("b")), TestId(1));
-        assert_eq!((ledger.summary().judged(), ledger.summary().total), (1, 2));
-    }
-
-    #[test]
-    fn a_test_still_open_at_the_end_is_cancelled() {
-        assert_eq!(verdict_after(&[]), Verdict::Cancelled);
-        assert_eq!(verdict_after(&[(Verdict::Error, Next::Split(1))]), Verdict::Cancelled);
-    }
-
-    #[test]
-    fn a_journal_that_contradicts_itself_is_refused() {
-        let pass = |test| attempt(test, Verdict::Passed, Next::Done);
-        assert_eq!(ledger().apply(pass(1)), Err(Inconsistent::UnknownTest(1)));
-
-        let mut twice = ledger();
-        twice.apply(attempt(0, Verdict::Failed, Next::Done)).unwrap();
-        assert_eq!(twice.apply(pass(0)), Err(Inconsistent::SecondVerdict(0)));
-
-        let mut over = ledger();
-        over.apply(Entry::Finished(Timestamp::UNIX_EPOCH)).unwrap();
-        assert_eq!(over.apply(pass(0)), Err(Inconsistent::AfterTheEnd));
-    }
 }

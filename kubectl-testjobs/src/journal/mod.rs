@@ -4,10 +4,12 @@
 mod entry;
 mod ledger;
 mod quarantine;
+#[cfg(test)]
+mod tests;
 mod view;
 
 pub use self::entry::{Entry, Stop};
 pub use self::ledger::Ledger;
 pub use self::view::{
-    Identity, artifacts_path, log_path, repeat_command, sidecar_path, turn_name, turns_path,
+    Gaps, Identity, artifacts_path, log_path, repeat_command, sidecar_path, turn_name, turns_path,
 };

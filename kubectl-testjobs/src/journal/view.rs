@@ -8,8 +8,8 @@ use testjobs_common::naming::{MAX_NAME, slug};
 
 use super::{Ledger, Stop};
 use crate::model::{
-    API_VERSION, Attempt, Execution, Outcome, Problem, Reason, Run, State, Summary, TestId,
-    TestResult, Verdict,
+    API_VERSION, Attempt, Execution, Outcome, Problem, Reason, Results, Run, State, Summary,
+    TestId, TestResult, Verdict,
 };
 
 /// The head of a record holds them, and must stay small.
@@ -21,6 +21,24 @@ pub struct Identity {
     pub id: String,
     pub namespace: String,
     pub started_at: Timestamp,
+}
+
+/// Where a results folder differs from what the journal says was saved.
+#[derive(Debug, Default)]
+pub struct Gaps {
+    pub missing: HashSet<String>,
+    /// The logs of which it has only the last lines.
+    pub tails: HashSet<String>,
+}
+
+impl Gaps {
+    fn mark(&self, attempt: &mut Attempt) {
+        attempt.log_incomplete |= attempt.log.as_deref().is_some_and(|it| self.tails.contains(it));
+        attempt.log.take_if(|path| self.missing.contains(&**path));
+        for path in [&mut attempt.sidecar_logs, &mut attempt.artifacts] {
+            path.take_if(|path| self.missing.contains(path));
+        }
+    }
 }
 
 // A Job's name is its own slug. Taking the slug keeps a tampered record inside the results folder.
@@ -87,6 +105,7 @@ impl Ledger {
             id: identity.id.clone(),
             namespace: identity.namespace.clone(),
             image: self.plan().image().map(str::to_owned),
+            image_digests: self.digests().clone(),
             image_ids: Vec::new(),
             source: self.plan().settings.source.as_ref().map(|source| source.summary.clone()),
             quarantine: None,
@@ -101,20 +120,39 @@ impl Ledger {
                 quarantined: self.quarantined(),
             },
             problems: self.unexplained().take(MAX_PROBLEMS).map(problem).collect(),
-            tests: Vec::new(),
+            tests: Results::default(),
+        }
+    }
+
+    /// The run with all but its tests.
+    fn heading(&self, identity: &Identity, unfinished: State) -> Run {
+        let counts = |outcome: &Outcome| outcome.reason != Some(Reason::ImageChanged);
+        let counted = self.executions().filter(|it| it.outcomes.iter().any(counts));
+        let image_ids: BTreeSet<&String> = counted.flat_map(|job| &job.pod.image_id).collect();
+        Run {
+            quarantine: self.quarantine_notes(),
+            image_ids: image_ids.into_iter().cloned().collect(),
+            ..self.overview(identity, unfinished)
         }
     }
 
     pub fn run(&self, identity: &Identity, unfinished: State) -> Run {
-        let image_ids: BTreeSet<&String> =
-            self.executions().flat_map(|job| &job.pod.image_id).collect();
         let mut texts = HashSet::new();
         Run {
-            quarantine: self.quarantine_notes(),
-            image_ids: image_ids.into_iter().cloned().collect(),
             tests: self.plan().ids().map(|id| share_texts(self.result(id), &mut texts)).collect(),
-            ..self.overview(identity, unfinished)
+            ..self.heading(identity, unfinished)
         }
+    }
+
+    /// The same as a results folder has it, in no more memory than the ledger took.
+    pub fn into_run(self, identity: &Identity, unfinished: State, gaps: Gaps) -> Run {
+        let heading = self.heading(identity, unfinished);
+        let tests = Results::made_by(self.plan().tests.len(), move |position| {
+            let mut test = self.result(TestId(position));
+            test.attempts.iter_mut().for_each(|attempt| gaps.mark(attempt));
+            test
+        });
+        Run { tests, ..heading }
     }
 
     pub fn result(&self, id: TestId) -> TestResult {

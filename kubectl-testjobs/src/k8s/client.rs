@@ -8,14 +8,14 @@ use bytes::Bytes;
 use http::{HeaderMap, Request, Response, StatusCode, header};
 use http_body_util::BodyExt;
 use jiff::{SignedDuration, Timestamp};
+use kube::Client;
 use kube::client::{AuthError, Body};
-use kube::{Client, Config};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::error::root_cause;
-use super::{ApiError, GlobalArgs, admission};
+use super::{ApiError, admission};
 use crate::console::Console;
 use crate::model::Exit;
 
@@ -37,23 +37,11 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
 
 /// Where connections and the time come from: a kubeconfig, or a test's scripted server.
 pub(super) trait Endpoint: Send + Sync {
-    fn dial(&self) -> kube::Result<Client>;
+    fn dial(&self) -> anyhow::Result<Client>;
+    /// The server has refused them.
+    fn forget_credentials(&self) {}
     fn address(&self) -> String;
     fn now(&self) -> Timestamp;
-}
-
-impl Endpoint for Config {
-    fn dial(&self) -> kube::Result<Client> {
-        Client::try_from(self.clone())
-    }
-
-    fn address(&self) -> String {
-        self.cluster_url.to_string()
-    }
-
-    fn now(&self) -> Timestamp {
-        Timestamp::now()
-    }
 }
 
 /// Cheap to clone; clones share their connections.
@@ -87,18 +75,13 @@ struct Contact {
 }
 
 impl Cluster {
-    /// Sends nothing yet.
-    pub fn connect(args: &GlobalArgs, console: &Console) -> anyhow::Result<Self> {
-        Self::at(args.config()?, args.request_timeout(), console)
-    }
-
     pub(super) fn at(
         endpoint: impl Endpoint + 'static,
         timeout: Duration,
         console: &Console,
     ) -> anyhow::Result<Self> {
         let client = endpoint.dial().map_err(|error| {
-            Exit::BadInput.because(format!("cannot use the kubeconfig's credentials: {error}"))
+            Exit::BadInput.because(format!("cannot use the kubeconfig's credentials: {error:#}"))
         })?;
         Ok(Self {
             namespace: Some(client.default_namespace().to_owned()),
@@ -199,6 +182,9 @@ impl Cluster {
             return Err(self.timed_out());
         };
         if result.as_ref().is_err_and(|error| error.code() == Some(StatusCode::UNAUTHORIZED)) {
+            if self.shared.client.borrow().0 == generation {
+                self.shared.endpoint.forget_credentials();
+            }
             self.replace(generation);
         }
         // Here, so that it holds for whatever sends the request again.
@@ -298,7 +284,6 @@ impl Cluster {
 
     fn current(&self) -> (u64, Client) {
         let (generation, client) = self.shared.client.borrow().clone();
-        // kube renews an exec plugin's tokens, but not its certificates.
         if client.valid_until().is_some_and(|end| end <= Timestamp::now()) {
             self.replace(generation);
             return self.shared.client.borrow().clone();
@@ -306,10 +291,13 @@ impl Cluster {
         (generation, client)
     }
 
-    /// Starts afresh, with new connections and credentials, unless another request already has.
+    /// Starts afresh, with new connections, unless another request already has.
     fn replace(&self, generation: u64) {
         self.shared.client.send_if_modified(|current| {
-            let fresh = (current.0 == generation).then(|| self.shared.endpoint.dial().ok());
+            let warn =
+                |error| self.console().warn(format!("cannot renew the credentials: {error:#}"));
+            let fresh =
+                (current.0 == generation).then(|| self.shared.endpoint.dial().map_err(warn).ok());
             fresh.flatten().map(|client| *current = (generation + 1, client)).is_some()
         });
     }

@@ -5,6 +5,7 @@ pub mod artifacts;
 pub mod attach;
 mod client;
 mod config;
+mod credentials;
 mod error;
 pub mod logs;
 pub mod preflight;

@@ -8,8 +8,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{ApiError, Cluster, Resource};
-use crate::model::Plan;
+use super::{ApiError, Cluster, Resource, by_label};
+use crate::model::{Bounds, NamespaceRules, Plan};
 use crate::observe::quota;
 
 const NO_UID: &str = "00000000-0000-0000-0000-000000000000";
@@ -88,6 +88,26 @@ pub async fn require_rights(cluster: &Cluster, plan: &Plan) -> anyhow::Result<()
         );
     }
     Ok(())
+}
+
+/// As far as the user may read them.
+pub async fn namespace_rules(cluster: &Cluster) -> anyhow::Result<NamespaceRules> {
+    fn unless_forbidden<T: Default>(result: Result<T, ApiError>) -> Result<T, ApiError> {
+        match result {
+            Err(error) if error.code() == Some(http::StatusCode::FORBIDDEN) => Ok(T::default()),
+            result => result,
+        }
+    }
+    let bounds = |mut range: Value| {
+        serde_json::from_value::<Vec<Bounds>>(range["spec"]["limits"].take()).ok()
+    };
+    let namespace =
+        unless_forbidden(cluster.get::<Value>(Resource::Namespaces, cluster.namespace()).await)?;
+    let ranges =
+        unless_forbidden(cluster.list(Resource::LimitRanges, &by_label(""), bounds).await)?;
+    let has_range =
+        |it: Value| it["metadata"]["annotations"]["openshift.io/sa.scc.uid-range"].is_string();
+    Ok(NamespaceRules { assigns_users: namespace.is_some_and(has_range), bounds: ranges.concat() })
 }
 
 /// Has the server check a Job, and the pod that it would make: Pod Security and a missing service

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::{ConfigMap, Event, Pod, ResourceQuota};
+use k8s_openapi::api::core::v1::{ConfigMap, Event, LimitRange, Namespace, Pod, ResourceQuota};
 use kube::Resource as _;
 use kube::api::{
     DeleteParams, GetParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions,
@@ -26,6 +26,8 @@ pub enum Resource {
     ConfigMaps,
     Events,
     Quotas,
+    LimitRanges,
+    Namespaces,
     AccessReviews,
 }
 
@@ -45,6 +47,8 @@ impl Cluster {
             Resource::ConfigMaps => ConfigMap::url_path(&(), namespace),
             Resource::Events => Event::url_path(&(), namespace),
             Resource::Quotas => ResourceQuota::url_path(&(), namespace),
+            Resource::LimitRanges => LimitRange::url_path(&(), namespace),
+            Resource::Namespaces => Namespace::url_path(&(), None),
             Resource::AccessReviews => SelfSubjectAccessReview::url_path(&(), None),
         })
     }

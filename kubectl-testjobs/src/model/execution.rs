@@ -105,6 +105,8 @@ pub enum End {
     /// The cluster cut it short or lost it. Another try may well succeed.
     Interrupted(Cause),
     CannotStart(Cause),
+    /// Its pod had the wrong image or node, so nothing that it did counts.
+    Misplaced(Cause),
     Cancelled,
 }
 

@@ -57,17 +57,18 @@ impl History {
         self.runs.push(PastRun { uid: uid.to_owned(), id: run.id.clone(), finished_at });
         keep_last(&mut self.runs, RUNS_KEPT);
 
-        let mut results = HashMap::<&str, (Mark, Option<f64>)>::new();
-        for test in &run.tests {
+        let mut results = HashMap::<String, (Mark, Option<f64>)>::new();
+        for test in run.tests.each() {
             let mark = Mark::of(test.verdict);
             let seconds = test.duration_seconds.filter(|_| mark != Mark::Nothing);
-            let (known, longest) = results.entry(&test.name).or_insert((Mark::Nothing, None));
+            let (known, longest) =
+                results.entry(test.name.clone()).or_insert((Mark::Nothing, None));
             (*known, *longest) =
                 (known.with(mark), seconds.into_iter().chain(*longest).reduce(f64::max));
         }
         self.tests.values_mut().for_each(|track| track.marks.push(Mark::Nothing));
         for (name, (mark, seconds)) in results {
-            let track = self.tests.entry(name.to_owned()).or_default();
+            let track = self.tests.entry(name).or_default();
             track.marks.pop();
             track.marks.push(mark);
             #[expect(

@@ -1,6 +1,7 @@
 //! What a run is to do. A plan never changes.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Map, Value};
@@ -87,7 +88,7 @@ pub struct Test {
     pub name: String,
     pub part: PartId,
     /// The package or binary.
-    pub group: Option<String>,
+    pub group: Option<Arc<str>>,
     /// What the framework calls the test, where that is not `name`.
     pub selector: Option<String>,
     /// From 1.
@@ -161,6 +162,11 @@ impl Part {
         let rest =
             self.name.as_ref().and_then(|part| test.name.strip_prefix(part)?.strip_prefix("::"));
         rest.unwrap_or(&test.name)
+    }
+
+    pub fn never_pulls(&self) -> bool {
+        let mut containers = self.template["spec"]["containers"].as_array().into_iter().flatten();
+        containers.any(|it| it["name"] == *self.container && it["imagePullPolicy"] == "Never")
     }
 
     /// Whether its tests start different programs, so that one which cannot be started says nothing

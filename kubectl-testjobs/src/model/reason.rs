@@ -62,10 +62,14 @@ reasons! {
     Evicted,
     Lost,
     DeadlineExceeded,
+    /// Its pod got another digest of the image than the run tests.
+    ImageChanged,
 
     // It could not start, or not yet.
     FailedCreate,
     ImagePull,
+    /// The image is not built for its node's architecture.
+    WrongPlatform,
     InitFailed,
     StartError,
     /// `--source` could not be laid over the working directory.

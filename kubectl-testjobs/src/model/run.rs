@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Past, Reason, SourceSummary};
+use super::{Digests, Past, Reason, Results, SourceSummary};
 
 pub const API_VERSION: &str = "testjobs.dev/v1";
 
@@ -18,7 +18,9 @@ pub struct Run {
     pub id: String,
     pub namespace: String,
     pub image: Option<String>,
-    /// Every image that the tests ran in. More than one means that the tag moved during the run.
+    #[serde(default, skip_serializing_if = "Digests::is_empty")]
+    pub image_digests: Digests,
+    /// What the nodes call the images of the attempts that count.
     #[serde(rename = "imageIDs", default)]
     pub image_ids: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -36,8 +38,8 @@ pub struct Run {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub quarantine: Option<QuarantineNotes>,
     /// Absent where runs are listed.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub tests: Vec<TestResult>,
+    #[serde(default, skip_serializing_if = "Results::is_empty")]
+    pub tests: Results<TestResult>,
 }
 
 /// The entries of `--quarantine` that could go.
@@ -112,7 +114,7 @@ pub struct TestResult {
     /// Null in a run of one part.
     #[serde(default)]
     pub part: Option<String>,
-    pub group: Option<String>,
+    pub group: Option<Arc<str>>,
     pub iteration: u32,
     pub verdict: Option<Verdict>,
     pub reason: Option<Reason>,
@@ -197,14 +199,31 @@ impl Run {
             id: self.id.clone(),
             namespace: self.namespace.clone(),
             image: self.image.clone(),
+            image_digests: self.image_digests.clone(),
             image_ids: self.image_ids.clone(),
             message: self.message.clone(),
             problems: self.problems.clone(),
             source: self.source.clone(),
             quarantine: self.quarantine.clone(),
-            tests: Vec::new(),
+            tests: Results::default(),
             ..*self
         }
+    }
+
+    /// The tests for which something went wrong, if only in one attempt, with their positions.
+    pub fn troubled(&self) -> Vec<(usize, TestResult)> {
+        let is_bad = |verdict: Option<Verdict>| {
+            verdict.is_some_and(|it| {
+                !matches!(it, Verdict::Passed | Verdict::Skipped | Verdict::Cancelled)
+            })
+        };
+        let all = self.tests.each().enumerate();
+        all.filter(|(_, test)| {
+            is_bad(test.verdict)
+                || test.attempts.iter().any(|it| it.verdict.is_some_and(Verdict::is_failure))
+        })
+        .map(|(position, test)| (position, test.into_owned()))
+        .collect()
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use super::Source;
+use super::{Bounds, Digests, Source};
 
 /// What `--quarantine` names. Each entry is a test's name, a case's, or the two joined by `::`.
 /// With several parts, a test's name without its part stands for all of them.
@@ -31,6 +31,8 @@ pub struct Settings {
     pub quarantine: Quarantine,
     pub history: Option<HistoryUse>,
     pub source: Option<Source>,
+    /// Known before the run: from the pods that listed its tests, or from the run that it repeats.
+    pub digests: Digests,
     /// A Job drives the run. Clients leave that to it, and get its logs through the record.
     pub driven_in_cluster: bool,
 }
@@ -40,6 +42,7 @@ pub struct Settings {
 pub struct DriverPod {
     pub image: String,
     pub service_account: String,
+    pub bounds: Vec<Bounds>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,6 +72,7 @@ impl Default for Settings {
             quarantine: Quarantine::default(),
             history: None,
             source: None,
+            digests: Digests::default(),
             driven_in_cluster: false,
         }
     }

@@ -5,6 +5,10 @@ use k8s_openapi::api::core::v1::{ContainerStatus, Event, PodStatus};
 use super::{condition, quota, text};
 use crate::model::{Cause, Reason};
 
+/// The words of containerd, CRI-O and Docker.
+const WRONG_PLATFORM: [&str; 3] =
+    ["no match for platform", "no image found in", "no matching manifest for"];
+
 /// Why a Job may not have been created.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Refusal {
@@ -80,6 +84,14 @@ pub(super) fn held_back(container: &ContainerStatus) -> Option<Obstacle> {
     let message = text(waiting.message.as_ref());
     // containerd's and CRI-O's words for a registry that answered, and has no such image.
     let missing = message.ends_with(": not found") || message.contains("manifest unknown");
+    if WRONG_PLATFORM.iter().any(|words| message.contains(words)) {
+        let message = format!(
+            "the image is not built for this node's architecture. Build it for that, or give the \
+             pod template a nodeSelector for kubernetes.io/arch: {message}"
+        );
+        let cause = Cause::new(Reason::WrongPlatform, message);
+        return Some(Obstacle { kind: ObstacleKind::Fatal, cause });
+    }
     let (kind, reason) = match waiting.reason.as_deref()? {
         "ContainerCreating" | "PodInitializing" => return None,
         "InvalidImageName" | "ErrImageNeverPull" => (ObstacleKind::Fatal, Reason::ImagePull),
@@ -88,6 +100,15 @@ pub(super) fn held_back(container: &ContainerStatus) -> Option<Obstacle> {
         reason => (ObstacleKind::Fault, reason.into()),
     };
     Some(Obstacle { kind, cause: Cause::new(reason, message) })
+}
+
+impl Obstacle {
+    /// Whether the scheduler has no node for the pod, and none is merely full.
+    pub fn rules_out_every_node(&self) -> bool {
+        let is_full =
+            ["Insufficient ", "Too many pods"].iter().any(|it| self.cause.message.contains(it));
+        self.kind == ObstacleKind::Room && !is_full
+    }
 }
 
 impl Complaint {

@@ -10,7 +10,7 @@ use testjobs_common::labels;
 use super::obstacle::{Obstacle, held_back, unscheduled};
 use super::{KILLED, TERMINATED, condition, instant, text};
 use crate::job::ARTIFACTS_CONTAINER;
-use crate::model::{Cause, Plan, Reason};
+use crate::model::{Cause, Plan, Reason, untagged};
 
 pub const JOB_NAME_LABEL: &str = "batch.kubernetes.io/job-name";
 pub const JOB_UID_LABEL: &str = "batch.kubernetes.io/controller-uid";
@@ -127,7 +127,7 @@ impl PodView {
             over,
             container: container.to_owned(),
             test: test.map(Container::of).unwrap_or_default(),
-            image_id: test.map(|c| c.image_id.clone()).filter(|id| !id.is_empty()),
+            image_id: test.and_then(|test| image_id(pod, test)),
             others: others()
                 .filter(|c| c.name != ARTIFACTS_CONTAINER && c.container_id.is_some())
                 .map(|c| c.name.clone())
@@ -140,6 +140,19 @@ impl PodView {
             obstacle: unscheduled(status).or_else(|| inits.iter().chain(test).find_map(held_back)),
         }
     }
+}
+
+/// A node that has one image under several digests names any of them, so the one asked for stands.
+fn image_id(pod: &Pod, status: &ContainerStatus) -> Option<String> {
+    let reported = Some(&status.image_id).filter(|id| !id.is_empty())?;
+    let mut containers = pod.spec.iter().flat_map(|spec| &spec.containers);
+    let asked = containers.find(|it| it.name == status.name).and_then(|it| it.image.as_deref());
+    Some(match asked.and_then(|image| image.split_once('@')) {
+        Some((name, digest)) if !reported.ends_with(digest) => {
+            format!("{}@{digest}", untagged(name))
+        }
+        _ => reported.clone(),
+    })
 }
 
 /// The name and UID of a pod's Job. An orphan has them only in its labels, and a pod whose Job has

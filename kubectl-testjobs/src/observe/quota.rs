@@ -1,5 +1,7 @@
 //! Reads the API server's refusal of an object that a quota has no room for.
 
+use crate::model::amount;
+
 /// One resource that a quota lacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shortage<'a> {
@@ -44,32 +46,6 @@ pub fn never_fits(message: &str) -> Option<String> {
         "it needs {resource}={requested}, and the whole of quota {quota} is {limit}, so it can \
          never fit. Raise the quota{other_way}"
     ))
-}
-
-/// The value of a Kubernetes quantity.
-pub fn amount(quantity: &str) -> Option<f64> {
-    let number = quantity.trim_end_matches(|c: char| c.is_ascii_alphabetic());
-    let scaled = |exponent: i32| format!("{number}e{exponent}").parse().ok();
-    let binary = |power: i32| Some(number.parse::<f64>().ok()? * 1024_f64.powi(power));
-    match &quantity[number.len()..] {
-        "" => number.parse().ok(),
-        "n" => scaled(-9),
-        "u" => scaled(-6),
-        "m" => scaled(-3),
-        "k" => scaled(3),
-        "M" => scaled(6),
-        "G" => scaled(9),
-        "T" => scaled(12),
-        "P" => scaled(15),
-        "E" => scaled(18),
-        "Ki" => binary(1),
-        "Mi" => binary(2),
-        "Gi" => binary(3),
-        "Ti" => binary(4),
-        "Pi" => binary(5),
-        "Ei" => binary(6),
-        _ => None,
-    }
 }
 
 #[cfg(test)]

@@ -20,9 +20,9 @@ const MAX_CASES: usize = 20;
 const TAIL_LINES: usize = 20;
 
 /// Each kind of failure once, then the processes that failed on their own.
-pub fn failures(run: &Run, folder: &Path) -> String {
+pub fn failures(run: &Run, troubled: &[TestResult], folder: &Path) -> String {
     let mut text = String::new();
-    for (index, (test, others)) in alike(run).into_iter().enumerate() {
+    for (index, (test, others)) in alike(troubled).into_iter().enumerate() {
         let (style, word) = look(test.verdict.unwrap_or(Verdict::Error));
         let cause = why(test.reason.as_ref(), test.message.as_deref());
         text += if index <= MAX_LOGS { "\n" } else { "" };
@@ -80,13 +80,13 @@ fn failed_cases(text: &mut String, test: &TestResult) {
 }
 
 /// The first test of each kind of failure, with the others of its kind.
-fn alike(run: &Run) -> Vec<(&TestResult, Vec<&TestResult>)> {
+fn alike(tests: &[TestResult]) -> Vec<(&TestResult, Vec<&TestResult>)> {
     let troubled = |test: &&TestResult| {
         test.verdict
             .is_some_and(|v| !matches!(v, Verdict::Passed | Verdict::Skipped | Verdict::Cancelled))
     };
     let (mut kinds, mut positions) = (Vec::<(_, Vec<_>)>::new(), HashMap::new());
-    for test in run.tests.iter().filter(troubled) {
+    for test in tests.iter().filter(troubled) {
         let attempt = telling_attempt(test);
         // Only a framework's message tells failures apart: `exited with code 1` does not.
         let told = attempt.is_some_and(|it| is_reported(it) && it.message.is_some());
@@ -162,17 +162,20 @@ impl Ties {
 }
 
 /// A hint, if there are tests that failed in batches and never alone.
-pub fn batch_hint(run: &Run, ties: Ties) -> Option<String> {
+pub fn batch_hint(run: &Run, troubled: &[TestResult], ties: Ties) -> Option<String> {
     let remedy = match ties {
         Ties::Made => return None,
         Ties::Possible => ": try --together file",
         Ties::Impossible => "",
     };
-    let mut sizes = HashMap::<_, usize>::new();
-    for job in run.tests.iter().flat_map(|test| &test.attempts).filter_map(Attempt::execution) {
-        *sizes.entry(job).or_default() += 1;
+    troubled.first()?;
+    let mut sizes = HashMap::<String, usize>::new();
+    for attempt in run.tests.each().flat_map(|test| test.into_owned().attempts) {
+        if let Some(job) = attempt.turn.or(attempt.job) {
+            *sizes.entry(job).or_default() += 1;
+        }
     }
-    let mut batches = run.tests.iter().filter_map(|test| {
+    let mut batches = troubled.iter().filter_map(|test| {
         let mut jobs =
             test.attempts.iter().filter(|it| is_failure(it)).filter_map(Attempt::execution);
         jobs.clone().next().filter(|_| jobs.all(|job| sizes[job] > 1))
@@ -223,7 +226,11 @@ mod tests {
     }
 
     fn shown(run: &Run) -> String {
-        anstream::adapter::strip_str(&failures(run, Path::new("results"))).to_string()
+        anstream::adapter::strip_str(&failures(run, &run.tests, Path::new("results"))).to_string()
+    }
+
+    fn batch_hint(run: &Run, ties: Ties) -> Option<String> {
+        super::batch_hint(run, &run.tests, ties)
     }
 
     #[test]

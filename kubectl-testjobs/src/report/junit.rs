@@ -1,7 +1,8 @@
 //! `junit.xml`, with Maven Surefire's elements for reruns and flaky tests. It is written as a
 //! stream, so that its size takes no memory.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use quick_xml::Writer;
@@ -17,16 +18,28 @@ type Xml<'a> = Writer<&'a mut dyn io::Write>;
 pub fn write(run: &Run, out: &mut dyn io::Write) -> io::Result<()> {
     let report = Report::new(run);
     let problems = report.problems();
-    let all: Vec<&TestResult> = run.tests.iter().chain(&problems).collect();
-    let mut groups: BTreeMap<String, Vec<&TestResult>> = BTreeMap::new();
-    for &test in &all {
-        groups.entry(Place::of(test).suite).or_default().push(test);
+    let test_at = |position: usize| match position.checked_sub(run.tests.len()) {
+        Some(problem) => Cow::Borrowed(&problems[problem]),
+        None => run.tests.at(position),
+    };
+    let (mut all, mut suites) = (Tally::default(), BTreeMap::<String, (Tally, Vec<usize>)>::new());
+    for position in 0..run.tests.len() + problems.len() {
+        let test = test_at(position);
+        let (tally, positions) = suites.entry(Place::of(&test).suite).or_default();
+        positions.push(position);
+        for entry in entries(&test) {
+            for tally in [&mut all, &mut *tally] {
+                tally.counts[report.status(&entry) as usize] += 1;
+                tally.seconds += entry.duration_seconds.unwrap_or_default();
+            }
+        }
     }
     let mut xml = Writer::new_with_indent(out, b' ', 2);
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
-    let root = report.counted(xml.create_element("testsuites"), &run.id, &all);
-    root.write_inner_content(|xml| {
-        groups.iter().try_for_each(|(name, tests)| report.suite(xml, name, tests))
+    all.heading(xml.create_element("testsuites"), &run.id).write_inner_content(|xml| {
+        suites.iter().try_for_each(|(name, (tally, positions))| {
+            report.suite(xml, name, tally, positions.iter().map(|&position| test_at(position)))
+        })
     })?;
     writeln!(xml.get_mut())
 }
@@ -37,6 +50,27 @@ enum Status {
     Failure,
     Error,
     Skipped,
+}
+
+#[derive(Default)]
+struct Tally {
+    /// By status.
+    counts: [usize; 4],
+    seconds: f64,
+}
+
+impl Tally {
+    fn heading<'e, W>(&self, element: ElementWriter<'e, W>, name: &str) -> ElementWriter<'e, W> {
+        let count = |status| self.counts[status as usize];
+        element.with_attributes([
+            ("name", printable(name).as_str()),
+            ("tests", &self.counts.iter().sum::<usize>().to_string()),
+            ("failures", &count(Status::Failure).to_string()),
+            ("errors", &count(Status::Error).to_string()),
+            ("skipped", &count(Status::Skipped).to_string()),
+            ("time", &seconds(Some(self.seconds))),
+        ])
+    }
 }
 
 struct Report<'a> {
@@ -52,16 +86,16 @@ impl<'a> Report<'a> {
     /// A run that did not succeed must not read as a success. But where a test shows that already,
     /// the thousands that `--max-fail` cancelled would only bury it.
     fn new(run: &'a Run) -> Self {
-        let any = |wanted: fn(Verdict) -> bool| {
-            run.tests.iter().any(|test| !test.quarantined && test.verdict.is_some_and(wanted))
-        };
-        let failures = any(Verdict::is_failure);
+        let deciding = run.tests.each().filter(|test| !test.quarantined);
+        let mut verdicts = BTreeSet::new();
+        verdicts.extend(deciding.filter_map(|test| test.verdict));
+        let failures = verdicts.iter().any(|verdict| verdict.is_failure());
         let failed_by_flakiness = !failures && run.exit_code == Some(1);
         Self {
             run,
             titles: Titles::of(run),
             flaky: if failed_by_flakiness { Status::Failure } else { Status::Success },
-            unjudged: if failures || any(|verdict| verdict == Verdict::Error) {
+            unjudged: if failures || verdicts.contains(&Verdict::Error) {
                 Status::Skipped
             } else {
                 Status::Error
@@ -85,10 +119,11 @@ impl<'a> Report<'a> {
                 )
             })
             .collect();
-        let shows = |test| matches!(self.status(test), Status::Failure | Status::Error);
+        let shows =
+            |test: Cow<'_, _>| matches!(self.status(&test), Status::Failure | Status::Error);
         if let Some(code) = run.exit_code
             && cases.is_empty()
-            && !run.tests.iter().any(shows)
+            && !run.tests.each().any(shows)
         {
             let message = run.message.clone().unwrap_or(format!("the run exited with code {code}"));
             cases.push(error_case("The run".into(), "RunFailed", &message, None));
@@ -111,36 +146,20 @@ impl<'a> Report<'a> {
         }
     }
 
-    fn counted<'e, W>(
+    fn suite<'t>(
         &self,
-        element: ElementWriter<'e, W>,
+        xml: &mut Xml<'_>,
         name: &str,
-        tests: &[&TestResult],
-    ) -> ElementWriter<'e, W> {
-        let (mut counts, mut time) = ([0_usize; 4], 0.0);
-        for entry in tests.iter().flat_map(|test| entries(test)) {
-            counts[self.status(&entry) as usize] += 1;
-            time += entry.duration_seconds.unwrap_or_default();
-        }
-        let count = |status| counts[status as usize];
-        element.with_attributes([
-            ("name", printable(name).as_str()),
-            ("tests", &counts.iter().sum::<usize>().to_string()),
-            ("failures", &count(Status::Failure).to_string()),
-            ("errors", &count(Status::Error).to_string()),
-            ("skipped", &count(Status::Skipped).to_string()),
-            ("time", &seconds(Some(time))),
-        ])
-    }
-
-    fn suite(&self, xml: &mut Xml<'_>, name: &str, tests: &[&TestResult]) -> io::Result<()> {
+        tally: &Tally,
+        mut tests: impl Iterator<Item = Cow<'t, TestResult>>,
+    ) -> io::Result<()> {
         let started = self.run.started_at.map(|at| format!("{at:.0}"));
-        self.counted(xml.create_element("testsuite"), name, tests)
+        (tally.heading(xml.create_element("testsuite"), name))
             .with_attributes(started.as_deref().map(|at| ("timestamp", at)))
             .write_inner_content(|xml| {
-                tests.iter().try_for_each(|test| {
-                    let class = Place::of(test).class;
-                    entries(test).try_for_each(|entry| self.case(xml, &class, &entry))
+                tests.try_for_each(|test| {
+                    let class = Place::of(&test).class;
+                    entries(&test).try_for_each(|entry| self.case(xml, &class, &entry))
                 })
             })?;
         Ok(())

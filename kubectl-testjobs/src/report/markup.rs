@@ -19,7 +19,7 @@ pub struct Titles {
 
 impl Titles {
     pub fn of(run: &Run) -> Self {
-        Self { repeated: run.tests.iter().any(|test| test.iteration > 1) }
+        Self { repeated: run.tests.each().any(|test| test.iteration > 1) }
     }
 
     pub fn get(self, test: &TestResult) -> Cow<'_, str> {

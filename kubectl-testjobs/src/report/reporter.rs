@@ -174,7 +174,7 @@ fn events(out: &mut dyn Write, ledger: &Ledger, entry: &Entry) -> io::Result<()>
         Entry::Released { tests, next: Next::Done } => {
             tests.iter().try_for_each(|&id| Event::TestFinished(&ledger.result(id)).write(out))
         }
-        Entry::Released { .. } => Ok(()),
+        Entry::Released { .. } | Entry::Pinned { .. } => Ok(()),
         Entry::Stopped(stop) => {
             Event::Stopping { reason: &stop.reason(), message: &stop.to_string() }.write(out)
         }

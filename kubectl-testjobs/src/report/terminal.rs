@@ -1,6 +1,6 @@
 //! The lines that people read during and after a run.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
 use super::failures::{Ties, batch_hint, failures};
@@ -93,7 +93,7 @@ pub fn entry(ledger: &Ledger, entry: &Entry, judged: &mut usize) -> String {
             line(DOUBTFUL, "AGAIN", format!("{} ({why})", plural(tests.len())))
         }
         Entry::Stopped(stop) => line(BAD, "Stopping", Printable(&stop.to_string())),
-        Entry::Finished(_) => String::new(),
+        Entry::Pinned { .. } | Entry::Finished(_) => String::new(),
     }
 }
 
@@ -132,7 +132,8 @@ fn attempt(ledger: &Ledger, outcome: &Outcome, next: Next, judged: &mut usize) -
 }
 
 pub fn summary(run: &Run, folder: &Path, ties: Ties) -> String {
-    let mut text = failures(run, folder);
+    let troubled: Vec<_> = run.troubled().into_iter().map(|(_, test)| test).collect();
+    let mut text = failures(run, &troubled, folder);
     let elapsed =
         run.started_at.zip(run.finished_at).map(|(start, end)| since(start, end).as_secs_f64());
     let open = run.summary.tests.total - run.summary.tests.judged();
@@ -167,7 +168,7 @@ pub fn summary(run: &Run, folder: &Path, ties: Ties) -> String {
             format!("the tests ran in {count} different images: {images}"),
         );
     }
-    text.extend(batch_hint(run, ties));
+    text.extend(batch_hint(run, &troubled, ties));
     if is_bound_by_start_up(run) {
         let advice = "starting pods took far longer than the tests; --workers 4 runs them all in \
                       four pods, and with --framework, --batch auto puts several in one Job";
@@ -180,8 +181,8 @@ fn quarantine(run: &Run) -> String {
     const MOST_NAMED: usize = 20;
     let Some(count) = run.summary.quarantined else { return String::new() };
     let went_wrong =
-        |test: &&TestResult| test.quarantined && test.verdict.is_some_and(|it| !it.is_good());
-    let wrong = run.tests.iter().filter(went_wrong).count();
+        |test: &TestResult| test.quarantined && test.verdict.is_some_and(|it| !it.is_good());
+    let wrong = run.tests.each().filter(|test| went_wrong(test)).count();
     let mut text = line(
         DOUBTFUL,
         "Quarantine",
@@ -204,14 +205,15 @@ fn quarantine(run: &Run) -> String {
     text
 }
 
-fn images_by_part(run: &Run) -> BTreeMap<Option<&str>, BTreeSet<&str>> {
-    if run.tests.iter().all(|test| test.part.is_none()) {
-        return [(None, run.image_ids.iter().map(String::as_str).collect())].into();
+fn images_by_part(run: &Run) -> BTreeMap<Option<String>, BTreeSet<&str>> {
+    let all = run.image_ids.iter().map(String::as_str);
+    if all.len() < 2 || run.tests.each().all(|test| test.part.is_none()) {
+        return [(None, all.collect())].into();
     }
     let mut images = BTreeMap::<_, BTreeSet<_>>::new();
-    for test in &run.tests {
-        let seen = test.attempts.iter().filter_map(|attempt| attempt.image_id.as_deref());
-        images.entry(test.part.as_deref()).or_default().extend(seen);
+    for test in run.tests.each() {
+        let ran_in = |id: &&str| test.attempts.iter().any(|it| it.image_id.as_deref() == Some(id));
+        images.entry(test.part.clone()).or_default().extend(all.clone().filter(ran_in));
     }
     images
 }
@@ -219,22 +221,21 @@ fn images_by_part(run: &Run) -> BTreeMap<Option<&str>, BTreeSet<&str>> {
 /// Whether many tests, each in its own Job, ran for a small part of their Jobs' lives.
 fn is_bound_by_start_up(run: &Run) -> bool {
     const MANY: usize = 50;
-    let attempts = || run.tests.iter().flat_map(|test| &test.attempts);
-    let jobs: std::collections::HashSet<_> = attempts().map(|attempt| &attempt.job).collect();
-    let spans = attempts().filter_map(|attempt| {
-        let start = attempt.started_at?;
-        Some((
-            since(attempt.created_at?, start).as_secs_f64(),
-            since(start, attempt.finished_at?).as_secs_f64(),
-        ))
-    });
-    let (count, starting, running) =
-        spans.fold((0.0, 0.0, 0.0), |sum, span| (sum.0 + 1.0, sum.1 + span.0, sum.2 + span.1));
+    let (mut jobs, mut count, mut starting, mut running) = (HashSet::new(), 0.0, 0.0, 0.0);
+    for attempt in run.tests.each().flat_map(|test| test.into_owned().attempts) {
+        if !jobs.insert(attempt.job) {
+            return false;
+        }
+        if let (Some(created), Some(start), Some(end)) =
+            (attempt.created_at, attempt.started_at, attempt.finished_at)
+        {
+            count += 1.0;
+            starting += since(created, start).as_secs_f64();
+            running += since(start, end).as_secs_f64();
+        }
+    }
     // Long tests that queue for room also wait longer than they run, and batches would not help.
-    jobs.len() >= MANY
-        && jobs.len() == attempts().count()
-        && starting > running
-        && running < 2.0 * count
+    jobs.len() >= MANY && starting > running && running < 2.0 * count
 }
 
 #[cfg(test)]
@@ -259,7 +260,7 @@ mod tests {
     fn summary_of_many(vary: impl Fn(usize, &mut crate::model::Attempt)) -> String {
         let (identity, ledger) = fixtures::open();
         let mut run = ledger.run(&identity, State::Finished);
-        run.tests = vec![run.tests[0].clone(); 50];
+        run.tests = vec![run.tests[0].clone(); 50].into();
         run.tests
             .iter_mut()
             .enumerate()

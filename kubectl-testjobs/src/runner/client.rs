@@ -18,6 +18,7 @@ use crate::console::signals::Signals;
 use crate::evidence::Collector;
 use crate::input::Request;
 use crate::inspect::{Foreign, POLL};
+use crate::journal::Gaps;
 use crate::model::{Exit, Plan, Run, State};
 use crate::report::{Output, Reporter, folder};
 use crate::store::Record;
@@ -139,25 +140,23 @@ impl RunClient {
         }
 
         let plan = Arc::clone(ledger.plan());
-        let mut run = ledger.run(&identity, State::Abandoned);
-        let verdict = match ledger.exit() {
-            Exit::Success if !run.state.is_over() => Exit::Incomplete,
+        let (is_over, mut gaps) = (ledger.finished_at().is_some(), Gaps::default());
+        let exit = signal.unwrap_or(match ledger.exit() {
+            Exit::Success if !is_over => Exit::Incomplete,
             exit => exit,
-        };
-        drop(ledger);
-        let exit = signal.unwrap_or(verdict);
+        });
+        let collector =
+            Collector::new(record.cluster().clone(), Arc::clone(&plan), Some(folder.clone()));
+        if is_over && signal.is_none() {
+            let restore = timeout(RESTORE_LIMIT, collector.restore(&ledger, &mut gaps));
+            _ = signals.abort(async { Ok(restore.await?) }).await;
+        }
+        collector.note_missing(&ledger, &mut gaps);
+        let mut run = ledger.into_run(&identity, State::Abandoned, gaps);
         run.exit_code = Some(exit as u8);
         if let Err(error) = &result {
             run.message = Some(format!("{error:#}"));
         }
-        let collector =
-            Collector::new(record.cluster().clone(), Arc::clone(&plan), Some(folder.clone()));
-        if run.state.is_over() && signal.is_none() {
-            _ = signals
-                .abort(async { Ok(timeout(RESTORE_LIMIT, collector.restore(&mut run)).await?) })
-                .await;
-        }
-        collector.forget_missing(&mut run);
         conclude(session, &mut reporter, &run, &folder);
         if signal.is_none() {
             let remember = async {

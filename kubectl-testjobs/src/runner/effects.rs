@@ -17,7 +17,7 @@ use crate::engine::{Effect, Input};
 use crate::evidence::{Collector, Follower};
 use crate::k8s::watch::watch;
 use crate::k8s::{ApiError, Cluster, Resource, artifacts, workloads};
-use crate::model::Plan;
+use crate::model::{Adjustment, Plan};
 use crate::observe::{JobView, PodView};
 use crate::store::{Record, room};
 
@@ -40,6 +40,7 @@ pub struct Executor<'a> {
     census: Arc<room::Census>,
     list_now: Arc<Notify>,
     followers: HashMap<String, Follower>,
+    adjustments: Vec<Adjustment>,
     workers: Workers<'a>,
 }
 
@@ -68,6 +69,7 @@ impl<'a> Executor<'a> {
             census: Arc::default(),
             list_now: Arc::default(),
             followers: HashMap::new(),
+            adjustments: Vec::new(),
         };
         let watcher = Watcher { record: record.clone(), plan: Arc::clone(plan), selector, inputs };
         executor.tasks.spawn(watcher.run(Arc::clone(&executor.list_now)));
@@ -93,7 +95,8 @@ impl<'a> Executor<'a> {
         let census = Arc::clone(&self.census);
         match effect {
             Effect::Create { job, work, repeated } => {
-                let object = self.record.job(self.plan, &job, &work, self.plan.settings.ttl);
+                let mut object = self.record.job(self.plan, &job, &work, self.plan.settings.ttl);
+                crate::job::adjust(&mut object, &self.adjustments);
                 self.ask(async move {
                     let created = match workloads::create(&cluster, &object, repeated).await {
                         Err(refusal) => Err(room::explain(&cluster, &census, refusal).await),
@@ -102,6 +105,7 @@ impl<'a> Executor<'a> {
                     Ok(Input::Created(job, created))
                 });
             }
+            Effect::Adjust(adjustment) => self.adjustments.push(adjustment),
             Effect::List => self.list_now.notify_one(),
             Effect::Inspect { job } => {
                 let plan = Arc::clone(self.plan);

@@ -10,10 +10,10 @@ use testjobs_common::naming::RunId;
 use tokio::time::{Instant, sleep};
 
 use crate::job::driver::{self, CONTAINER};
-use crate::k8s::{Cluster, Resource, by_label, name_of, preflight, workloads};
+use crate::k8s::{Cluster, Resource, by_label, name_of, preflight};
 use crate::model::{DriverPod, Exit, Plan};
 use crate::observe::{Container, JOB_NAME_LABEL, ObstacleKind, PodView};
-use crate::store::Record;
+use crate::store::{Record, room};
 
 /// How long `submit` stays to see the driver take the run.
 const PATIENCE: Duration = Duration::from_mins(2);
@@ -55,6 +55,7 @@ pub async fn start(record: &Record, plan: &Arc<Plan>, pod: &DriverPod) -> anyhow
         .await
         .context("cannot create the driver's Job")?;
     let own = by_label(&format!("{JOB_NAME_LABEL}={}", name_of(&job)));
+    let census = room::Census::default();
     while record.read().await?.head.heartbeat.is_none() {
         let view = |pod: Pod| Some(PodView::of(&pod, CONTAINER));
         let mut obstacle = None;
@@ -68,7 +69,7 @@ pub async fn start(record: &Record, plan: &Arc<Plan>, pod: &DriverPod) -> anyhow
         }
         let (is_slow, is_overdue) = (start.elapsed() >= SLOW, start.elapsed() >= PATIENCE);
         if is_slow && obstacle.is_none() {
-            let mut complaints = workloads::complaints(cluster).await?.into_iter();
+            let mut complaints = room::complaints(cluster, &census).await?.into_iter();
             obstacle =
                 complaints.rfind(|it| made["metadata"]["uid"] == it.uid).map(|it| it.obstacle);
         }
@@ -85,7 +86,8 @@ pub async fn start(record: &Record, plan: &Arc<Plan>, pod: &DriverPod) -> anyhow
             }
             _ => {}
         }
-        sleep(Duration::from_millis(300)).await;
+        // To list events, the server scans them all.
+        sleep(Duration::from_millis(if is_slow { 5000 } else { 300 })).await;
     }
     Ok(())
 }

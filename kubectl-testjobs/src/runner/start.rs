@@ -22,19 +22,28 @@ pub fn accept(session: &Session, resolved: anyhow::Result<Request>) -> anyhow::R
     Ok(request)
 }
 
-/// Reads the request's history, if it names one.
-pub async fn recall(
+/// Fits the request's pods to their namespace.
+pub async fn fit(session: &Session, request: &mut Request) -> anyhow::Result<()> {
+    if request.can_be_fitted() {
+        request.fit(&Box::pin(preflight::namespace_rules(&session.cluster()?)).await?);
+    }
+    Ok(())
+}
+
+/// [`fit`], and reads the request's history if it names one.
+pub async fn consult(
     session: &Session,
     request: &mut Request,
     signals: &mut Signals,
 ) -> anyhow::Result<()> {
-    let recall = async {
+    let consult = async {
+        fit(session, request).await?;
         if request.history_name().is_some() {
             history::recall(&session.cluster()?, request).await;
         }
         Ok(())
     };
-    signals.abort(Box::pin(recall)).await
+    signals.abort(Box::pin(consult)).await
 }
 
 /// The run to start, and the one that has its id already.
@@ -73,10 +82,10 @@ pub async fn find_existing(cluster: &Cluster, id: &RunId) -> anyhow::Result<Opti
     }
 }
 
-/// Applies `--if-exists`, and returns the run to go on with, if any.
+/// Applies `--if-exists`, and returns the run to go on with, if any. `plan` then has its digests.
 pub async fn resumable(
     request: &Request,
-    plan: &Arc<Plan>,
+    plan: &mut Arc<Plan>,
     existing: Option<Record>,
     signals: &mut Signals,
 ) -> anyhow::Result<Option<Record>> {
@@ -88,6 +97,7 @@ pub async fn resumable(
         return Ok(None);
     }
     let stored = signals.abort(async { record.plan(&record.read().await?.head).await }).await?;
+    Arc::make_mut(plan).settings.digests.clone_from(&stored.plan.settings.digests);
     if !stored.can_resume_as(plan) {
         let problem = format!(
             "run {} exists with a different plan: resuming needs the same tests and options",

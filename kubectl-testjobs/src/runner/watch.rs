@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::create::check;
 use super::pool::Pool;
-use super::start::{find_existing, recall};
+use super::start::{consult, find_existing};
 use super::{OnSignal, RunClient, Session, discovery, results_folder};
 use crate::console::signals::Signals;
 use crate::input::{IfExists, Request};
@@ -41,7 +41,7 @@ pub async fn run(
     output: Option<Output>,
 ) -> anyhow::Result<Exit> {
     let (cluster, mut signals) = (session.cluster()?, Signals::listen()?);
-    recall(session, &mut request, &mut signals).await?;
+    consult(session, &mut request, &mut signals).await?;
     let record = signals.abort(find_existing(&cluster, &request.run_id)).await?;
     if record.is_some() && request.if_exists != IfExists::Replace {
         return Err(Exit::BadInput.because(format!(
@@ -67,7 +67,9 @@ impl Watch<'_> {
             let scan = snapshot
                 .as_ref()
                 .map_or_else(|_| folder.scan().ok(), |it: &Snapshot| Some(it.scan.clone()));
-            scan.iter().filter(|_| snapshot.is_ok()).for_each(|scan| folder.note_sent(scan));
+            if let Ok(snapshot) = &snapshot {
+                folder.note_sent(&snapshot.scan);
+            }
             let ((tell, mut changed), mut looking) = (watch::channel(false), JoinSet::new());
             looking.spawn(await_change(folder.clone(), scan, tell));
             let round = async { Box::pin(self.round(snapshot?, changed.clone())).await };

@@ -17,6 +17,9 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [list]}
   # With this rule, a quota that has no room for a run is found out before anything is created.
   - {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
+  # With these, what testjobs adds to a pod fits a LimitRange, and OpenShift's range of users.
+  - {apiGroups: [""], resources: [limitranges], verbs: [list]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   # Only --artifacts needs this rule, and --workers its pods/attach.
   - {apiGroups: [""], resources: [pods/exec, pods/attach], verbs: [get, create]}
 ---

@@ -21,7 +21,7 @@ impl Shares {
     /// Those of each batch, by its execution's name. A batch that is still running has none yet.
     pub fn of(run: &Run) -> HashMap<String, Self> {
         let mut jobs = HashMap::<&str, (usize, Vec<Stretch>)>::new();
-        for test in &run.tests {
+        for test in run.tests.iter() {
             for attempt in &test.attempts {
                 let Some(job) = attempt.execution() else { continue };
                 let (tests, stretches) = jobs.entry(job).or_default();

@@ -5,7 +5,25 @@ use std::time::Duration;
 use super::{Graded, Grader, Said, error, outcome, reported, unrunnable};
 use crate::model::{Cause, Next, Outcome, Reason, Verdict};
 
+/// Each try learns of one more node to avoid, so this only ends a loop that something else keeps up.
+const MOST_MISPLACED: usize = 50;
+
 impl Grader<'_> {
+    /// Not even a failure counts, and no retry is used.
+    pub(super) fn misplaced(&self, cause: &Cause) -> Vec<Outcome> {
+        let size = if self.plan.are_alone(self.tests) { 1 } else { self.tests.len() };
+        let grade = |&test| {
+            let earlier =
+                self.ledger.outcomes(test).filter(|it| it.reason.as_ref() == Some(&cause.reason));
+            error(
+                test,
+                cause,
+                if earlier.count() < MOST_MISPLACED { Next::Split(size) } else { Next::Done },
+            )
+        };
+        self.tests.iter().map(grade).collect()
+    }
+
     pub(super) fn failed_exit(&self, cause: &Cause, code: Option<i32>) -> Graded {
         let failures = self.count(|said| matches!(said, Said::Failed(_)));
         let started = self.count(|said| said == Said::Started);

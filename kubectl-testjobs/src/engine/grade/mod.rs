@@ -16,8 +16,8 @@ use jiff::Timestamp;
 use crate::framework::{Reading, Report, Reported, Status, Unrunnable};
 use crate::journal::{Ledger, repeat_command};
 use crate::model::{
-    Cause, Disturbance, End, Execution, FrameworkConfig, Next, Outcome, Plan, Reason, TestId,
-    Verdict, since,
+    Cause, Digests, Disturbance, End, Execution, FrameworkConfig, Next, Outcome, Plan, Reason,
+    TestId, Verdict, since,
 };
 
 /// Bounds what a batch in which every test fails adds to the record in one entry.
@@ -48,13 +48,23 @@ pub struct Ended<'a> {
 
 /// Completes an execution of the run with the id `run`.
 pub fn grade(ledger: &Ledger, run: &str, ended: Ended<'_>) -> Execution {
-    grade_after(ledger, 0, run, ended)
+    grade_after(ledger, 0, ledger.digests(), run, ended)
 }
 
-/// The same, after executions that are not yet in the ledger have been granted this many `retries`.
-pub fn grade_after(ledger: &Ledger, retries: usize, run: &str, ended: Ended<'_>) -> Execution {
+/// The same, after entries that are not yet in the ledger have granted this many `retries`, and
+/// settled these `digests`.
+pub fn grade_after(
+    ledger: &Ledger,
+    retries: usize,
+    digests: &Digests,
+    run: &str,
+    ended: Ended<'_>,
+) -> Execution {
     let Ended { facts, tests, end, disturbance, evidence } = ended;
     let plan = ledger.plan();
+    let objection = digests.objection(&plan.part_of(tests[0]).image, facts.pod.image_id.as_deref());
+    let misplaced = objection.map(End::Misplaced);
+    let end = misplaced.as_ref().unwrap_or(end);
     let ended_at = facts.finished_at.filter(|_| facts.exit_code.is_some());
     let (is_unit, is_turn) = (plan.are_alone(tests), facts.is_turn());
     let grader = Grader {
@@ -191,6 +201,7 @@ impl<'a> Grader<'a> {
     fn outcomes(&self, end: &End) -> Graded {
         let outcomes = match end {
             End::CannotStart(cause) => self.each(|test, _| error(test, cause, Next::Done)),
+            End::Misplaced(cause) => self.misplaced(cause),
             End::Cancelled => {
                 self.each(|test, _| outcome(test, Verdict::Cancelled, None, Next::Done))
             }

@@ -8,7 +8,8 @@ use super::workers::{Tenure, Worker};
 use crate::engine::protocol::Effect;
 use crate::journal::Stop;
 use crate::model::{
-    Cause, End, Execution, Keep, Notice, Plan, Reason, TestId, Verdict, Work, since,
+    Cause, Digests, End, Execution, Keep, Notice, Outcome, Plan, Reason, TestId, Verdict, Work,
+    since,
 };
 use crate::observe::{
     Container, Ending, Interrupter, JobState, Judgement, Limits, PodTrack, PodView, Snapshot,
@@ -46,6 +47,7 @@ pub enum Phase {
 /// What a Job needs to know of its run.
 pub struct Context<'a> {
     pub plan: &'a Plan,
+    pub digests: &'a Digests,
     pub now: Timestamp,
     /// Why the record says that the run is stopped, if it does.
     pub stop: Option<&'a Stop>,
@@ -146,6 +148,9 @@ impl ActiveJob {
     }
 
     fn watch(&mut self, cx: &mut Context<'_>) {
+        if let Some(ending) = self.superseded(cx) {
+            return self.end(ending, cx);
+        }
         match self.state.judge(self.limits(cx.plan), cx.now) {
             Judgement::Certain(ending) => return self.end(ending, cx),
             // A test that has ended keeps its real verdict, which is a moment away.
@@ -247,7 +252,12 @@ impl ActiveJob {
         let verdicts =
             || entry.iter().flat_map(|entry| &entry.outcomes).map(|outcome| outcome.verdict);
         let worker = entry.filter(|entry| entry.pod.worker.is_some() && cx.stop.is_none());
+        let is_void = |it: &Outcome| {
+            it.next.runs_again()
+                && matches!(it.reason, Some(Reason::ImageChanged | Reason::WrongPlatform))
+        };
         self.cleanup = match cx.plan.settings.keep {
+            _ if entry.is_some_and(|it| it.outcomes.iter().any(is_void)) => Cleanup::AtOnce,
             Keep::All if worker.is_some() => Cleanup::ByTtl,
             Keep::Failed if worker.is_some_and(|it| it.unexplained.is_some()) => Cleanup::ByTtl,
             _ if verdicts().all(|verdict| verdict == Verdict::Cancelled) => Cleanup::AtOnce,

@@ -1,6 +1,7 @@
 //! Runs each execution as a Job of its own or as a turn of a worker, and is the one owner of a driver's state.
 
 mod active;
+mod images;
 mod launch;
 mod track;
 mod workers;
@@ -59,6 +60,8 @@ pub struct Engine<'a> {
     any_test_started: bool,
     /// How many Jobs in a row could not start.
     start_failures: u32,
+    /// By image: the nodes that cannot run it, and what the first of them said.
+    wrong_nodes: BTreeMap<String, (Cause, Vec<String>)>,
 
     workers_hired: u128,
     /// The Jobs of workers that were made for this driver, until it has seen them.
@@ -99,6 +102,7 @@ impl<'a> Engine<'a> {
             writing: Vec::new(),
             any_test_started,
             start_failures: 0,
+            wrong_nodes: BTreeMap::new(),
             workers_hired: 0,
             expected_workers: HashMap::new(),
             barren_workers: HashMap::new(),
@@ -136,6 +140,7 @@ impl<'a> Engine<'a> {
             Input::Diagnosed(complaints) => self.see_complaints(complaints),
             Input::Created(job, result) => self.created(&job, result),
             Input::Inspected(job, snapshot) => {
+                snapshot.pods.iter().for_each(|pod| self.see_image(pod));
                 self.update(&job, |active, cx| active.inspected(snapshot, cx))
             }
             Input::LogEnded(job) => self.update(&job, |active, _| active.state.see_log_end(now)),
@@ -145,6 +150,7 @@ impl<'a> Engine<'a> {
             Input::Removed(job) => self.removed(job),
             Input::Worker(job, news) => self.hear(&job, *news),
         }
+        self.effects.extend(self.dispatcher.take_adjustments().into_iter().map(Effect::Adjust));
         if self.listed_at.is_some() && !self.awaits_hand_over() {
             self.supply();
             self.dismiss();
@@ -166,6 +172,7 @@ impl<'a> Engine<'a> {
             self.dispatcher.stop(Stop::RunTimeout);
         }
         self.tend_waiting();
+        self.give_up_on_nodes();
         self.advance_all();
     }
 
@@ -180,7 +187,9 @@ impl<'a> Engine<'a> {
         let Some(active) = self.active.get_mut(job) else { return };
         let stop = self.dispatcher.ledger().stop();
         let stopped = stop.is_some();
-        let mut cx = Context { plan: &self.plan, now: self.now, stop, effects: &mut self.effects };
+        let digests = self.dispatcher.digests();
+        let mut cx =
+            Context { plan: &self.plan, digests, now: self.now, stop, effects: &mut self.effects };
         change(active, &mut cx);
         active.advance(&mut cx);
         if !active.state.test_is_running() {
@@ -203,9 +212,12 @@ impl<'a> Engine<'a> {
 
     fn collected(&mut self, job: &str, evidence: &Evidence) {
         let Some(active) = self.active.get_mut(job) else { return };
-        let Phase::Collecting(ending) = mem::replace(&mut active.phase, Phase::Storing) else {
+        let Phase::Collecting(mut ending) = mem::replace(&mut active.phase, Phase::Storing) else {
             return;
         };
+        let subject = active.subject();
+        self.avoid_wrong_node(subject, &mut ending);
+        let active = &self.active[job];
         if active.worker.is_some() {
             return self.worker_ended(job, *ending, evidence);
         }
@@ -230,7 +242,6 @@ impl<'a> Engine<'a> {
         }
         let mut facts = active.state.execution(job, pod.as_ref());
         facts.finished_at = facts.finished_at.or(facts.started_at.map(|start| start.max(self.now)));
-        let first = active.tests[0];
         self.dispatcher.ended(Ended {
             facts,
             tests: &active.tests,
@@ -240,7 +251,7 @@ impl<'a> Engine<'a> {
         });
         self.unwritten.push(job.to_owned());
         if let End::CannotStart(cause) = end {
-            self.count_start_failure(cause, first);
+            self.count_start_failure(cause, subject);
         }
     }
 

@@ -87,6 +87,7 @@ impl Engine<'_> {
         if matches!(self.closed.get(&job), Some(Closed::Kept(pods)) if !pods.contains(&pod.uid)) {
             return self.remove_kept(job);
         }
+        self.see_image(&pod);
         let (mut started, mut freed) = (false, false);
         self.update(&job, |active, cx| {
             let is_test = matches!(&pod.test, Container::Running(_))

@@ -8,7 +8,7 @@ use super::World;
 use super::scenario::Obstruction;
 use crate::engine::{Effect, Evidence, Input};
 use crate::journal::Entry;
-use crate::model::{TestId, Work, since};
+use crate::model::{Adjustment, TestId, Work, since};
 use crate::observe::{JobView, Refusal, Snapshot};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -45,7 +45,13 @@ impl World {
             return self.order(driver, &job, &order);
         } else if let Effect::Connect { pod, attach, .. } = effect {
             return self.connect(driver, &pod.name, attach);
+        } else if let Effect::Adjust(Adjustment::Pin { digest, .. }) = effect {
+            self.pins.insert(driver, digest);
+            return;
         } else if let Effect::Create { job, .. } = &effect {
+            if !self.model.jobs.contains_key(job) {
+                self.model.pinned.insert(job.clone(), self.pins.get(&driver).cloned());
+            }
             let no_answer = Input::Created(job.clone(), Err(Refusal::NoAnswer));
             if self.obstruction() == Some(Obstruction::Unanswered) {
                 return self.send_after(Message::Reply(driver, no_answer), REQUEST_TIMEOUT);
@@ -142,7 +148,10 @@ impl World {
                 self.followed.extend(holds.then_some(pod.name));
                 return None;
             }
-            Effect::Nudge { .. } | Effect::Release { .. } | Effect::Notify(_) => return None,
+            Effect::Adjust(_)
+            | Effect::Nudge { .. }
+            | Effect::Release { .. }
+            | Effect::Notify(_) => return None,
         })
     }
 

@@ -1,7 +1,7 @@
 //! A seeded simulation of the engine against a model cluster.
 //!
 //! Events are dropped, repeated, delayed and reordered; lists are stale; creates are refused, hang
-//! or land late; pods are evicted or removed and nodes lost; and a driver dies between any two
+//! or land late; a tag moves; pods are evicted or removed and nodes lost; and a driver dies between any two
 //! effects, or goes on beside its successor. Set `TESTJOBS_SEEDS=FROM..TO` to try other seeds, or to
 //! trace one.
 
@@ -72,6 +72,8 @@ struct World {
     pending_failures: Vec<(TestId, String)>,
     shown_failures: Vec<(TestId, String)>,
     workers: Vec<Worker>,
+    /// The digest that each driver gives its Jobs.
+    pins: BTreeMap<u32, String>,
     /// Whether two drivers were ever at work at once.
     overlapped: bool,
     trace: bool,
@@ -95,6 +97,7 @@ impl World {
         let mut model = Model::default();
         // With no event, no pass could ever be seen.
         model.cleaner = scenario.plan.settings.infra_retries < 10 && rng.random_bool(0.25);
+        model.tag_moves = seed.is_multiple_of(4);
         let start = Timestamp::from_second(1_800_000_000).unwrap();
         Self {
             stored: Ledger::new(scenario.plan.clone()),
@@ -116,6 +119,7 @@ impl World {
             pending_failures: Vec::new(),
             shown_failures: Vec::new(),
             workers: Vec::new(),
+            pins: BTreeMap::new(),
             overlapped: false,
             trace,
         }

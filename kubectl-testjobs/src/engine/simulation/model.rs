@@ -47,6 +47,9 @@ pub struct Model {
     pub mishaps: Vec<(Mishap, String)>,
     /// Every pod is removed as soon as its Job has ended.
     pub cleaner: bool,
+    /// A pod gets either of two digests, unless its Job, by name, is pinned to one.
+    pub tag_moves: bool,
+    pub pinned: BTreeMap<String, Option<String>>,
     /// Watch events, not yet sent.
     pub events: Vec<Input>,
     uids: u32,
@@ -176,7 +179,10 @@ impl Model {
                     job.has_pod = true;
                     self.uids += 1;
                     let process = process(scenario, &job.view.tests, &self.pods);
-                    let pod = Pod::new(&job.view, self.uids, process, now);
+                    let mut pod = Pod::new(&job.view, self.uids, process, now);
+                    let pin = self.pinned.get(&job.view.name).cloned().flatten();
+                    let digest = pin.unwrap_or(format!("sha256:{}", self.uids % 2));
+                    pod.image_id = self.tag_moves.then(|| format!("image@{digest}"));
                     self.events.push(Input::Pod(Box::new(pod.view.clone())));
                     self.pods.push(pod);
                 }

@@ -29,7 +29,14 @@ impl World {
     pub(super) fn check_verdicts(&self) {
         for job in self.stored.executions().filter(|job| !job.outcomes.is_empty()) {
             self.check_blame(job);
-            self.check_nothing_is_dropped(job);
+            if self.is_of_another_digest(&job.pod.job, job.pod.name.as_deref())
+                && job.pod.image_id.is_some()
+            {
+                let counted = job.outcomes.iter().find(|it| it.verdict != Verdict::Error);
+                assert_eq!(counted, None, "another digest counts");
+            } else {
+                self.check_nothing_is_dropped(job);
+            }
         }
         for test in self.scenario.plan.ids() {
             self.check_pass(test);
@@ -41,6 +48,11 @@ impl World {
             red,
             "the exit code is not the verdicts'"
         );
+    }
+
+    pub(super) fn is_of_another_digest(&self, job: &str, pod: Option<&str>) -> bool {
+        let own = self.stored.digests().0.get("image").map(|digest| format!("image@{digest}"));
+        self.pods_of(job).any(|it| Some(&*it.view.name) == pod && it.image_id != own)
     }
 
     fn verdict(&self, test: TestId) -> Verdict {

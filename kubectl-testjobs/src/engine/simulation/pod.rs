@@ -32,6 +32,8 @@ pub struct WorkerEnd {
 pub struct Pod {
     pub view: PodView,
     pub process: Process,
+    /// It shows once the test has started.
+    pub image_id: Option<String>,
     pub node_lost_at: Option<Timestamp>,
     /// Whether Kubernetes evicts it from a lost node, which it does not when most nodes are down.
     pub evicted_if_lost: bool,
@@ -69,6 +71,7 @@ impl Pod {
         Self {
             view,
             process,
+            image_id: None,
             node_lost_at: None,
             evicted_if_lost: true,
             disrupted: false,
@@ -154,6 +157,7 @@ impl Pod {
             _ if self.view.over => {}
             (Container::Waiting, None) => {
                 self.view.test = Container::Running(stamp(now));
+                self.view.image_id.clone_from(&self.image_id);
                 (self.view.others_running, self.view.others_open) = (sidecars, sidecars);
                 self.view.others = Vec::from_iter(sidecars.then(|| "sidecar".into()));
             }

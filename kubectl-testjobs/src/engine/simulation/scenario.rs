@@ -94,7 +94,7 @@ impl Scenario {
         let count = rng.random_range(1..=if batched { 12 } else { 6 });
         let tied = batched && rng.random_bool(0.3);
         let test = |n: usize| Test {
-            group: Some(format!("group-{}", n % 2)),
+            group: Some(format!("group-{}", n % 2).into()),
             tie: Some(n % 2 + n / 6 * 2).filter(|&tie| tied && tie != 1),
             ..Test::named(format!("test-{n}"))
         };

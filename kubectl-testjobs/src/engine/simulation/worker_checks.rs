@@ -33,6 +33,7 @@ impl World {
             let pod = &self.model.pods[worker.pod];
             let calm = self.model.mishaps_of(&pod.view.job).next().is_none()
                 && self.stored.stop().is_none()
+                && !self.is_of_another_digest(&pod.view.job, Some(&pod.view.name))
                 && !self.overlapped;
             if !calm {
                 continue;

@@ -162,7 +162,7 @@ impl Api {
 }
 
 impl Endpoint for Api {
-    fn dial(&self) -> kube::Result<Client> {
+    fn dial(&self) -> anyhow::Result<Client> {
         let api = self.clone();
         Ok(Client::new(tower::service_fn(move |request| api.clone().serve(request)), "default"))
     }

@@ -15,6 +15,7 @@ pub struct Kind<'a> {
     /// Tells it from the run's other kinds.
     pub number: usize,
     pub verdict: Verdict,
+    pub quarantined: bool,
     /// That of its first test.
     pub evidence: Evidence<'a>,
     /// Positions in the run.
@@ -32,9 +33,9 @@ pub struct Evidence<'a> {
 
 impl<'a> Kind<'a> {
     /// The kinds of the tests that failed or were flaky, the largest first.
-    pub fn all(tests: &'a [TestResult]) -> Vec<Self> {
+    pub fn all(tests: &'a [(usize, TestResult)]) -> Vec<Self> {
         let (mut kinds, mut numbers) = (Vec::new(), HashMap::new());
-        for (position, test) in tests.iter().enumerate() {
+        for (position, test) in tests {
             let troubled = |it: &Verdict| needs_attention(Some(*it)) || *it == Verdict::Flaky;
             let Some(verdict) = test.verdict.filter(troubled) else { continue };
             let evidence = Evidence::of(test);
@@ -42,10 +43,10 @@ impl<'a> Kind<'a> {
                 (test.quarantined, urgency(test.verdict), evidence.reason, evidence.shape(test));
             let number = *numbers.entry(key).or_insert(kinds.len());
             if number == kinds.len() {
-                let (tests, parts) = (Vec::new(), BTreeSet::new());
-                kinds.push(Self { number, verdict, evidence, tests, parts });
+                let (tests, parts, quarantined) = (Vec::new(), BTreeSet::new(), test.quarantined);
+                kinds.push(Self { number, verdict, quarantined, evidence, tests, parts });
             }
-            kinds[number].tests.push(position);
+            kinds[number].tests.push(*position);
             kinds[number].parts.extend(test.part.as_deref());
         }
         kinds.sort_by_key(|kind| (Reverse(kind.tests.len()), urgency(Some(kind.verdict))));

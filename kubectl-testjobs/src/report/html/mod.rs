@@ -8,11 +8,12 @@ mod kinds;
 mod row;
 #[cfg(test)]
 mod samples;
+mod seats;
 #[cfg(test)]
 mod tests;
 mod timeline;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 
 use askama::Template;
@@ -20,9 +21,10 @@ use askama::Template;
 use self::advice::Advice;
 use self::kinds::Kind;
 use self::row::Row;
+use self::seats::Seating;
 use self::timeline::{Bar, Timeline, WIDTH};
-use super::markup::printable;
-use crate::model::{Run, Verdict};
+use super::markup::{Titles, printable};
+use crate::model::{Run, TestResult, Verdict};
 
 /// Rows past these stand in a `<noscript>`. A browser that runs scripts keeps that as mere text,
 /// which is quick to load, and the script makes rows of it as they are asked for.
@@ -44,69 +46,35 @@ const KINDS: usize = 20;
 const EXAMPLES: usize = 5;
 
 pub fn write(run: &Run, out: &mut dyn io::Write) -> io::Result<()> {
-    Page::of(run).write_into(out)
+    Page::of(run, &run.troubled()).write_into(out)
 }
 
 #[derive(Template)]
 #[template(path = "report.html", whitespace = "minimize")]
 struct Page<'a> {
     run: &'a Run,
-    /// In the run's order.
-    rows: Vec<Row<'a>>,
-    /// Positions in `rows`, in the page's order.
-    order: Vec<usize>,
+    titles: Titles,
+    seating: Seating,
+    /// By a test's position in the run.
+    kind_numbers: HashMap<usize, usize>,
     failures: Vec<Kind<'a>>,
     flaky: Vec<Kind<'a>>,
     quarantined: Vec<Kind<'a>>,
-    parts: Vec<Part<'a>>,
     timeline: Option<Timeline>,
-}
-
-struct Part<'a> {
-    name: &'a str,
-    tests: usize,
-    /// Those that failed, timed out or could not be judged.
-    bad: usize,
 }
 
 impl<'a> Page<'a> {
     const STYLE: &'static str = include_str!("../../../templates/report.css");
     const SCRIPT: &'static str = include_str!("../../../templates/report.js");
 
-    fn of(run: &'a Run) -> Self {
-        let timeline = Timeline::of(run);
-        let mut rows = Row::all(run, timeline.as_ref());
-        let mut order: Vec<usize> = (0..rows.len()).collect();
-        order.sort_by(|&a, &b| {
-            let [a, b] = [a, b].map(|position| &run.tests[position]);
-            let [first, second] = [a, b].map(|test| test.duration_seconds.unwrap_or_default());
-            urgency(a.verdict).cmp(&urgency(b.verdict)).then(second.total_cmp(&first))
-        });
-        for (place, &position) in order.iter().enumerate() {
-            rows[position].place = place;
-        }
-        let kinds = Kind::all(&run.tests);
-        for kind in &kinds {
-            kind.tests.iter().for_each(|&position| rows[position].kind = Some(kind.number));
-        }
-        let (quarantined, kinds): (_, Vec<_>) =
-            kinds.into_iter().partition(|it| run.tests[it.tests[0]].quarantined);
+    fn of(run: &'a Run, troubled: &'a [(usize, TestResult)]) -> Self {
+        let kinds = Kind::all(troubled);
+        let numbered = |kind: &Kind| Vec::from_iter(kind.tests.iter().map(|&at| (at, kind.number)));
+        let kind_numbers = kinds.iter().flat_map(numbered).collect();
+        let (quarantined, kinds): (_, Vec<_>) = kinds.into_iter().partition(|it| it.quarantined);
         let (flaky, failures) = kinds.into_iter().partition(|it| it.verdict == Verdict::Flaky);
-        let mut parts = BTreeMap::<_, Vec<_>>::new();
-        for row in &mut rows {
-            if let Some(name) = &row.test.part {
-                parts.entry(name.as_str()).or_default().push(row);
-            }
-        }
-        let parts = parts.into_iter().enumerate().map(|(number, (name, mut rows))| {
-            for row in &mut rows {
-                row.part = Some(number);
-            }
-            let bad = rows.iter().filter(|row| needs_attention(row.test.verdict)).count();
-            Part { name, tests: rows.len(), bad }
-        });
-        let parts = parts.collect();
-        Self { run, rows, order, failures, flaky, quarantined, parts, timeline }
+        let (titles, timeline, seating) = (Titles::of(run), Timeline::of(run), Seating::of(run));
+        Self { run, titles, seating, kind_numbers, failures, flaky, quarantined, timeline }
     }
 
     /// The run's outcome in a word, and the verdict whose colour it has.
@@ -121,32 +89,38 @@ impl<'a> Page<'a> {
 
     /// How many tests have each verdict that any has, in the rows' order.
     fn counts(&self) -> Vec<(String, usize)> {
-        tally(self.run.tests.iter().map(|test| test.verdict))
+        tally(self.seating.seats.iter().map(|seat| seat.verdict))
     }
 
     fn case_counts(&self) -> String {
-        let cases = self.run.tests.iter().flat_map(|test| &test.cases);
-        in_words(cases.map(|case| Some(case.verdict)))
+        in_words(self.seating.case_verdicts.iter().copied().map(Some))
     }
 
-    fn rows_at(&self, positions: &[usize], most: usize) -> Vec<&Row<'a>> {
-        positions.iter().take(most).map(|&position| &self.rows[position]).collect()
+    /// The row that has this many above it.
+    fn row(&self, place: usize) -> Row<'a> {
+        let (run, seat) = (self.run, &self.seating.seats[place]);
+        let test = run.tests.at(seat.position);
+        let mut row = Row::new(&run.id, test, seat.twin, self.titles, self.timeline.as_ref());
+        let mut parts = self.seating.parts.keys();
+        row.part = row.test.part.as_ref().and_then(|own| parts.position(|name| name == own));
+        (row.place, row.kind) = (place, self.kind_numbers.get(&seat.position).copied());
+        row
     }
 
-    fn first_rows(&self) -> Vec<&Row<'a>> {
-        self.rows_at(&self.order, SHOWN)
+    fn first_rows(&self) -> impl Iterator<Item = Row<'a>> {
+        (0..SHOWN.min(self.run.tests.len())).map(|place| self.row(place))
     }
 
-    fn later_rows(&self) -> Vec<&Row<'a>> {
-        self.rows_at(self.order.get(SHOWN..).unwrap_or_default(), usize::MAX)
+    fn later_rows(&self) -> impl Iterator<Item = Row<'a>> {
+        (SHOWN..self.run.tests.len()).map(|place| self.row(place))
     }
 
-    fn examples(&self, kind: &Kind) -> Vec<&Row<'a>> {
-        self.rows_at(&kind.tests, EXAMPLES)
+    fn examples(&self, kind: &Kind) -> Vec<Row<'a>> {
+        kind.tests.iter().take(EXAMPLES).map(|&at| self.row(self.seating.places[at])).collect()
     }
 
-    fn row_of(&self, bar: &Bar) -> &Row<'a> {
-        &self.rows[bar.test]
+    fn row_of(&self, bar: &Bar) -> Row<'a> {
+        self.row(self.seating.places[bar.test])
     }
 
     fn advice(&self) -> Vec<Advice> {
@@ -154,7 +128,7 @@ impl<'a> Page<'a> {
     }
 
     fn tooltip(&self, bar: &Bar) -> String {
-        let (title, verdict) = (&self.row_of(bar).title, word(bar.verdict));
+        let (title, verdict) = (self.row_of(bar).title, word(bar.verdict));
         let what = match bar.batched {
             0 => format!("{title}: {verdict}"),
             others if bar.stopped => {

@@ -1,20 +1,20 @@
 //! One test in the page, with its cases and attempts.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
 
 use askama::Template;
 use testjobs_common::naming::digest;
 
 use super::timeline::Timeline;
 use super::{UNFOLDED, WITH_LOGS, brief, duration, in_words, needs_attention, took, word};
-use crate::model::{Attempt, Case, Reason, Run, TestResult, Verdict};
+use crate::model::{Attempt, Case, Reason, TestResult, Verdict};
 use crate::report::markup::{Titles, printable};
 
 #[derive(Template)]
 #[template(path = "row.html", whitespace = "minimize")]
 pub struct Row<'a> {
     run: &'a str,
-    pub test: &'a TestResult,
+    pub test: Cow<'a, TestResult>,
     pub title: String,
     /// Made of the name and iteration alone, so that a link holds from run to run.
     pub id: String,
@@ -27,22 +27,21 @@ pub struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
-    pub fn all(run: &'a Run, timeline: Option<&Timeline>) -> Vec<Self> {
-        let titles = Titles::of(run);
-        // Another client's Jobs may share a name.
-        let mut seen = HashMap::<_, usize>::new();
-        let row = |test: &'a TestResult| {
-            let twin = seen.entry((&test.name, test.iteration)).or_default();
-            *twin += 1;
-            let hash = digest(format!("{} {twin} {}", test.iteration, test.name).as_bytes());
-            let phases = timeline.and_then(|timeline| {
-                let it = timeline.phases(test.attempts.last()?)?;
-                Some([it.created, it.started, it.finished].map(|at| at / timeline.seconds * 100.0))
-            });
-            let (title, id) = (printable(&titles.get(test)), format!("t-{hash:.12}"));
-            Self { run: &run.id, test, title, id, phases, place: 0, part: None, kind: None }
-        };
-        run.tests.iter().map(row).collect()
+    /// `twin` tells it from earlier tests of the same name and iteration, from 1.
+    pub fn new(
+        run: &'a str,
+        test: Cow<'a, TestResult>,
+        twin: u32,
+        titles: Titles,
+        timeline: Option<&Timeline>,
+    ) -> Self {
+        let hash = digest(format!("{} {twin} {}", test.iteration, test.name).as_bytes());
+        let phases = timeline.and_then(|timeline| {
+            let it = timeline.phases(test.attempts.last()?)?;
+            Some([it.created, it.started, it.finished].map(|at| at / timeline.seconds * 100.0))
+        });
+        let (title, id) = (printable(&titles.get(&test)), format!("t-{hash:.12}"));
+        Self { run, test, title, id, phases, place: 0, part: None, kind: None }
     }
 
     pub fn verdict(&self) -> String {
@@ -56,7 +55,7 @@ impl<'a> Row<'a> {
                 || attempt.artifacts.is_some()
                 || attempt.sidecar_logs.is_some()
         };
-        let TestResult { cases, attempts, message, .. } = self.test;
+        let TestResult { cases, attempts, message, .. } = &*self.test;
         let is_long = message.as_ref().is_some_and(|it| brief(it).ends_with('…'));
         !cases.is_empty() || attempts.iter().any(eventful) || is_long
     }

@@ -53,7 +53,7 @@ pub fn case(name: &str, verdict: Verdict, message: Option<&str>) -> Case {
 }
 
 pub fn run_of(tests: Vec<TestResult>) -> Run {
-    Run { tests, finished_at: None, ..sample_run() }
+    Run { tests: tests.into(), finished_at: None, ..sample_run() }
 }
 
 /// A large run in two parts, with cases. In one part, seven tests fail for want of a database.

@@ -67,8 +67,8 @@ pub struct Timeline {
 impl Timeline {
     /// `None` if no Job was created.
     pub fn of(run: &Run) -> Option<Self> {
-        let attempts = || run.tests.iter().flat_map(|test| &test.attempts);
-        let first = attempts().filter_map(|a| a.created_at.or(a.started_at)).min()?;
+        let attempts = run.tests.each().flat_map(|test| test.into_owned().attempts);
+        let first = attempts.filter_map(|a| a.created_at.or(a.started_at)).min()?;
         let origin = run.started_at.map_or(first, |started| started.min(first));
         let mut timeline =
             Self { origin, seconds: 1.0, bars: Vec::new(), lanes: 0, waits: Vec::new() };
@@ -77,9 +77,8 @@ impl Timeline {
         let end = run.finished_at.map(|at| timeline.since_start(at));
         timeline.seconds = ends.chain(end).fold(1.0, f64::max);
         timeline.assign_lanes();
-        let first_phases = run.tests.iter().map(|test| timeline.phases(test.attempts.first()?));
-        timeline.waits = first_phases.map(|p| p.map_or(timeline.seconds, |p| p.created)).collect();
-        timeline.waits.sort_by(f64::total_cmp);
+        timeline.waits.iter_mut().for_each(|wait| *wait = wait.min(timeline.seconds));
+        timeline.waits.sort_unstable_by(f64::total_cmp);
         Some(timeline)
     }
 
@@ -100,7 +99,9 @@ impl Timeline {
 
     fn add_bars(&mut self, run: &Run) {
         let mut by_job = HashMap::new();
-        for (test, result) in run.tests.iter().enumerate() {
+        for (test, result) in run.tests.each().enumerate() {
+            let first = result.attempts.first().and_then(|attempt| self.phases(attempt));
+            self.waits.push(first.map_or(f64::INFINITY, |phases| phases.created));
             for (earlier, attempt) in result.attempts.iter().enumerate() {
                 let Some(phases) = self.phases(attempt) else { continue };
                 let stopped = attempt.verdict == Some(Verdict::Timeout)
@@ -109,7 +110,9 @@ impl Timeline {
                 let first = earlier == 0;
                 let own = Bar { phases, lane: 0, test, verdict, stopped, batched: 0, first };
                 let next = self.bars.len();
-                let index = attempt.execution().map_or(next, |j| *by_job.entry(j).or_insert(next));
+                let index = attempt
+                    .execution()
+                    .map_or(next, |it| *by_job.entry(it.clone()).or_insert(next));
                 let Some(bar) = self.bars.get_mut(index) else {
                     self.bars.push(own);
                     continue;

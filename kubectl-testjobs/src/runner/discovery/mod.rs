@@ -17,7 +17,7 @@ use crate::console::signals::Signals;
 use crate::evidence::ROTATION_RISK;
 use crate::framework::Unreadable;
 use crate::input::{EmptyPart, Request};
-use crate::model::{Exit, Plan, Reason, State, TestResult, Verdict};
+use crate::model::{Digests, Exit, Plan, Reason, State, TestResult, Verdict};
 use crate::report::Reporter;
 
 /// The most that one listing may print.
@@ -38,6 +38,8 @@ const BRIEF_SECONDS: f64 = 1.0;
 #[derive(Default)]
 struct Round {
     logs: Vec<String>,
+    /// The tests must run in the images that listed them.
+    digests: Digests,
     /// A log may lack its beginning or its end.
     broken: bool,
     /// A log may have been rotated while it was read.
@@ -54,7 +56,7 @@ pub async fn plan(
 ) -> anyhow::Result<Arc<Plan>> {
     let plan = match request.discovery() {
         Some(listing) => list_all(session, request, &listing, signals).await?,
-        None => from_logs(request, &[], signals)?,
+        None => from_logs(request, &[], &Digests::default(), signals)?,
     };
     if plan.tests.is_empty() {
         return Err(Exit::NoTests.because("no tests to run"));
@@ -65,9 +67,10 @@ pub async fn plan(
 fn from_logs(
     request: &Request,
     logs: &[String],
+    digests: &Digests,
     signals: &mut Signals,
 ) -> anyhow::Result<Arc<Plan>> {
-    signals.unheld(|| request.plan(logs))?.map_err(|error| {
+    let mut plan = signals.unheld(|| request.plan(logs))?.map_err(|error| {
         if error.is::<Unreadable>() {
             error
         } else if error.is::<EmptyPart>() {
@@ -75,7 +78,9 @@ fn from_logs(
         } else {
             Exit::BadInput.because(error)
         }
-    })
+    })?;
+    Arc::make_mut(&mut plan).settings.digests.clone_from(digests);
+    Ok(plan)
 }
 
 /// The kubelet does not say that it has rotated a log. So a list with no count of its own stands
@@ -97,13 +102,13 @@ async fn list_all(
         if let Some(listing) = packed.as_ref().filter(|_| number > 1) {
             let round = list(session, request, listing, signals).await?;
             match round.map_err(|_| Flaw::Unusable).and_then(Round::unpack) {
-                Ok(logs) => return from_logs(request, &logs, signals),
+                Ok(round) => return from_logs(request, &round.logs, &round.digests, signals),
                 Err(Flaw::Damaged) => continue,
                 Err(Flaw::Unusable) => packed = None,
             }
         }
         let round = list(session, request, listing, signals).await??;
-        let plan = match from_logs(request, &round.logs, signals) {
+        let plan = match from_logs(request, &round.logs, &round.digests, signals) {
             Err(error) if error.is::<Unreadable>() && (round.large || round.broken) => {
                 trouble = format!("\n{error}");
                 continue;
@@ -172,7 +177,7 @@ async fn list(
     // A listing that was cancelled only points to the one that failed.
     let mut by_blame: Vec<&TestResult> = run.tests.iter().collect();
     by_blame.sort_by_key(|command| command.verdict == Some(Verdict::Cancelled));
-    let mut round = Round::default();
+    let mut round = Round { digests: run.image_digests.clone(), ..Round::default() };
     let read = (by_blame.into_iter().try_for_each(|command| check(request, command)))
         .and_then(|()| run.tests.iter().try_for_each(|command| round.read(command, folder.path())));
     round.doubtful &= request.has_list_command();
@@ -204,7 +209,7 @@ fn is_large(log: &str) -> bool {
 
 impl Round {
     /// The lists in a round of packed listings.
-    fn unpack(self) -> Result<Vec<String>, Flaw> {
+    fn unpack(self) -> Result<Self, Flaw> {
         let unpack = |log: &String| {
             let Unpacked { mut stdout, stderr } = packed::unpack(log, MAX_LOG_MIB << 20)?;
             // The checksum does not cover it, and it may hold names too.
@@ -216,7 +221,7 @@ impl Round {
             }
             Ok(stdout + &stderr)
         };
-        self.logs.iter().map(unpack).collect()
+        Ok(Self { logs: self.logs.iter().map(unpack).collect::<Result<_, _>>()?, ..self })
     }
 
     fn read(&mut self, command: &TestResult, folder: &Path) -> anyhow::Result<()> {
@@ -248,7 +253,7 @@ mod tests {
         let mut witnesses = Witnesses::default();
         let confirm = |&(kind, count): &(&str, usize)| {
             let (broken, large, doubtful) = (kind == "broken", kind == "large", kind != "brief");
-            witnesses.confirm(&Round { logs: Vec::new(), broken, large, doubtful }, count)
+            witnesses.confirm(&Round { broken, large, doubtful, ..Round::default() }, count)
         };
         rounds.iter().position(confirm).map(|index| index + 1)
     }

@@ -17,7 +17,7 @@ use crate::framework::Unreadable;
 use crate::input::Request;
 use crate::k8s::logs::{self, Source};
 use crate::k8s::{Cluster, workloads};
-use crate::model::{Exit, PartId, Plan, Work, WorkerId};
+use crate::model::{Digests, Exit, PartId, Plan, Work, WorkerId};
 use crate::observe::{Container, PodView};
 use crate::runner::pool::Loan;
 use crate::store::{Record, Reservation};
@@ -59,8 +59,12 @@ pub async fn start(
                 None => Ok(stored.await.map(|()| list(&record, base))?.await),
             }
         });
-        let Some((workers, log)) = signals.abort(Box::pin(listed)).await? else { return Ok(None) };
-        let plan = match from_logs(request, &[log], signals) {
+        let Some(Listed { workers, pod, log }) = signals.abort(Box::pin(listed)).await? else {
+            return Ok(None);
+        };
+        let mut digests = Digests::default();
+        digests.learn(&base.parts[0], pod.image_id.as_deref());
+        let plan = match from_logs(request, &[log], &digests, signals) {
             Err(error) if error.is::<Unreadable>() => return Ok(None),
             plan => plan?,
         };
@@ -78,7 +82,13 @@ pub async fn start(
 }
 
 /// The workers that were made, and the first lines of one of them.
-async fn list(record: &Record, base: &Arc<Plan>) -> Option<(Vec<String>, String)> {
+struct Listed {
+    workers: Vec<String>,
+    pod: PodView,
+    log: String,
+}
+
+async fn list(record: &Record, base: &Arc<Plan>) -> Option<Listed> {
     let (cluster, namer) = (record.cluster(), record.namer());
     let create = async |number| {
         let (name, part) = (namer.worker(number, 0), PartId::default());
@@ -89,10 +99,10 @@ async fn list(record: &Record, base: &Arc<Plan>) -> Option<(Vec<String>, String)
     let numbers = stream::iter(1..=base.settings.workers?.get());
     let workers = numbers.map(create).buffered(16).try_collect().await.ok()?;
     let pod = first_running(record, base).await?;
-    Some((workers, first_lines(cluster, base, &pod, None).await?))
+    Some(Listed { workers, log: first_lines(cluster, base, &pod, None).await?, pod })
 }
 
-async fn list_on_loan(record: &Record, base: &Plan, loan: &Loan) -> Option<(Vec<String>, String)> {
+async fn list_on_loan(record: &Record, base: &Plan, loan: &Loan) -> Option<Listed> {
     for pod in &loan.running {
         loan.begin(record, pod);
     }
@@ -104,10 +114,11 @@ async fn list_on_loan(record: &Record, base: &Plan, loan: &Loan) -> Option<(Vec<
     let orders = loan.begin(record, &pod)?;
     let start = format!("{}round\n", Token::new(&record.uid, &pod.job).prefix());
     // Neither is used again.
-    tokio::select! {
-        lines = first_lines(record.cluster(), base, &pod, Some((loan.since, &start))) => Some((Vec::new(), lines?)),
-        () = orders.closed() => None,
-    }
+    let log = tokio::select! {
+        lines = first_lines(record.cluster(), base, &pod, Some((loan.since, &start))) => lines?,
+        () = orders.closed() => return None,
+    };
+    Some(Listed { workers: Vec::new(), pod, log })
 }
 
 async fn first_running(record: &Record, base: &Plan) -> Option<PodView> {

@@ -48,9 +48,10 @@ fn a_version_2_record_opens_whole_and_is_what_this_release_writes() {
     let owner: Value = serde_json::from_str(owner).unwrap();
     let digest = owner["metadata"]["annotations"][labels::PLAN_DIGEST].as_str().unwrap();
     let plan = unpack_plan(&bytes::compress(plan).unwrap(), digest, &Value::Null).unwrap().plan;
+    let plan = Arc::new(plan);
     assert_eq!(super::pack_plan(&plan).unwrap().digest, digest);
 
-    let (mut ledger, mut written) = (Ledger::new(Arc::new(plan)), Vec::new());
+    let (mut ledger, mut written) = (Ledger::new(plan), Vec::new());
     for entry in entries(journal.as_bytes()).unwrap() {
         super::append(&mut written, &entry).unwrap();
         ledger.apply(entry).unwrap();

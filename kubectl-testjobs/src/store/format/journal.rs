@@ -16,6 +16,11 @@ pub enum Entry {
         tests: Vec<usize>,
         next: Next,
     },
+    /// Since version 2.
+    Pinned {
+        image: String,
+        digest: String,
+    },
     Stopped(Stop),
     Finished(Timestamp),
 }
@@ -138,6 +143,7 @@ impl From<journal::Entry> for Entry {
                     Stop::SharedFault { reason: reason.into(), message }
                 }
             }),
+            journal::Entry::Pinned { image, digest } => Self::Pinned { image, digest },
             journal::Entry::Finished(at) => Self::Finished(at),
         }
     }
@@ -159,6 +165,7 @@ impl From<Entry> for journal::Entry {
                     journal::Stop::SharedFault(model::Cause::new(reason, message))
                 }
             }),
+            Entry::Pinned { image, digest } => Self::Pinned { image, digest },
             Entry::Finished(at) => Self::Finished(at),
         }
     }

@@ -15,6 +15,7 @@ mod plan_v1;
 mod plan_v2;
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -58,7 +59,7 @@ pub struct StoredPlan {
     template_digest: Option<String>,
 }
 
-pub fn pack_plan(plan: &Plan) -> io::Result<PackedPlan> {
+pub fn pack_plan(plan: &Arc<Plan>) -> io::Result<PackedPlan> {
     let json = serde_json::to_vec(&plan_v2::File::new(plan))?;
     Ok(PackedPlan { digest: digest(&json), bytes: bytes::compress(&json)? })
 }

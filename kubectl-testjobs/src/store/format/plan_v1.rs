@@ -99,7 +99,7 @@ enum Keep {
 }
 mirror!(enum Keep = model::Keep { Failed All None });
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Overrides {
     test_timeout: Option<Duration>,
@@ -120,7 +120,7 @@ impl Plan {
             model::FrameworkConfig { binaries, list_args, ..model::FrameworkConfig::new(&kind) }
         });
         let test = |test: Test| model::Test {
-            group: test.group,
+            group: test.group.map(Into::into),
             selector: test.selector,
             iteration: test.iteration,
             expected_seconds: test.expected_seconds,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -30,7 +31,9 @@ pub struct File {
     source: Option<Source>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     driver: bool,
-    tests: Vec<Test>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    digests: BTreeMap<String, String>,
+    tests: model::Results<Test>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -50,7 +53,7 @@ struct Source {
     chunks: usize,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 enum Urgency {
     FailedLast,
@@ -87,7 +90,7 @@ struct Framework {
 }
 mirror!(struct Framework = model::FrameworkConfig { name binaries list_args named report });
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Test {
     name: String,
@@ -95,7 +98,7 @@ struct Test {
     #[serde(skip_serializing_if = "Option::is_none")]
     part: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    group: Option<String>,
+    group: Option<Arc<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     selector: Option<String>,
     iteration: u32,
@@ -113,7 +116,7 @@ struct Test {
 }
 
 impl File {
-    pub fn new(plan: &model::Plan) -> Self {
+    pub fn new(plan: &Arc<model::Plan>) -> Self {
         let part = |part: model::Part| Part {
             name: part.name,
             image: part.image,
@@ -146,6 +149,7 @@ impl File {
             settings: plan.settings.clone().into(),
             workers: plan.settings.workers,
             driver: plan.settings.driven_in_cluster,
+            digests: plan.settings.digests.0.clone(),
             max_retries: plan.settings.max_retries,
             quarantine: plan.settings.quarantine.0.clone(),
             history: plan.settings.history.clone().map(Into::into),
@@ -157,11 +161,14 @@ impl File {
                     chunks,
                 },
             ),
-            tests: plan.tests.iter().cloned().map(test).collect(),
+            tests: model::Results::made_by(plan.tests.len(), {
+                let plan = Arc::clone(plan);
+                move |position| test(plan.tests[position].clone())
+            }),
         }
     }
 
-    pub fn open(self) -> model::Plan {
+    pub fn open(mut self) -> model::Plan {
         let part = |part: Part| model::Part {
             name: part.name,
             image: part.image,
@@ -195,6 +202,7 @@ impl File {
             settings: model::Settings {
                 workers: self.workers,
                 driven_in_cluster: self.driver,
+                digests: model::Digests(self.digests),
                 max_retries: self.max_retries,
                 quarantine: model::Quarantine(self.quarantine),
                 history: self.history.map(Into::into),
@@ -205,7 +213,7 @@ impl File {
                 }),
                 ..self.settings.into()
             },
-            tests: self.tests.into_iter().map(test).collect(),
+            tests: std::mem::take(&mut *self.tests).into_iter().map(test).collect(),
         }
     }
 }

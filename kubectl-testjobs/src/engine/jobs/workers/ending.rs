@@ -144,6 +144,7 @@ impl Engine<'_> {
             }
             // It was dismissed with nothing left to do.
             End::Exited(0) if self.dispatcher.queue().backlog(part) == 0 => return,
+            End::Misplaced(_) => return,
             End::Interrupted(cause) => (cause, 1),
             end => {
                 let how = failure(&end).unwrap_or_else(|| "ended".into());
@@ -166,7 +167,11 @@ impl Engine<'_> {
 /// How a worker failed by itself, if it did.
 fn failure(end: &End) -> Option<String> {
     match end {
-        End::Exited(0) | End::Interrupted(_) | End::CannotStart(_) | End::Cancelled => None,
+        End::Exited(0)
+        | End::Interrupted(_)
+        | End::CannotStart(_)
+        | End::Misplaced(_)
+        | End::Cancelled => None,
         End::Exited(code) => Some(format!("exited with code {code}")),
         End::OutOfMemory => Some("ran out of memory".into()),
         End::WorkerFailed(cause) | End::JobFailed(cause) | End::TimedOut(cause) => {
@@ -202,7 +207,7 @@ impl Running {
     ) -> End {
         let gone = || lost("its worker ended in the middle of it");
         match worker {
-            End::Cancelled | End::Interrupted(_) => worker.clone(),
+            End::Cancelled | End::Interrupted(_) | End::Misplaced(_) => worker.clone(),
             // The turn may have ended long before the worker did.
             _ if log.log_incomplete => gone(),
             End::TimedOut(_) if self.timed_out => worker.clone(),

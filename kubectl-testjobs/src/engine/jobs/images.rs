@@ -1,0 +1,60 @@
+//! Keeps a run to one digest of each image, and off the nodes that cannot run it.
+
+use super::Engine;
+use super::active::{ActiveJob, Context, Phase};
+use crate::engine::protocol::Effect;
+use crate::journal::Stop;
+use crate::model::{Adjustment, End, Reason, TestId};
+use crate::observe::{Ending, PodView};
+
+impl Engine<'_> {
+    pub(super) fn see_image(&mut self, pod: &PodView) {
+        let is_wanted = |it: &&ActiveJob| matches!(it.phase, Phase::Creating | Phase::Live);
+        if let Some(active) = self.active.get(&pod.job).filter(is_wanted) {
+            self.dispatcher.see_image(active.subject(), pod.image_id.as_deref());
+        }
+    }
+
+    /// Makes an architecture that the image lacks the fault of one node, and not of the test.
+    pub(super) fn avoid_wrong_node(&mut self, subject: TestId, ending: &mut Ending) {
+        let (End::CannotStart(cause), Some(node)) =
+            (&ending.end, ending.pod.as_ref().and_then(|pod| pod.node.clone()))
+        else {
+            return;
+        };
+        if cause.reason == Reason::WrongPlatform {
+            let image = self.plan.part_of(subject).image.clone();
+            let (_, nodes) =
+                self.wrong_nodes.entry(image.clone()).or_insert((cause.clone(), Vec::new()));
+            if !nodes.contains(&node) {
+                nodes.push(node.clone());
+                self.effects.push(Effect::Adjust(Adjustment::AvoidNode { image, node }));
+            }
+            ending.end = End::Misplaced(cause.clone());
+        }
+    }
+
+    /// Stops the run if an image has run nowhere, and no node is left to try.
+    pub(super) fn give_up_on_nodes(&mut self) {
+        for (image, (cause, _)) in &self.wrong_nodes {
+            let live = self.active.values().filter(|it| it.phase == Phase::Live);
+            let mut own =
+                live.filter(|it| self.plan.part_of(it.subject()).image == *image).peekable();
+            if !self.dispatcher.digests().0.contains_key(image)
+                && own.peek().is_some()
+                && own.all(|it| it.state.obstacle().is_some_and(|it| it.rules_out_every_node()))
+            {
+                self.dispatcher.stop(Stop::SharedFault(cause.clone()));
+            }
+        }
+    }
+}
+
+impl ActiveJob {
+    /// For a pod that has another digest than the run's, and need not run to its end.
+    pub(super) fn superseded(&self, cx: &Context<'_>) -> Option<Ending> {
+        let image_id = self.state.pods().next_back()?.view.image_id.as_deref();
+        let cause = cx.digests.objection(&cx.plan.part_of(self.subject()).image, image_id)?;
+        Some(self.state.ending(End::Misplaced(cause)))
+    }
+}
