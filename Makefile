@@ -33,7 +33,7 @@ tools:
 	tests/cluster/webhook tools
 	tests/suites/suites build >/dev/null
 	tests/cluster/postgres >/dev/null
-	$(INSTALL) packages chromium libxml2-utils perl
+	$(INSTALL) packages chromium fish libxml2-utils perl zsh
 	$(INSTALL) packages bats phpunit maven libsurefire-java junit4 default-jdk-headless
 
 ifdef TESTJOBS_KUBECONFIG

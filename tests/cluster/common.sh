@@ -8,8 +8,11 @@ TOOLS=${TESTJOBS_TOOLS:-/var/tmp/testjobs-tools}
 KUBERNETES=$TOOLS/kubernetes-$VERSION
 RUNTIME=$TOOLS/runtime
 CONTAINERD=$TOOLS/containerd
-NODE_IP=10.244.0.1
-PATH=$KUBERNETES/bin:$CONTAINERD/usr/bin:$RUNTIME/usr/bin:$RUNTIME/usr/sbin:$PATH:/usr/sbin:/sbin
+REGISTRY_TOOL=$TOOLS/registry
+CONTROL_IP=10.244.0.1
+REGISTRY=$CONTROL_IP:5000
+REGISTRY_LOGIN=tester:secret
+PATH=$KUBERNETES/bin:$REGISTRY_TOOL/usr/bin:$CONTAINERD/usr/bin:$RUNTIME/usr/bin:$RUNTIME/usr/sbin:$PATH:/usr/sbin:/sbin
 
 die() {
   echo "cluster: $*" >&2
@@ -20,6 +23,11 @@ need_linux_and_root() {
   [[ $(uname -s) == Linux && $EUID == 0 ]] ||
     die "the local cluster needs Linux and root. To test on a disposable cluster of your own, set TESTJOBS_KUBECONFIG (see docs/development.md)."
 }
+
+# The only node of a cluster is called localhost, and shares the control plane's network and folder.
+has_one_node() { [[ $(<"$DIR/nodes") == localhost ]]; }
+
+node_folder() { if has_one_node; then echo "$DIR"; else echo "$DIR/$1"; fi; }
 
 # Sets work to a folder from which a finished tool moves into TOOLS in one step.
 make_work_folder() {

@@ -22,6 +22,7 @@ pub enum Kind {
     ConfigMap,
     Event,
     Job,
+    LimitRange,
     Pod,
     ResourceQuota,
     Secret,

@@ -41,7 +41,10 @@ fn script(dir: &Path) -> Command {
 pub enum Component {
     ApiServer,
     ControllerManager,
+    /// That of a cluster's only node.
     Kubelet,
+    /// Only a cluster of several nodes has one.
+    Registry,
     Scheduler,
 }
 
@@ -51,6 +54,7 @@ impl Component {
             Self::ApiServer => "kube-apiserver",
             Self::ControllerManager => "kube-controller-manager",
             Self::Kubelet => "kubelet",
+            Self::Registry => "registry",
             Self::Scheduler => "kube-scheduler",
         }
     }
@@ -62,7 +66,19 @@ pub struct Flags<'a> {
     pub api_server: &'a str,
     pub controller_manager: &'a str,
     pub scheduler: &'a str,
+    /// Gives it the [`NODES`], IPv6 and a registry, in place of one node.
+    pub three_nodes: bool,
 }
+
+impl Flags<'_> {
+    /// With a control plane that soon notices a lost node.
+    pub fn three_nodes() -> Self {
+        let controller_manager = "--node-monitor-grace-period=20s";
+        Self { controller_manager, three_nodes: true, ..Self::default() }
+    }
+}
+
+pub const NODES: [&str; 3] = ["node-1", "node-2", "node-3"];
 
 pub struct Cluster {
     /// `None` for a cluster that the developer supplied.
@@ -115,6 +131,7 @@ impl Cluster {
             .env("APISERVER_FLAGS", flags.api_server)
             .env("CONTROLLER_FLAGS", flags.controller_manager)
             .env("SCHEDULER_FLAGS", flags.scheduler)
+            .env("NODES", if flags.three_nodes { "3" } else { "1" })
             .run()
             .success();
         Arc::new(Self::local(dir, Some(owned)))
@@ -197,18 +214,41 @@ impl Cluster {
 
     /// Kills a component, and keeps it down.
     pub fn stop(&self, component: Component) {
-        self.control("stop", component);
+        self.control("stop", component.program());
     }
 
     /// Lets a stopped component start again, and waits until the API server is ready.
     pub fn start(&self, component: Component) {
-        self.control("start", component);
+        self.control("start", component.program());
         until("the API server", || self.admin.kubectl(&["get", "--raw=/readyz"]).code == Some(0));
     }
 
-    fn control(&self, verb: &str, component: Component) {
+    /// Makes a component hang, with its connections open.
+    pub fn freeze(&self, component: Component) {
+        self.control("freeze", component.program());
+    }
+
+    pub fn thaw(&self, component: Component) {
+        self.control("thaw", component.program());
+    }
+
+    /// Takes one of the [`NODES`] off the network. Its pods run on.
+    pub fn cut(&self, node: &str) {
+        self.control("cut", node);
+    }
+
+    pub fn join(&self, node: &str) {
+        self.control("join", node);
+    }
+
+    /// Empties a node as an administrator would, and leaves it cordoned.
+    pub fn drain(&self, node: &str) {
+        self.admin.kubectl(&["drain", node, "--delete-emptydir-data"]).success();
+    }
+
+    fn control(&self, verb: &str, subject: &str) {
         assert!(self.dir() != shared_dir(), "other tests share this cluster: use Cluster::own");
-        script(self.dir()).args([verb, component.program()]).run().success();
+        script(self.dir()).args([verb, subject]).run().success();
     }
 }
 

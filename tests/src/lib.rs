@@ -23,7 +23,7 @@ mod wire;
 use std::path::Path;
 
 pub use api::{Api, Kind, runtime};
-pub use cluster::{Cluster, Component, Flags, busybox};
+pub use cluster::{Cluster, Component, Flags, NODES, busybox};
 pub use history::{History, name_of, test_of};
 pub use namespace::Namespace;
 pub use poll::{PATIENCE, eventually, eventually_within, until};

@@ -15,6 +15,8 @@ pub struct RunReport {
     pub id: String,
     pub namespace: String,
     pub image: Option<String>,
+    #[serde(default)]
+    pub image_digests: BTreeMap<String, String>,
     pub state: String,
     pub exit_code: Option<i32>,
     pub started_at: Option<Timestamp>,

@@ -144,11 +144,12 @@ fn look_up(wanted: Wanted, given: &ArgMatches) -> anyhow::Result<Vec<CompletionC
         }
         let run = given.subcommand().and_then(|(_, given)| given.get_one::<String>("run"));
         let Some(run) = run else { return Ok(Vec::new()) };
-        let tests = Viewer::find(&cluster, run).await?.look().await?.tests.into_iter();
+        let tests = Viewer::find(&cluster, run).await?.look().await?.tests;
         // A control character would break the protocol's lines, or command the terminal.
-        let offered =
-            tests.filter(|test| test.iteration == 1 && !test.name.contains(char::is_control));
-        Ok(offered.map(|test| CompletionCandidate::new(test.name)).collect())
+        let offered = tests
+            .each()
+            .filter(|test| test.iteration == 1 && !test.name.contains(char::is_control));
+        Ok(offered.map(|test| CompletionCandidate::new(&test.name)).collect())
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let answer = runtime.block_on(async { tokio::time::timeout(PATIENCE, ask).await });

@@ -53,7 +53,7 @@ pub struct JobRequest<'a> {
 
 pub fn build(plan: &Plan, request: &JobRequest<'_>) -> Value {
     let mut job = draft(plan, request);
-    adjust(&mut job, &Vec::from_iter(plan.settings.digests.adjustments()));
+    adjust(&mut job, &plan.settings.digests.adjustments().collect::<Vec<_>>());
     // What the policy says of a part was heard when it was made, by `admit`.
     let _ = Policy::default().enforce(&mut job);
     job

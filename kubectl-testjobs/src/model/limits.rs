@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 #[derive(Clone, Debug, Default)]
 pub struct NamespaceRules {
-    /// OpenShift gives each pod a user from the namespace's range, and refuses any other.
+    /// Whether each pod gets a user from the namespace's range and may have no other, as on `OpenShift`.
     pub assigns_users: bool,
     pub bounds: Vec<Bounds>,
 }

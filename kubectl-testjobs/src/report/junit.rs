@@ -353,7 +353,8 @@ mod tests {
     #[test]
     fn iterations_have_names_of_their_own() {
         let mut run = only(Verdict::Passed, 0);
-        run.tests.push(TestResult { iteration: 2, ..run.tests[0].clone() });
+        let again = TestResult { iteration: 2, ..run.tests[0].clone() };
+        run.tests.push(again);
         let xml = xml(&run);
         assert!(xml.contains("\"cart::empty #1\"") && xml.contains("\"cart::empty #2\""), "{xml}");
     }
@@ -366,7 +367,7 @@ mod tests {
             let mut run = only(Verdict::Failed, 1);
             let tags = xml(&run).matches('<').count();
             let test = &mut run.tests[0];
-            (test.name, test.group, test.message) = (text.clone(), Some(text.clone()), Some(text.clone()));
+            (test.name, test.group, test.message) = (text.clone(), Some(text.as_str().into()), Some(text.clone()));
             test.attempts[0].log_tail = Some(text);
             let xml = xml(&run);
             // XML 1.0's production Char.

@@ -137,7 +137,7 @@ mod tests {
             (None, None, "src/cart.test.js", "src/cart.test.js", "src/cart.test.js"),
             (None, None, "smoke", "testjobs", "testjobs"),
         ] {
-            let (part, group) = (part.map(String::from), group.map(String::from));
+            let (part, group) = (part.map(String::from), group.map(Into::into));
             let test =
                 TestResult { name: name.into(), part, group, ..sample_run().tests.remove(0) };
             assert_eq!(Place::of(&test), Place { suite: suite.into(), class: class.into() });

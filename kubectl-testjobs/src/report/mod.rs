@@ -17,3 +17,27 @@ mod terminal;
 
 pub use self::output::Output;
 pub use self::reporter::Reporter;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Results;
+
+    #[test]
+    fn reports_are_written_without_holding_every_test_at_once() {
+        let (mut run, mut whole) = (markup::sample_run(), Vec::new());
+        let write_all = |run: &_, out: &mut Vec<u8>| {
+            junit::write(run, out).unwrap();
+            html::write(run, out).unwrap();
+            serde_json::to_writer(out, run).unwrap();
+        };
+        write_all(&run, &mut whole);
+        let (tests, mut piecemeal) = (run.tests.to_vec(), Vec::new());
+        run.tests = Results::made_by(tests.len(), move |position| tests[position].clone());
+
+        write_all(&run, &mut piecemeal);
+
+        assert!(!run.tests.are_in_memory());
+        assert_eq!(piecemeal, whole);
+    }
+}

@@ -130,7 +130,7 @@ pub fn describe(
 ) -> io::Result<()> {
     let mut fields = vec![
         ("Test", Some(test.title())),
-        ("Group", test.group.clone()),
+        ("Group", test.group.as_deref().map(str::to_owned)),
         ("Status", Some(status(test))),
     ];
     for (index, attempt) in test.attempts.iter().enumerate() {

@@ -1,6 +1,5 @@
 //! Stores a new run: its owner Job, its plan and its head.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,7 +16,9 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::format::{self, Head, PackedPlan};
 use super::incomplete::RESERVED;
-use super::{LEAST_RETENTION, Record, VERSION_ANNOTATION, Vanished, owner_name, room, ttl_seconds};
+use super::{
+    LEAST_RETENTION, Record, VERSION_ANNOTATION, Vanished, owner_name, podless, room, ttl_seconds,
+};
 use crate::console::signals::Signals;
 use crate::journal::Ledger;
 use crate::k8s::{Cluster, Resource};
@@ -139,7 +140,7 @@ impl Record {
         let retention = packed.map_or(RESERVED, |_| retention(plan));
         let ours = [(labels::RUN, id.as_str()), (labels::RECORD_PART, "owner")];
         let all = plan.labels.iter().map(|(key, value)| (key.as_str(), value.as_str())).chain(ours);
-        let mut owner = podless_job(&owner_name(id), all, retention, &plan.parts[0].template);
+        let mut owner = podless::job(&owner_name(id), all, retention, &plan.parts[0].template);
         owner["metadata"]["annotations"] = json!({
             VERSION_ANNOTATION: format::VERSION,
             CREATOR_ANNOTATION: creator,
@@ -151,6 +152,7 @@ impl Record {
         if !is_by(&owner, creator) {
             return Err(Exit::BadInput.because(format!("run {id} already exists")));
         }
+        podless::resume(cluster, &owner).await;
         Self::of(cluster, owner)
     }
 
@@ -180,24 +182,6 @@ impl Record {
         }
         Ok(())
     }
-}
-
-/// A Job that is complete at once, and is there only for its TTL.
-pub(super) fn podless_job<'a>(
-    name: &str,
-    own_labels: impl IntoIterator<Item = (&'a str, &'a str)>,
-    ttl: Duration,
-    template: &Value,
-) -> Value {
-    // Kueue would suspend it, and it would never complete and never expire.
-    let own_labels = own_labels.into_iter().filter(|(key, _)| !key.starts_with("kueue.x-k8s.io/"));
-    let all: BTreeMap<&str, &str> = own_labels.chain([(labels::TEST_JOB, "false")]).collect();
-    json!({
-        "apiVersion": "batch/v1",
-        "kind": "Job",
-        "metadata": {"name": name, "labels": all},
-        "spec": {"completions": 0, "parallelism": 0, "ttlSecondsAfterFinished": ttl_seconds(ttl), "template": template},
-    })
 }
 
 fn retention(plan: &Plan) -> Duration {

@@ -8,6 +8,7 @@ pub mod format;
 pub mod history;
 mod incomplete;
 mod lease;
+mod podless;
 pub mod room;
 #[cfg(test)]
 pub mod tests;

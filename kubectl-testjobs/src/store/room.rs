@@ -14,8 +14,8 @@ use tokio::time::Instant;
 
 use super::Record;
 use crate::k8s::{ApiError, Cluster, Resource, by_field};
-use crate::model::{Cause, Reason, State};
-use crate::observe::quota::{Shortage, amount};
+use crate::model::{Cause, Reason, State, amount};
+use crate::observe::quota::Shortage;
 use crate::observe::{Complaint, ObstacleKind, Refusal};
 
 /// Refusals come in bursts, and one count serves them all.

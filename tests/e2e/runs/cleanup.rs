@@ -1,7 +1,9 @@
 //! What stays in the cluster, and for how long.
 
 use serde_json::json;
-use testjobs_tests::{CommandExt, Kind, Namespace, Signal, busybox, name_of, until};
+use testjobs_tests::{
+    CommandExt, Fate, Kind, Namespace, Relay, Signal, Verb, busybox, name_of, until,
+};
 
 use super::support::*;
 
@@ -131,4 +133,18 @@ fn a_sidecar_that_never_ends_is_stopped_after_the_linger_and_spoils_no_pass() {
 
     nothing_runs(&ns);
     assert_eq!(ns.status().test("pass").history(), ["passed"]);
+}
+
+#[test]
+fn an_owner_that_a_queue_suspends_completes_so_that_its_ttl_runs() {
+    let ns = Namespace::new();
+    let relay = Relay::start(ns.editor());
+    relay.on_request(|call| if call.is(Verb::Create, "jobs") { Fate::Suspend } else { Fate::Pass });
+
+    relay.shell().suite("submit", &["pass"]).run().success();
+
+    let owner = &ns.list(Kind::Job, "testjobs.dev/record-part=owner")[0];
+    assert_eq!(owner["spec"]["suspend"], false);
+    job_ended(&ns, name_of(owner));
+    assert_eq!(ns.tests(Kind::Job)[0]["spec"]["suspend"], true);
 }

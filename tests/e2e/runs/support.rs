@@ -200,3 +200,7 @@ pub fn add_quota(ns: &Namespace, hard: &Value) {
         ns.get(Kind::ResourceQuota, "quota").unwrap()["status"]["used"].is_object()
     });
 }
+
+pub fn node_of(pod: &Value) -> &str {
+    pod["spec"]["nodeName"].as_str().unwrap()
+}

@@ -60,3 +60,27 @@ fn bash_completes_the_plugin_under_its_own_name() {
 
     assert_eq!(ns.editor().command("bash").args(["-c", session]).run().text(), "discover");
 }
+
+#[test]
+fn fish_completes_the_plugin_under_its_own_name() {
+    let ns = Namespace::new();
+    let session = "kubectl testjobs completion fish | source; complete -C 'kubectl-testjobs run --framework gt'";
+
+    ns.editor().command("fish").args(["--no-config", "-c", session]).run().prints("gtest");
+}
+
+#[test]
+fn zsh_completes_the_plugin_under_its_own_name() {
+    let ns = Namespace::new();
+    // Only a line editor completes, so the keys go to a terminal.
+    let session = r"
+        zmodload zsh/zpty && zpty shell zsh -fi
+        zpty -w shell 'autoload compinit; compinit -uD; source <(kubectl testjobs completion zsh)'
+        zpty -w shell $'kubectl-testjobs disc\t\C-aprint -r -- >line '
+        zpty -w shell exit
+        zpty -r shell >/dev/null
+        cat line";
+
+    let mut zsh = ns.editor().command("zsh");
+    assert_eq!(zsh.args(["-fc", session]).run().text(), "kubectl-testjobs discover");
+}

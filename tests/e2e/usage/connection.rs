@@ -169,6 +169,24 @@ fn exec_credentials_that_are_revoked_without_notice_are_renewed() {
     outlive_a_token(None);
 }
 
+#[test]
+fn a_credential_plugin_runs_once() {
+    let ns = Namespace::new();
+    let api_version = "client.authentication.k8s.io/v1";
+    let status = json!({"token": ns.editor().kubeconfig()["users"][0]["user"]["token"]});
+    let user = ns.editor().with_kubeconfig(|config| {
+        let args = ["-c", "echo login >>logins; cat credential"];
+        let exec = json!({"apiVersion": api_version, "command": "sh", "args": args, "interactiveMode": "Never"});
+        config["users"][0]["user"] = json!({"exec": exec});
+    });
+    let credential = json!({"apiVersion": api_version, "kind": "ExecCredential", "status": status});
+    user.write("credential", credential.to_string());
+
+    script(&user, "--workers 1", "true").run().success();
+
+    assert_eq!(std::fs::read_to_string(user.dir().join("logins")).unwrap(), "login\n");
+}
+
 /// Uses the webhook's image, which holds the plugin too.
 mod webhook {
     use super::*;

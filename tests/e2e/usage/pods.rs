@@ -98,3 +98,19 @@ fn artifacts_over_the_limit_are_a_warning_and_change_no_verdict() {
     let kib = Command::new("du").arg("-sk").arg(ns.editor().results(RUN)).run().text();
     assert!(kib.split('\t').next().unwrap().parse::<u64>().unwrap() < 260 << 10, "{kib}");
 }
+
+#[test]
+fn what_the_plugin_chooses_for_a_pod_fits_the_namespace() {
+    let ns = Namespace::new();
+    let range = "openshift.io/sa.scc.uid-range=1000680000/10000";
+    ns.admin().kubectl(&["annotate", "namespace", ns.name(), range]).success();
+    let least = json!({"type": "Container", "min": {"cpu": "150m", "memory": "300Mi"}});
+    ns.add(Kind::LimitRange, &json!({"metadata": {"name": "least"}, "spec": {"limits": [least]}}));
+
+    let job = script(ns.editor(), "--restricted --dry-run=server -o json", "true").run().success();
+    let report =
+        script(ns.editor(), "--artifacts /out -o json", "touch /out/a").run().success().report();
+
+    assert!(job.stdout.contains("runAsNonRoot") && !job.stdout.contains("runAsUser"));
+    assert!(report.tests[0].last_attempt().artifacts.is_some());
+}

@@ -9,7 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use testjobs_tests::{Cluster, Flags, Kind, Namespace, eventually, name_of, until};
 
-use super::{Install, SECRET, is_mutated, overlay, policy_overlay, test_job};
+use super::{Install, SECRET, SYSTEM, is_mutated, overlay, policy_overlay, test_job};
 
 /// Creates test Jobs from several threads for as long as it lives.
 struct Stream(Arc<Tally>);
@@ -113,4 +113,29 @@ fn no_create_fails_or_slips_through_during_restarts_and_rotations() {
 
     install.await_sole_trust_in(&replacement);
     stream.survived("the replacement of a deleted CA");
+}
+
+#[test]
+fn no_create_fails_during_a_drain_and_over_ipv6() {
+    let install = Install(Cluster::own(Flags::three_nodes()));
+    let cluster = &install.0;
+    cluster.load_webhook();
+    let only_ipv6 = json!({
+        "apiVersion": "v1", "kind": "Service", "metadata": {"name": "testjobs-webhook", "namespace": SYSTEM},
+        "spec": {"ipFamilyPolicy": "SingleStack", "ipFamilies": ["IPv6"]},
+    });
+    install.apply(&overlay(cluster, &json!({"patches": [{"patch": only_ipv6.to_string()}]})));
+    install.await_admission();
+    let slices = install.kubectl(&["get", "endpointslices", "-o=jsonpath={..addressType}"]);
+    assert_eq!(slices.text(), "IPv6");
+    let ns = cluster.namespace();
+    let stream = Stream::start(&ns);
+    stream.survived("the start");
+
+    // One after the other, with no pause: the second must wait for the first one's successor.
+    for pod in install.pods() {
+        cluster.drain(pod["spec"]["nodeName"].as_str().unwrap());
+    }
+
+    stream.survived("the drain of both replicas' nodes");
 }

@@ -3,7 +3,9 @@
 use std::process::Command;
 
 use serde_json::Value;
-use testjobs_tests::{Cluster, CommandExt, Kind, Namespace, busybox, eventually, name_of, until};
+use testjobs_tests::{
+    Cluster, CommandExt, Flags, Kind, Namespace, busybox, eventually, name_of, until,
+};
 
 use super::manifest;
 
@@ -26,8 +28,10 @@ fn driver_after(ns: &Namespace, earlier: Option<&Value>) -> Value {
 }
 
 #[test]
-fn a_run_ends_with_no_client_though_its_driver_is_killed_twice() {
-    let ns = Cluster::with_webhook().namespace();
+fn a_run_ends_with_no_client_though_its_driver_is_killed_twice_and_cut_off() {
+    let cluster = Cluster::own(Flags::three_nodes());
+    cluster.load_webhook();
+    let ns = cluster.namespace();
     ns.admin().kubectl(&["apply", "-k", &manifest("components/driver")]).success();
     let script = r#"echo "$1" >"/out/$1"; seq 3000; case $1 in
         held) until [ -e /tmp/released ]; do sleep 0.2; done ;;
@@ -47,6 +51,11 @@ fn a_run_ends_with_no_client_though_its_driver_is_killed_twice() {
             .kubectl(&["delete", "pod", name_of(pod), "--force", "--grace-period=0"])
             .success();
     }
+    let lost = driver_after(&ns, driver.as_ref());
+    let node = lost["spec"]["nodeName"].as_str().unwrap();
+    cluster.cut(node);
+    driver_after(&ns, Some(&lost));
+    cluster.join(node);
     until("the run's end", || {
         for pod in ns.tests(Kind::Pod) {
             ns.admin().kubectl(&["exec", name_of(&pod), "-ctest", "--", "touch", "/tmp/released"]);

@@ -31,6 +31,8 @@ pub enum Fate {
     Expire,
     /// It gets the answer that the last request like it got, however old, as from a server that lags.
     Stale,
+    /// The Job that it creates is suspended, as by the webhook of a queue.
+    Suspend,
 }
 
 /// What becomes of a watch event.

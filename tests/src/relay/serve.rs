@@ -45,7 +45,7 @@ async fn connection(socket: TcpStream, state: Arc<State>) {
 
 async fn answer(request: Request<Incoming>, state: Arc<State>) -> Result<Response<Body>> {
     let (mut head, body) = request.into_parts();
-    let body = body.collect().await?.to_bytes();
+    let mut body = body.collect().await?.to_bytes();
     let call = Call::new(&head.method, &head.uri);
     let fate = state.requests.lock().unwrap()(&call);
     state.calls.lock().unwrap().push((call.clone(), fate));
@@ -55,6 +55,12 @@ async fn answer(request: Request<Incoming>, state: Arc<State>) -> Result<Respons
         Fate::Refuse(code) => return json_reply(code, status(code).to_string()),
         Fate::Expire => return json_reply(200, expired()),
         Fate::Hang => pending().await,
+        Fate::Suspend => {
+            let mut job: Value = serde_json::from_slice(&body)?;
+            job["spec"]["suspend"] = json!(true);
+            body = job.to_string().into();
+            head.headers.remove(header::CONTENT_LENGTH);
+        }
         Fate::Stale => {
             if let Some(last) = state.last_lists.lock().unwrap().get(&uri) {
                 return json_reply(200, last.clone());

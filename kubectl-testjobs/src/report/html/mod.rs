@@ -69,7 +69,8 @@ impl<'a> Page<'a> {
 
     fn of(run: &'a Run, troubled: &'a [(usize, TestResult)]) -> Self {
         let kinds = Kind::all(troubled);
-        let numbered = |kind: &Kind| Vec::from_iter(kind.tests.iter().map(|&at| (at, kind.number)));
+        let numbered =
+            |kind: &Kind| kind.tests.iter().map(|&at| (at, kind.number)).collect::<Vec<_>>();
         let kind_numbers = kinds.iter().flat_map(numbered).collect();
         let (quarantined, kinds): (_, Vec<_>) = kinds.into_iter().partition(|it| it.quarantined);
         let (flaky, failures) = kinds.into_iter().partition(|it| it.verdict == Verdict::Flaky);

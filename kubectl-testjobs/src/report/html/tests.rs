@@ -202,10 +202,11 @@ fn failures_are_alike_but_for_numbers_and_their_own_names() {
         exited("f", "exited with code 1", "f: wrong total"),
         exited("g", "exited with code 2", "g: wrong total"),
     ];
+    let tests: Vec<_> = tests.into_iter().enumerate().collect();
     let kinds = Kind::all(&tests);
     let members: Vec<&[usize]> = kinds.iter().map(|kind| &kind.tests[..]).collect();
     assert_eq!(members, [&[0, 1][..], &[3, 4], &[2], &[5], &[6]]);
-    assert_eq!(kinds[0].aside(&tests[1]), "no route to 10.0.0.22 at 0x11bc");
+    assert_eq!(kinds[0].aside(&tests[1].1), "no route to 10.0.0.22 at 0x11bc");
     assert_eq!(kinds[1].evidence.headline(), "exited with code 1: d/x: disk full after 3s");
 }
 
@@ -218,7 +219,7 @@ fn a_batch_that_timed_out_is_named_for_the_test_that_was_running() {
             [("failed", Verdict::Failed), ("unreached", Verdict::Error), ("hung", verdict)];
         let mut run = run_of(members.map(|(name, it)| test(name, "job", it, [0, 2, 62])).into());
         run.tests[2].attempts[0].reason = Some(reason);
-        let page = Page::of(&run);
+        let page = Page::of(&run, &[]);
         assert_eq!(
             page.tooltip(page.timeline.as_ref().unwrap().stopped_batches()[0]),
             "hung was running when its batch of 3 timed out (starting 2s, testing 1m)"
@@ -234,7 +235,7 @@ fn the_advice_names_the_flag_for_what_took_the_time() {
             test("a", &n.to_string(), verdict, *times)
         };
         let run = run_of(jobs.iter().enumerate().map(job).collect());
-        Page::of(&run).advice().iter().map(|it| it.flag).collect::<Vec<_>>().join(", ")
+        Page::of(&run, &[]).advice().iter().map(|it| it.flag).collect::<Vec<_>>().join(", ")
     };
     let passed = |jobs: &[[i64; 3]]| flags(Verdict::Passed, jobs);
     assert_eq!(passed(&[[0, 4, 5], [5, 9, 10], [10, 14, 15]]), "--batch auto, --parallelism");

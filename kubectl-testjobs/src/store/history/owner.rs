@@ -10,8 +10,7 @@ use super::RETENTION;
 use crate::job::container;
 use crate::k8s::{ApiError, Cluster, Resource};
 use crate::model::since;
-use crate::store::create::podless_job;
-use crate::store::ttl_seconds;
+use crate::store::{podless, ttl_seconds};
 
 const NAME: &str = "testjobs-history";
 
@@ -21,8 +20,10 @@ pub async fn ensure(cluster: &Cluster, template: &Value) -> Result<Value, ApiErr
         owner
     } else {
         let job =
-            podless_job(NAME, [(labels::HISTORY, "true")], RETENTION, &without_values(template));
-        cluster.create(Resource::Jobs, &job).await?
+            podless::job(NAME, [(labels::HISTORY, "true")], RETENTION, &without_values(template));
+        let owner = cluster.create(Resource::Jobs, &job).await?;
+        podless::resume(cluster, &owner).await;
+        owner
     };
     Ok(json!({"apiVersion": "batch/v1", "kind": "Job", "name": NAME, "uid": owner.uid()}))
 }

@@ -94,7 +94,7 @@ pub fn describe(
 ) -> String {
     let [throttled, failed, gone] = [429, 500, 410].map(|code| relay.met(Fate::Refuse(code)));
     format!(
-        "faults: kubelet stopped, API server killed, relay silent, plugin killed; {evictions} evictions, \
+        "faults: one node and then two cut off, API server killed, relay silent, plugin killed; {evictions} evictions, \
          {deletions} Jobs deleted, {silences} times all connections dropped, {} events dropped, {} replies lost, \
          answers 429: {throttled}, 500: {failed}, 410: {}",
         relay.dropped_events(),

@@ -25,7 +25,7 @@ mod disruptive {
     use std::time::Duration;
 
     use serde_json::json;
-    use testjobs_tests::{Cluster, CommandExt, Component, Fate, Flags, Relay, Signal};
+    use testjobs_tests::{Cluster, CommandExt, Component, Fate, Flags, NODES, Relay, Signal};
 
     use super::super::support::*;
     use super::faults::{self, Outages};
@@ -60,13 +60,10 @@ mod disruptive {
         let large = setting("CHAOS_TESTS");
         let tests = known_outcomes(large.unwrap_or(40));
         let seed = setting("CHAOS_SEED").unwrap_or(1) as u64;
-        // Only the large run stops the kubelet for long enough that the node turns unready.
-        let [kubelet_down, server_down] =
+        // Only the large run cuts a node off for long enough that its pods are given up.
+        let [node_away, server_down] =
             if large.is_some() { [60, 20] } else { [5, 3] }.map(Duration::from_secs);
-        let cluster = Cluster::own(Flags {
-            controller_manager: "--node-monitor-grace-period=20s",
-            ..Flags::default()
-        });
+        let cluster = Cluster::own(Flags::three_nodes());
         let ns = cluster.namespace();
         let relay = Relay::start(ns.editor());
         let state = cluster.dir().join("state");
@@ -92,16 +89,19 @@ mod disruptive {
                 .suite("run -o ndjson -f suite.json --pod-template pod.json", &tests)
                 .start();
             judged(&mut run, fifth);
-            outages.cause(
-                kubelet_down,
-                || cluster.stop(Component::Kubelet),
-                || cluster.start(Component::Kubelet),
-            );
+            outages.cause(node_away, || cluster.cut(NODES[0]), || cluster.join(NODES[0]));
             judged(&mut run, 2 * fifth);
             outages.cause(
                 server_down,
                 || cluster.stop(Component::ApiServer),
                 || cluster.start(Component::ApiServer),
+            );
+            judged(&mut run, 5 * fifth / 2);
+            let two = &NODES[1..];
+            outages.cause(
+                node_away,
+                || two.iter().for_each(|node| cluster.cut(node)),
+                || two.iter().for_each(|node| cluster.join(node)),
             );
             judged(&mut run, 3 * fifth);
             let go_silent = || {

@@ -11,8 +11,8 @@ mod disruptive {
     use rand::seq::IndexedRandom;
     use rand::{RngExt, SeedableRng};
     use testjobs_tests::{
-        Background, Cluster, CommandExt, Component, Flags, Kind, Namespace, Output, RunReport,
-        Signal, Wire, name_of,
+        Background, Cluster, CommandExt, Component, Flags, Kind, NODES, Namespace, Output,
+        RunReport, Signal, Wire, name_of,
     };
 
     use super::super::super::support::*;
@@ -101,13 +101,10 @@ mod disruptive {
         let large = setting("CHAOS_WORKER_TESTS");
         let tests = known_outcomes(large.unwrap_or(3000));
         let seed = setting("CHAOS_SEED").unwrap_or(1) as u64;
-        // Only the large run stops the kubelet for long enough that its workers are given up.
-        let [kubelet_down, server_down] =
+        // Only the large run cuts nodes off for long enough that their workers are given up.
+        let [nodes_away, server_down] =
             if large.is_some() { [100, 20] } else { [5, 3] }.map(Duration::from_secs);
-        let cluster = Cluster::own(Flags {
-            controller_manager: "--node-monitor-grace-period=20s",
-            ..Flags::default()
-        });
+        let cluster = Cluster::own(Flags::three_nodes());
         let ns = cluster.namespace();
         let wire = Wire::start(ns.editor(), Duration::ZERO);
         let names: Vec<&str> = tests.iter().map(|(name, _)| name.as_str()).collect();
@@ -139,14 +136,14 @@ mod disruptive {
             let args = "run -o ndjson --workers 4 --tests-from tests.txt --infra-retries 20 --keep none \
                         --limits memory=32Mi --test-timeout 20s";
             let mut first = wire.shell().suite(args, &[""; 0]).start();
-            for (stage, component, time) in
-                [(1, Component::Kubelet, kubelet_down), (2, Component::ApiServer, server_down)]
-            {
-                sixths(&mut first, stage);
-                cluster.stop(component);
-                sleep(time);
-                cluster.start(component);
-            }
+            sixths(&mut first, 1);
+            NODES[..2].iter().for_each(|node| cluster.cut(node));
+            sleep(nodes_away);
+            NODES[..2].iter().for_each(|node| cluster.join(node));
+            sixths(&mut first, 2);
+            cluster.stop(Component::ApiServer);
+            sleep(server_down);
+            cluster.start(Component::ApiServer);
             // Two drivers: the first wakes when the second has taken over.
             sixths(&mut first, 3);
             first.signal(Signal::Stop);
@@ -166,7 +163,7 @@ mod disruptive {
         let attempts: usize = report.tests.iter().map(|test| test.attempts.len()).sum();
         let [cuts, silences, evictions, deletions] = blows;
         println!(
-            "seed {seed}\nfaults: kubelet stopped, API server killed, two drivers, both killed; connections cut {cuts} \
+            "seed {seed}\nfaults: two nodes cut off, API server killed, two drivers, both killed; connections cut {cuts} \
              times and silenced {silences} times, {evictions} evictions, {deletions} Jobs deleted\n{} tests in \
              {attempts} attempts\nverdicts: {wrong} wrong, {missing} missing, {doubled} doubled",
             tests.len()

@@ -1,0 +1,64 @@
+//! Jobs that never have a pod, and own other objects so that these expire.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use serde_json::{Value, json};
+use testjobs_common::labels;
+use tokio::time::sleep;
+
+use super::ttl_seconds;
+use crate::k8s::{ApiError, Cluster, Resource};
+
+const PAUSE: Duration = Duration::from_millis(250);
+const TRIES: usize = 40;
+
+/// A Job that is complete at once, and is there only for its TTL.
+pub fn job<'a>(
+    name: &str,
+    own_labels: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ttl: Duration,
+    template: &Value,
+) -> Value {
+    // Kueue would suspend it, and it would never complete and never expire.
+    let own_labels = own_labels.into_iter().filter(|(key, _)| !key.starts_with("kueue.x-k8s.io/"));
+    let all: BTreeMap<&str, &str> = own_labels.chain([(labels::TEST_JOB, "false")]).collect();
+    json!({
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": name, "labels": all},
+        "spec": {"completions": 0, "parallelism": 0, "ttlSecondsAfterFinished": ttl_seconds(ttl), "template": template},
+    })
+}
+
+/// Kueue's default queue suspends every new Job of its namespace, and since Kubernetes 1.32 a
+/// suspended Job does not complete (kubernetes#132144), so its TTL never starts. Kueue may suspend it
+/// again before the Job controller has looked.
+pub async fn resume(cluster: &Cluster, created: &DynamicObject) {
+    let is_held = |job: &DynamicObject| {
+        job.data["spec"]["suspend"] == true && job.data["status"]["completionTime"].is_null()
+    };
+    if !is_held(created) {
+        return;
+    }
+    let name = created.name_any();
+    let completes = async {
+        let patch = json!({"metadata": {"uid": created.uid()}, "spec": {"suspend": false}});
+        for _ in 0..TRIES {
+            cluster.patch(Resource::Jobs, &name, &patch).await?;
+            sleep(PAUSE).await;
+            let job: Option<DynamicObject> = cluster.get(Resource::Jobs, &name).await?;
+            if job.is_none_or(|job| !job.data["status"]["completionTime"].is_null()) {
+                return Ok(true);
+            }
+        }
+        Ok::<_, ApiError>(false)
+    };
+    if !completes.await.unwrap_or(false) {
+        cluster.console().warn(format!(
+            "the Job {name} was suspended as it was created, and will not expire until it is resumed or deleted"
+        ));
+    }
+}

@@ -1,0 +1,172 @@
+//! Images that nodes pull from a registry with a password.
+
+mod disruptive {
+    use std::fs;
+    use std::process::Command;
+    use std::sync::Arc;
+
+    use serde_json::json;
+    use testjobs_tests::{
+        Cluster, CommandExt, Component, Flags, Kind, Namespace, RunReport, repository, until,
+    };
+
+    use super::super::support::*;
+
+    const REGISTRY: &str = "10.244.0.1:5000";
+
+    /// Exits with the code in its image.
+    const SCRIPT: &str = r#"echo "log of $1"
+        case $1 in *held*) until [ -e /tmp/released ]; do sleep 0.2; done ;; esac
+        exit "$CODE""#;
+
+    /// Pushes busybox with this `$CODE`, and returns the digest. No node has its layer yet.
+    fn push(cluster: &Cluster, name: &str, code: u8, architecture: &str) -> String {
+        let rootfs = tempfile::tempdir().unwrap();
+        Cluster::add_busybox(rootfs.path());
+        fs::write(rootfs.path().join("unique"), rand::random::<[u8; 8]>()).unwrap();
+        let config = json!({"Env": ["PATH=/bin", format!("CODE={code}")]});
+        let mut push = Command::new(repository().join("tests/cluster/push"));
+        push.arg(name).arg(rootfs.path()).arg(config.to_string());
+        push.env("CLUSTER_DIR", cluster.dir()).env("ARCHITECTURE", architecture);
+        push.run().success().text()
+    }
+
+    fn namespace(cluster: &Arc<Cluster>) -> Namespace {
+        let ns = cluster.namespace();
+        let login = format!(
+            "create secret docker-registry login --docker-server={REGISTRY} --docker-username=tester \
+             --docker-password=secret"
+        );
+        ns.editor().kubectl(&login.split(' ').collect::<Vec<_>>()).success();
+        ns
+    }
+
+    fn start(ns: &Namespace, words: &str, image: &str, tests: &[&str]) -> Command {
+        let words = format!("{words} --image {REGISTRY}/{image} --image-pull-secret login");
+        ns.script(&words, tests, SCRIPT)
+    }
+
+    #[track_caller]
+    fn assert_all_ran(report: &RunReport, digest: &str) {
+        assert_eq!(report.image_digests.values().collect::<Vec<_>>(), [digest]);
+        let attempts = report.tests.iter().flat_map(|test| &test.attempts);
+        for attempt in attempts.filter(|it| it.verdict.as_deref() != Some("error")) {
+            assert!(attempt.image_id.as_ref().unwrap().ends_with(digest), "{attempt:?}");
+        }
+    }
+
+    #[test]
+    fn one_run_tests_one_image_though_its_tag_moves_or_nodes_differ() {
+        let cluster = Cluster::own(Flags::three_nodes());
+        a_moved_tag_reaches_no_later_test_retry_or_rerun(&cluster);
+        a_node_that_has_an_older_image_under_the_tag_runs_its_tests_again(&cluster);
+        a_node_of_another_architecture_is_left_out(&cluster);
+    }
+
+    fn a_moved_tag_reaches_no_later_test_retry_or_rerun(cluster: &Arc<Cluster>) {
+        let (ns, failing) = (namespace(cluster), push(cluster, "moved:latest", 7, ""));
+        let run = start(&ns, "run --parallelism 1", "moved:latest", &["a-held", "b"]).start();
+        let first = running(&ns, "a-held");
+        let passing = push(cluster, "moved:latest", 0, "");
+        release(&ns, &first);
+
+        run.wait().exits(1);
+        assert_eq!(ns.saved().verdicts(), [("a-held", "failed"), ("b", "failed")]);
+        assert_all_ran(&ns.saved(), &failing);
+        let again =
+            |flags: &str| ns.plugin(&format!("rerun shop -o json --filter ^b {flags}")).run();
+        let retried = again("--retries 1").exits(1).report();
+        assert_eq!(retried.test("b").history(), ["failed", "failed"]);
+        assert_all_ran(&retried, &failing);
+        assert_all_ran(&again("--unpin").success().report(), &passing);
+    }
+
+    /// With no driver at the start, so that every node has resolved the tag before anything is pinned.
+    fn a_node_that_has_an_older_image_under_the_tag_runs_its_tests_again(cluster: &Arc<Cluster>) {
+        let (ns, old) = (namespace(cluster), push(cluster, "stale:1", 7, ""));
+        ns.template(&json!({"containers": [{"name": "test"}], "nodeName": "node-1"}));
+        start(&ns, "run --pod-template pod.json --keep none", "stale:1", &["a"]).run().exits(1);
+        let (ns, new) = (namespace(cluster), push(cluster, "stale:1", 0, ""));
+        let apart = json!({
+            "maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "DoNotSchedule",
+            "labelSelector": {"matchLabels": {"testjobs.dev/test-job": "true"}},
+        });
+        ns.template(
+            &json!({"containers": [{"name": "test"}], "topologySpreadConstraints": [apart]}),
+        );
+        start(&ns, "submit --pod-template pod.json", "stale:1", &["a", "b", "c"]).run().success();
+        until("three pods", || ns.tests(Kind::Pod).len() == 3);
+        nothing_runs(&ns);
+
+        let report = ns.plugin("wait shop -o json").run().report();
+
+        let digest = report.image_digests.values().next().unwrap();
+        assert!([&old, &new].contains(&digest));
+        assert_all_ran(&report, digest);
+        let verdict = if *digest == old { "failed" } else { "passed" };
+        assert_eq!(report.verdicts(), [("a", verdict), ("b", verdict), ("c", verdict)]);
+        let mut attempts = report.tests.iter().flat_map(|test| &test.attempts);
+        assert!(attempts.any(|it| it.reason.as_deref() == Some("ImageChanged")));
+    }
+
+    /// Node 3 is served an index without its architecture, as a node of another kind would be.
+    fn a_node_of_another_architecture_is_left_out(cluster: &Arc<Cluster>) {
+        let hosts = format!("server = 'http://{REGISTRY}/v2/foreign'\noverride_path = true\n");
+        fs::write(cluster.dir().join(format!("node-3/hosts/{REGISTRY}/hosts.toml")), hosts)
+            .unwrap();
+        push(cluster, "mixed:1", 0, "");
+        for name in ["foreign/mixed:1", "foreign/nowhere:1", "nowhere:1"] {
+            push(cluster, name, 0, "s390x");
+        }
+        let ns = namespace(cluster);
+        let third =
+            json!({"key": "kubernetes.io/hostname", "operator": "In", "values": ["node-3"]});
+        let preferred = json!([{"weight": 100, "preference": {"matchExpressions": [third]}}]);
+        ns.template(&json!({
+            "containers": [{"name": "test"}],
+            "affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}},
+        }));
+        let words = "run --pod-template pod.json --parallelism 1 --infra-retries 0";
+
+        start(&ns, words, "mixed:1", &["a", "b"]).run().success().says("kubernetes.io/arch");
+
+        assert_eq!(ns.saved().test("a").history(), ["error", "passed"]);
+        assert_eq!(ns.saved().test("b").history(), ["passed"]);
+        start(&namespace(cluster), "run", "nowhere:1", &["a"])
+            .run()
+            .exits(3)
+            .says("no match for platform");
+    }
+
+    #[test]
+    fn a_pull_that_cannot_work_is_named_and_one_that_is_late_is_waited_for() {
+        let cluster = Cluster::own(Flags::three_nodes());
+        push(&cluster, "shop:1", 0, "");
+        let no_secret = format!("run --start-timeout 20s --image {REGISTRY}/shop:1");
+        let (anonymous, mistyped) = (cluster.namespace(), namespace(&cluster));
+        let refused = anonymous.script(&no_secret, &["a"], SCRIPT).start();
+        start(&mistyped, "run --start-timeout 20s", "shop:2", &["a"])
+            .run()
+            .exits(3)
+            .says("not found");
+        refused.wait().exits(3).says("authorization failed");
+        assert_eq!(anonymous.saved().test("a").outcome(), ("error", "ImagePull"));
+
+        let ns = namespace(&cluster);
+        cluster.stop(Component::Registry);
+        let mut run = start(&ns, "run --infra-retries 0", "shop:1", &["a"]).start();
+        run.until("the cause", |run| run.stderr().contains("connection refused"));
+        cluster.start(Component::Registry);
+        run.wait().success();
+
+        let ns = namespace(&cluster);
+        push(&cluster, "shop:3", 0, "");
+        cluster.freeze(Component::Registry);
+        let mut run =
+            start(&ns, "run --infra-retries 0 --test-timeout 10s", "shop:3", &["a"]).start();
+        run.until("the cause", |run| run.stderr().contains("Pulling"));
+        std::thread::sleep(std::time::Duration::from_secs(10));
+        cluster.thaw(Component::Registry);
+        run.wait().success();
+    }
+}
