@@ -38,7 +38,7 @@ write_node_config() {
     address=0.0.0.0 ranges="[{\"subnet\": \"10.244.$number.0/24\"}], [{\"subnet\": \"fd00:244:$number::/64\"}]"
   fi
   mkdir -p "$folder/cni" "$folder/hosts/$REGISTRY"
-  echo "server = 'http://$REGISTRY'" >"$folder/hosts/$REGISTRY/hosts.toml"
+  printf '%s\n' "server = 'http://$REGISTRY'" '[host]' >"$folder/hosts/$REGISTRY/hosts.toml"
   cat >"$folder/containerd.toml" <<END
 version = 2
 root = "$folder/containerd"

@@ -11,7 +11,7 @@ mod queue;
 #[cfg(test)]
 mod simulation;
 
-pub use self::grade::{Ended, Evidence, grade};
+pub use self::grade::{Ended, Evidence, grade, grade_after};
 pub use self::jobs::{Engine, PROBES, Tenure};
 pub use self::protocol::{Effect, Input, News};
 pub use self::queue::Queue;

@@ -150,8 +150,15 @@ impl Foreign {
         self.observer.diagnose(&self.cluster).await;
         let limits = observer::limits(&self.ledger, None);
         let ended = self.observer.take_ended(|_, seen| seen.judge(limits, as_of).ending().cloned());
-        for entry in
-            observer::entries(&self.cluster, &self.identity.id, &self.ledger, ended, folder).await
+        for entry in observer::entries(
+            &self.cluster,
+            &self.identity.id,
+            &self.ledger,
+            self.ledger.digests(),
+            ended,
+            folder,
+        )
+        .await
         {
             self.ledger.apply(entry)?;
         }

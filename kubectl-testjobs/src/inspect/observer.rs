@@ -8,12 +8,12 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 
-use crate::engine::{Ended, Evidence, grade};
+use crate::engine::{Ended, Evidence, grade_after};
 use crate::evidence::Collector;
 use crate::job::Namer;
 use crate::journal::{Entry, Ledger};
 use crate::k8s::Cluster;
-use crate::model::{Attempt, Cause, Notice, Reason, Run, TestId, since};
+use crate::model::{Attempt, Cause, Digests, Notice, Reason, Run, TestId, since};
 use crate::observe::{Ending, JobState, JobView, Limits, PodView, Snapshot};
 use crate::store::room;
 
@@ -33,9 +33,9 @@ pub struct JobObserver {
 /// A Job whose attempt has ended.
 pub struct EndedJob {
     job: String,
-    tests: Vec<TestId>,
+    pub tests: Vec<TestId>,
     seen: JobState,
-    ending: Ending,
+    pub ending: Ending,
 }
 
 impl JobObserver {
@@ -172,6 +172,7 @@ pub async fn entries(
     cluster: &Cluster,
     run: &str,
     ledger: &Ledger,
+    digests: &Digests,
     ended: Vec<EndedJob>,
     folder: Option<&Path>,
 ) -> Vec<Entry> {
@@ -188,8 +189,10 @@ pub async fn entries(
         };
         let mut facts = seen.execution(&job, ending.pod.as_ref());
         facts.pod.sidecars &= folder.is_some();
-        Entry::Ended(Box::new(grade(
+        Entry::Ended(Box::new(grade_after(
             ledger,
+            0,
+            digests,
             run,
             Ended {
                 facts,

@@ -87,14 +87,15 @@ impl Recorded {
                 Judgement::Certain(ending) => Some(ending),
                 _ => None,
             };
-            for entry in observer::entries(
-                &cluster,
-                &identity.id,
-                ledger,
-                self.observer.take_ended(certain),
-                None,
-            )
-            .await
+            let (ended, mut digests) =
+                (self.observer.take_ended(certain), ledger.digests().clone());
+            // As a driver would: what ran on another digest than the first has no verdict yet.
+            for job in &ended {
+                let image_id = job.ending.pod.as_ref().and_then(|pod| pod.image_id.as_deref());
+                digests.learn(ledger.plan().part_of(job.tests[0]).pulled_image(), image_id);
+            }
+            for entry in
+                observer::entries(&cluster, &identity.id, ledger, &digests, ended, None).await
             {
                 if let Entry::Ended(job) = &entry {
                     self.unstored.insert(

@@ -128,10 +128,12 @@ impl Ledger {
     fn heading(&self, identity: &Identity, unfinished: State) -> Run {
         let counts = |outcome: &Outcome| outcome.reason != Some(Reason::ImageChanged);
         let counted = self.executions().filter(|it| it.outcomes.iter().any(counts));
-        let image_ids: BTreeSet<&String> = counted.flat_map(|job| &job.pod.image_id).collect();
+        let spellings: BTreeSet<&String> = counted.flat_map(|job| &job.pod.image_id).collect();
+        let mut digests = HashSet::new();
+        let image_ids = spellings.into_iter().filter(|&id| digests.insert(id.rsplit('@').next()));
         Run {
             quarantine: self.quarantine_notes(),
-            image_ids: image_ids.into_iter().cloned().collect(),
+            image_ids: image_ids.cloned().collect(),
             ..self.overview(identity, unfinished)
         }
     }

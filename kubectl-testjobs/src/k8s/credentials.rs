@@ -43,8 +43,9 @@ impl Cluster {
 impl Server {
     fn new(mut config: Config) -> Self {
         let user = &mut config.auth_info;
-        let has_other =
-            user.token.is_some() || user.token_file.is_some() || user.username.is_some();
+        let has_other = user.token.is_some()
+            || user.token_file.is_some()
+            || (user.username.is_some() && user.password.is_some());
         let plugin = user.exec.take().filter(|_| !has_other);
         Self { config, plugin, issued: Mutex::default() }
     }

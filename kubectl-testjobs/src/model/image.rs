@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::plan::Part;
 use super::reason::{Cause, Reason};
 
 /// By image, as the user named it. An image that no registry served has none.
@@ -23,14 +22,13 @@ impl Digests {
         self.0.is_empty()
     }
 
-    /// Takes the digest in a pod's `imageID` for its part's image, and returns it if that had none.
-    pub fn learn(&mut self, part: &Part, image_id: Option<&str>) -> Option<String> {
+    /// Takes the digest in a pod's `imageID` for an image that nodes may pull, and returns it if that had none.
+    pub fn learn(&mut self, pulled: Option<&str>, image_id: Option<&str>) -> Option<String> {
+        let image = pulled?;
         let (name, digest) = image_id?.trim_start_matches("docker-pullable://").split_once('@')?;
         // Under another name, as kind gives to what it loads, no node could be asked for it.
-        let is_new = !self.0.contains_key(&part.image)
-            && repository(name) == repository(&part.image)
-            && !part.never_pulls();
-        is_new.then(|| self.0.entry(part.image.clone()).or_insert(digest.to_owned()).clone())
+        let is_new = !self.0.contains_key(image) && repository(name) == repository(image);
+        is_new.then(|| self.0.entry(image.into()).or_insert(digest.to_owned()).clone())
     }
 
     /// Why a pod with this `imageID` does not count.
@@ -81,19 +79,17 @@ mod tests {
             ("shop:1", "docker.io/library/import-2026-01-01@sha256:a", false),
             ("reg/shop:1", "mirror/shop@sha256:a", false),
         ] {
-            let part = Part { image: image.into(), ..Part::default() };
-            let learnt = Digests::default().learn(&part, Some(image_id));
+            let learnt = Digests::default().learn(Some(image), Some(image_id));
             assert_eq!(learnt.as_deref(), taken.then_some("sha256:a"), "{image} {image_id}");
         }
     }
 
     #[test]
     fn the_first_digest_stands_and_no_other_counts() {
-        let (part, mut digests) =
-            (Part { image: "shop:1".into(), ..Part::default() }, Digests::default());
+        let mut digests = Digests::default();
         assert_eq!(digests.objection("shop:1", Some("shop@sha256:b")), None);
-        digests.learn(&part, Some("shop@sha256:a"));
-        assert_eq!(digests.learn(&part, Some("shop@sha256:b")), None);
+        digests.learn(Some("shop:1"), Some("shop@sha256:a"));
+        assert_eq!(digests.learn(Some("shop:1"), Some("shop@sha256:b")), None);
         let objects = |image_id| digests.objection("shop:1", Some(image_id)).is_some();
         assert_eq!(
             ["shop@sha256:a", "shop@sha256:b", "sha256:a"].map(objects),

@@ -164,9 +164,12 @@ impl Part {
         rest.unwrap_or(&test.name)
     }
 
-    pub fn never_pulls(&self) -> bool {
+    /// Its image, unless no node may pull that.
+    pub fn pulled_image(&self) -> Option<&str> {
         let mut containers = self.template["spec"]["containers"].as_array().into_iter().flatten();
-        containers.any(|it| it["name"] == *self.container && it["imagePullPolicy"] == "Never")
+        let never =
+            containers.any(|it| it["name"] == *self.container && it["imagePullPolicy"] == "Never");
+        (!never).then_some(&self.image)
     }
 
     /// Whether its tests start different programs, so that one which cannot be started says nothing

@@ -111,7 +111,8 @@ mod disruptive {
 
     /// Node 3 is served an index without its architecture, as a node of another kind would be.
     fn a_node_of_another_architecture_is_left_out(cluster: &Arc<Cluster>) {
-        let hosts = format!("server = 'http://{REGISTRY}/v2/foreign'\noverride_path = true\n");
+        let hosts =
+            format!("server = 'http://{REGISTRY}/v2/foreign'\noverride_path = true\n[host]\n");
         fs::write(cluster.dir().join(format!("node-3/hosts/{REGISTRY}/hosts.toml")), hosts)
             .unwrap();
         push(cluster, "mixed:1", 0, "");

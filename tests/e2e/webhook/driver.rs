@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use serde_json::Value;
+use testjobs_common::naming::digest;
 use testjobs_tests::{
     Cluster, CommandExt, Flags, Kind, Namespace, busybox, eventually, name_of, until,
 };
@@ -42,8 +43,16 @@ fn a_run_ends_with_no_client_though_its_driver_is_killed_twice_and_cut_off() {
         "{IMAGE} --workers=2 --retries=1 --artifacts=/out --keep=none --test=fail --test=flaky --test=held --test=pass"
     );
     submit(&ns, &flags, script).run().success();
-    let stored = || ns.list(Kind::ConfigMap, "testjobs.dev/record-part=evidence").len();
-    until("the failures' evidence", || stored() >= 5);
+    until("the failure's evidence", || {
+        let report = ns.testjobs(&["status", "shop", "-ojson"]).run().report();
+        let Some(job) = report.test("fail").attempts.get(1).and_then(|it| it.job.as_ref()) else {
+            return false;
+        };
+        let stored = ns.list(Kind::ConfigMap, "testjobs.dev/record-part=evidence");
+        [format!("logs/{job}.log"), format!("artifacts/{job}")].iter().all(|path| {
+            stored.iter().any(|it| name_of(it).contains(&digest(path.as_bytes())[..16]))
+        })
+    });
     let mut driver = None;
     for _ in 0..2 {
         let pod = driver.insert(driver_after(&ns, driver.as_ref()));

@@ -4,6 +4,7 @@
 //! execution ended.
 
 mod held;
+mod pins;
 #[cfg(test)]
 mod tests;
 
@@ -12,10 +13,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use self::pins::Pins;
 use super::grade::{Ended, grade_after};
 use super::queue::{NextTurn, Queue};
 use crate::journal::{Entry, Ledger, Stop};
-use crate::model::{Adjustment, Digests, Execution, Next, PartId, TestId, since};
+use crate::model::{Execution, Next, PartId, TestId, since};
 
 /// Verdicts that arrive within this time of the last write share the next.
 const STORE_PAUSE: Duration = Duration::from_millis(100);
@@ -33,9 +35,7 @@ pub struct Dispatcher<'a> {
     writing: Option<Vec<Entry>>,
     written_at: Timestamp,
     unstored_retries: usize,
-    /// With those on their way to the record.
-    digests: Digests,
-    adjustments: Vec<Adjustment>,
+    pins: Pins,
     /// A stop is in the record or on its way there.
     stopping: bool,
 }
@@ -50,46 +50,18 @@ impl<'a> Dispatcher<'a> {
             unwritten: Vec::new(),
             writing: None,
             unstored_retries: 0,
-            digests: ledger.digests().clone(),
-            adjustments: ledger.digests().adjustments().collect(),
+            pins: Pins::new(ledger.digests()),
             written_at: Timestamp::UNIX_EPOCH,
             stopping: ledger.stop().is_some(),
             ledger,
         };
         dispatcher.release(false);
-        // A record of version 1 has attempts and no digest.
-        let first = dispatcher.ledger.executions().find(|it| it.pod.image_id.is_some());
-        if let Some((test, image_id)) =
-            first.and_then(|it| Some((it.outcomes.first()?.test, it.pod.image_id.clone())))
-        {
-            dispatcher.see_image(test, image_id.as_deref());
-        }
+        dispatcher.recall_images();
         dispatcher
     }
 
     pub fn ledger(&self) -> &Ledger {
         self.ledger
-    }
-
-    pub fn digests(&self) -> &Digests {
-        &self.digests
-    }
-
-    /// The first pod to resolve a tag decides for the run.
-    pub fn see_image(&mut self, test: TestId, image_id: Option<&str>) {
-        let part = self.ledger.plan().part_of(test);
-        if !self.is_finishing()
-            && let Some(digest) = self.digests.learn(part, image_id)
-        {
-            let image = part.image.clone();
-            self.adjustments.push(Adjustment::Pin { image: image.clone(), digest: digest.clone() });
-            self.unwritten.push(Entry::Pinned { image, digest });
-        }
-    }
-
-    /// Those that are new since the last call.
-    pub fn take_adjustments(&mut self) -> Vec<Adjustment> {
-        mem::take(&mut self.adjustments)
     }
 
     pub fn is_stopping(&self) -> bool {
@@ -139,9 +111,9 @@ impl<'a> Dispatcher<'a> {
     }
 
     pub fn ended(&mut self, ended: Ended<'_>) {
-        self.see_image(ended.tests[0], ended.facts.pod.image_id.as_deref());
+        self.use_image(ended.tests[0], ended.facts.pod.image_id.as_deref());
         let execution =
-            grade_after(self.ledger, self.unstored_retries, &self.digests, &self.run, ended);
+            grade_after(self.ledger, self.unstored_retries, self.digests(), &self.run, ended);
         self.unstored_retries += retries_in(&execution);
         // A worker cannot wait for the write to have its next turns sized.
         if execution.is_turn() {

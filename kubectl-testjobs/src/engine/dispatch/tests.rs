@@ -103,3 +103,28 @@ fn a_held_pass_stands_beside_a_flaky_test_only_if_that_fails_the_run() {
     assert_eq!([0, 1].map(|id| dispatcher.ledger.keeps_red(TestId(id))), [true, false]);
     assert_eq!(dispatcher.take(1), None);
 }
+
+#[test]
+fn no_digest_is_claimed_for_a_run_whose_tests_have_counted_on_another_image() {
+    for (first, pinned) in [("sha256:loaded", false), ("image@sha256:a", true)] {
+        let mut ledger = ledger();
+        let mut dispatcher = Dispatcher::new(&mut ledger, "run");
+        let (tests, mut facts) = (dispatcher.take(1).unwrap(), Execution::default());
+        facts.pod.image_id = Some(first.into());
+        let (end, evidence) = (&End::Exited(0), &Evidence::default());
+        dispatcher.ended(Ended {
+            facts,
+            tests: &tests,
+            end,
+            disturbance: Disturbance::None,
+            evidence,
+        });
+        store(&mut dispatcher);
+        let pins = |dispatcher: &mut Dispatcher<'_>| {
+            dispatcher.see_image(TestId(0), Some("image@sha256:a"));
+            !dispatcher.digests().is_empty()
+        };
+        assert_eq!(pins(&mut dispatcher), pinned);
+        assert_eq!(pins(&mut Dispatcher::new(&mut ledger, "run")), pinned);
+    }
+}

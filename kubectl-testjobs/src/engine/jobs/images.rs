@@ -1,11 +1,27 @@
 //! Keeps a run to one digest of each image, and off the nodes that cannot run it.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
+
 use super::Engine;
 use super::active::{ActiveJob, Context, Phase};
 use crate::engine::protocol::Effect;
 use crate::journal::Stop;
-use crate::model::{Adjustment, End, Reason, TestId};
+use crate::model::{Adjustment, Cause, End, Reason, TestId, since};
 use crate::observe::{Ending, PodView};
+
+/// A pod can be without a node for a moment, as while its volume is made.
+const NO_NODE_LIMIT: Duration = Duration::from_secs(30);
+
+/// The nodes that cannot run an image.
+#[derive(Debug)]
+pub(super) struct WrongNodes {
+    /// What the first of them said.
+    cause: Cause,
+    names: Vec<String>,
+    none_left_since: Option<Timestamp>,
+}
 
 impl Engine<'_> {
     pub(super) fn see_image(&mut self, pod: &PodView) {
@@ -24,8 +40,9 @@ impl Engine<'_> {
         };
         if cause.reason == Reason::WrongPlatform {
             let image = self.plan.part_of(subject).image.clone();
-            let (_, nodes) =
-                self.wrong_nodes.entry(image.clone()).or_insert((cause.clone(), Vec::new()));
+            let first =
+                WrongNodes { cause: cause.clone(), names: Vec::new(), none_left_since: None };
+            let nodes = &mut self.wrong_nodes.entry(image.clone()).or_insert(first).names;
             if !nodes.contains(&node) {
                 nodes.push(node.clone());
                 self.effects.push(Effect::Adjust(Adjustment::AvoidNode { image, node }));
@@ -36,15 +53,16 @@ impl Engine<'_> {
 
     /// Stops the run if an image has run nowhere, and no node is left to try.
     pub(super) fn give_up_on_nodes(&mut self) {
-        for (image, (cause, _)) in &self.wrong_nodes {
+        for (image, nodes) in &mut self.wrong_nodes {
             let live = self.active.values().filter(|it| it.phase == Phase::Live);
             let mut own =
                 live.filter(|it| self.plan.part_of(it.subject()).image == *image).peekable();
-            if !self.dispatcher.digests().0.contains_key(image)
+            let none_is_left = !self.dispatcher.has_run(image)
                 && own.peek().is_some()
-                && own.all(|it| it.state.obstacle().is_some_and(|it| it.rules_out_every_node()))
-            {
-                self.dispatcher.stop(Stop::SharedFault(cause.clone()));
+                && own.all(|it| it.state.obstacle().is_some_and(|it| it.rules_out_every_node()));
+            nodes.none_left_since = none_is_left.then(|| nodes.none_left_since.unwrap_or(self.now));
+            if nodes.none_left_since.is_some_and(|at| since(at, self.now) >= NO_NODE_LIMIT) {
+                self.dispatcher.stop(Stop::SharedFault(nodes.cause.clone()));
             }
         }
     }

@@ -60,8 +60,8 @@ pub struct Engine<'a> {
     any_test_started: bool,
     /// How many Jobs in a row could not start.
     start_failures: u32,
-    /// By image: the nodes that cannot run it, and what the first of them said.
-    wrong_nodes: BTreeMap<String, (Cause, Vec<String>)>,
+    /// By image.
+    wrong_nodes: BTreeMap<String, images::WrongNodes>,
 
     workers_hired: u128,
     /// The Jobs of workers that were made for this driver, until it has seen them.

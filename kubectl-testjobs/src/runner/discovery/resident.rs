@@ -63,7 +63,7 @@ pub async fn start(
             return Ok(None);
         };
         let mut digests = Digests::default();
-        digests.learn(&base.parts[0], pod.image_id.as_deref());
+        digests.learn(base.parts[0].pulled_image(), pod.image_id.as_deref());
         let plan = match from_logs(request, &[log], &digests, signals) {
             Err(error) if error.is::<Unreadable>() => return Ok(None),
             plan => plan?,

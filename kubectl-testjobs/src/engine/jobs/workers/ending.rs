@@ -144,8 +144,9 @@ impl Engine<'_> {
             }
             // It was dismissed with nothing left to do.
             End::Exited(0) if self.dispatcher.queue().backlog(part) == 0 => return,
-            End::Misplaced(_) => return,
-            End::Interrupted(cause) => (cause, 1),
+            // Each of these rules out a node, so they come to an end.
+            End::Misplaced(cause) if cause.reason == Reason::WrongPlatform => return,
+            End::Interrupted(cause) | End::Misplaced(cause) => (cause, 1),
             end => {
                 let how = failure(&end).unwrap_or_else(|| "ended".into());
                 (Cause::new(Reason::WorkerFailed, format!("the last one {how}: {said}")), workers)
