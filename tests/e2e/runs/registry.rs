@@ -14,9 +14,9 @@ mod disruptive {
 
     const REGISTRY: &str = "10.244.0.1:5000";
 
-    /// Exits with the code in its image.
+    /// Exits with the code in its image, unless it is held.
     const SCRIPT: &str = r#"echo "log of $1"
-        case $1 in *held*) until [ -e /tmp/released ]; do sleep 0.2; done ;; esac
+        case $1 in *held*) until [ -e /tmp/released ]; do sleep 0.2; done; exit 0 ;; esac
         exit "$CODE""#;
 
     /// Pushes busybox with this `$CODE`, and returns the digest. No node has its layer yet.
@@ -65,19 +65,17 @@ mod disruptive {
 
     fn a_moved_tag_reaches_no_later_test_retry_or_rerun(cluster: &Arc<Cluster>) {
         let (ns, failing) = (namespace(cluster), push(cluster, "moved:latest", 7, ""));
-        let run = start(&ns, "run --parallelism 1", "moved:latest", &["a-held", "b"]).start();
+        let run =
+            start(&ns, "run --parallelism 1 --retries 1", "moved:latest", &["a-held", "b"]).start();
         let first = running(&ns, "a-held");
         let passing = push(cluster, "moved:latest", 0, "");
         release(&ns, &first);
 
         run.wait().exits(1);
-        assert_eq!(ns.saved().verdicts(), [("a-held", "failed"), ("b", "failed")]);
+        assert_eq!(ns.saved().test("b").history(), ["failed", "failed"]);
         assert_all_ran(&ns.saved(), &failing);
-        let again =
-            |flags: &str| ns.plugin(&format!("rerun shop -o json --filter ^b {flags}")).run();
-        let retried = again("--retries 1").exits(1).report();
-        assert_eq!(retried.test("b").history(), ["failed", "failed"]);
-        assert_all_ran(&retried, &failing);
+        let again = |flags: &str| ns.plugin(&format!("rerun shop -o json {flags}")).run();
+        assert_all_ran(&again("").exits(1).report(), &failing);
         assert_all_ran(&again("--unpin").success().report(), &passing);
     }
 
@@ -165,7 +163,7 @@ mod disruptive {
         cluster.freeze(Component::Registry);
         let mut run =
             start(&ns, "run --infra-retries 0 --test-timeout 10s", "shop:3", &["a"]).start();
-        run.until("the cause", |run| run.stderr().contains("Pulling"));
+        run.until("the cause", |run| run.stderr().contains("being pulled"));
         std::thread::sleep(std::time::Duration::from_secs(10));
         cluster.thaw(Component::Registry);
         run.wait().success();
