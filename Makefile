@@ -15,6 +15,7 @@ CHAOS_WORKER_TESTS ?= 100000
 INSTALL := tests/cluster/install
 CLUSTER := tests/cluster/cluster
 HOST = $(shell rustc --print host-tuple)
+RELEASE = $(or $(CARGO_TARGET_DIR),target)/$(HOST)/release
 SHELL_SCRIPTS = $(shell git grep -lE '^(\#!.*\b(ba)?sh|\# shellcheck shell=.*)$$' -- ':!*.md' ':!*.rs')
 
 # A build script declares these modules, so `cargo fmt` does not find them.
@@ -23,10 +24,13 @@ BUILT_IN = $(wildcard kubectl-testjobs/src/framework/builtin/*.rs kubectl-testjo
 # A stock Job controller would hold all the tests on the shared cluster to 20 requests a second between them.
 WITH_CLUSTER = CONTROLLER_FLAGS='--kube-api-qps=200 --kube-api-burst=400' $(CLUSTER) with
 
-.PHONY: build tools test lint demo chaos upgrade-test record-traps mutants bench docs dist
+.PHONY: build release tools test lint demo chaos upgrade-test record-traps mutants bench docs dist
 
 build:
 	cargo build --locked --workspace --all-targets
+
+release:
+	RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --workspace --bins --release --target $(HOST)
 
 tools:
 	$(INSTALL)
@@ -52,9 +56,9 @@ demo:
 	cargo build --locked --workspace --bins
 	$(CLUSTER) with tests/demo
 
-chaos: build
+chaos: build release
 	$(INSTALL)
-	CHAOS_TESTS=$(CHAOS_TESTS) CHAOS_WORKER_TESTS=$(CHAOS_WORKER_TESTS) \
+	CHAOS_TESTS=$(CHAOS_TESTS) CHAOS_WORKER_TESTS=$(CHAOS_WORKER_TESTS) TESTJOBS_BIN_DIR=$(abspath $(RELEASE)) \
 		$(CLUSTER) with cargo test --locked --workspace --test e2e -- --nocapture --test-threads=1 runs::chaos::
 
 # RELEASED_PLUGIN names a build of the last release, which is otherwise made from the repository's history.
@@ -85,10 +89,9 @@ lint:
 		--typeRoots none kubectl-testjobs/templates/report.js kubectl-testjobs/src/report/html/contrast.js
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 
-bench: tools
+bench: tools release
 	$(INSTALL) packages time
-	RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --workspace --bins --release --target $(HOST)
-	$(CLUSTER) with $(or $(CARGO_TARGET_DIR),target)/$(HOST)/release/bench $(BENCH)
+	$(CLUSTER) with $(RELEASE)/bench $(BENCH)
 
 # Rewrites the command reference and the suite's schema.
 docs:
@@ -102,5 +105,5 @@ ifndef DIST_BINARY
 	RUSTFLAGS='$(if $(findstring linux,$(HOST)),-C target-feature=+crt-static)' \
 		cargo build --locked --release --workspace --bin kubectl-testjobs --target $(HOST)
 endif
-	kubectl-testjobs/dist/package '$(or $(DIST_BINARY),$(or $(CARGO_TARGET_DIR),target)/$(HOST)/release/kubectl-testjobs)' \
+	kubectl-testjobs/dist/package '$(or $(DIST_BINARY),$(RELEASE)/kubectl-testjobs)' \
 		'$(DIST_DIR)' $(DIST_URL)
