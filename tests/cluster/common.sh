@@ -44,7 +44,7 @@ from_conda_forge() {
 
 # copy_libraries ROOTFS PROGRAM... copies the shared libraries that the programs load.
 copy_libraries() {
-  ldd "${@:2}" | grep -oP '/\S+(?= \(0x)' | sort -u | xargs -r cp --parents --dereference -t "$1"
+  ldd "${@:2}" | sed -nE 's|^[^/]*(/\S+) \(0x.*|\1|p' | sort -u | xargs -r cp --parents --dereference -t "$1"
 }
 
 wait_for() {

@@ -83,7 +83,7 @@ pub fn build(plan: &Plan, pod: &DriverPod, run: &RunId, owner: Option<(&str, &st
     })
 }
 
-/// A driver holds about 1.5 KiB for each test that passes.
+/// A driver holds about 0.5 KiB for each test that passes, and several for one that fails.
 fn memory(plan: &Plan) -> String {
     format!("{}Mi", 512 + plan.tests.len() / 200)
 }

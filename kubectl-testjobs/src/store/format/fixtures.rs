@@ -39,15 +39,33 @@ fn a_version_1_record_opens_whole() {
     );
 }
 
+/// The owner, head, plan and journal in a fixture's folder.
+macro_rules! record {
+    ($folder:literal) => {
+        [
+            include_str!(concat!("../../../fixtures/", $folder, "/owner.json")),
+            include_str!(concat!("../../../fixtures/", $folder, "/head.json")),
+            include_str!(concat!("../../../fixtures/", $folder, "/plan.json")),
+            include_str!(concat!("../../../fixtures/", $folder, "/journal.ndjson")),
+        ]
+    };
+}
+
 #[test]
 fn a_version_2_record_opens_whole_and_is_what_this_release_writes() {
-    let owner = include_str!("../../../fixtures/record-v2/owner.json");
-    let head = include_str!("../../../fixtures/record-v2/head.json");
-    let plan = include_bytes!("../../../fixtures/record-v2/plan.json");
-    let journal = include_str!("../../../fixtures/record-v2/journal.ndjson");
+    insta::assert_snapshot!(run_of_version_2(record!("record-v2")));
+}
+
+#[test]
+fn so_does_one_with_workers_a_digest_source_history_and_quarantine() {
+    insta::assert_snapshot!(run_of_version_2(record!("record-v2-workers")));
+}
+
+fn run_of_version_2([owner, head, plan, journal]: [&str; 4]) -> String {
     let owner: Value = serde_json::from_str(owner).unwrap();
     let digest = owner["metadata"]["annotations"][labels::PLAN_DIGEST].as_str().unwrap();
-    let plan = unpack_plan(&bytes::compress(plan).unwrap(), digest, &Value::Null).unwrap().plan;
+    let plan =
+        unpack_plan(&bytes::compress(plan.as_bytes()).unwrap(), digest, &Value::Null).unwrap().plan;
     let plan = Arc::new(plan);
     assert_eq!(super::pack_plan(&plan).unwrap().digest, digest);
 
@@ -62,9 +80,7 @@ fn a_version_2_record_opens_whole_and_is_what_this_release_writes() {
     let started_at = overview.started_at.unwrap();
     let identity = Identity { id: "shop".into(), namespace: "fixture".into(), started_at };
     assert_eq!(ledger.overview(&identity, State::Abandoned), overview);
-    insta::assert_snapshot!(
-        serde_json::to_string_pretty(&ledger.run(&identity, State::Abandoned)).unwrap()
-    );
+    serde_json::to_string_pretty(&ledger.run(&identity, State::Abandoned)).unwrap()
 }
 
 #[test]

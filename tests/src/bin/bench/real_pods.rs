@@ -51,12 +51,17 @@ pub fn batches(settings: &Settings) {
 }
 
 pub fn pytest(settings: &Settings) {
+    against_xdist(settings, &["--batch=auto", "--parallelism=2"], 1.3);
+}
+
+/// Runs networkx's suite with these `flags`, which may take `most` times as long as `pytest -n 2`.
+pub fn against_xdist(settings: &Settings, flags: &[&str], most: f64) {
     let folder = settings.size("networkx/algorithms", "networkx/utils");
     println!("  the pytest suite in {folder}, 2 at a time, real pods");
     let ns = Namespace::new();
     let image = Suite::Pytest.load(ns.cluster());
     let suite = ["--image", &image, "--framework=pytest", "--workdir", Suite::PYTHON_PACKAGES];
-    let args = [&suite[..], &["--list-arg", folder, "--batch=auto", "--parallelism=2"]].concat();
+    let args = [&suite[..], &["--list-arg", folder], flags].concat();
     let mut pod = pod(&image, &["pytest", "-n", "2", folder]);
     pod["containers"][0]["workingDir"] = json!(Suite::PYTHON_PACKAGES);
     let ours = || {
@@ -71,9 +76,9 @@ pub fn pytest(settings: &Settings) {
             wait_for_complete(&ns, Work { tests: 1, parallelism: 1, pod: &pod })
         }),
     ]);
-    ours.report("testjobs --batch auto, discovery included, s");
+    ours.report(&format!("testjobs {}, listing included, s", flags.join(" ")));
     xdist.report("pytest -n 2 in one Job, s");
-    ours.ratio_to(&xdist).judge("time against pytest -n 2, times", AtMost(1.3));
+    ours.ratio_to(&xdist).judge("time against pytest -n 2, times", AtMost(most));
 }
 
 pub fn skewed(settings: &Settings) {

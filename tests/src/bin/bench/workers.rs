@@ -7,8 +7,9 @@ use serde_json::json;
 use testjobs_tests::{Namespace, RunReport, Shell, Suite, Wire, busybox};
 
 use crate::Settings;
-use crate::baselines::{Work, indexed_job, pod, wait_for_complete};
+use crate::baselines::{Work, indexed_job, pod};
 use crate::plugin::{Usage, assert_passed, clear, run, write_names};
+use crate::real_pods::against_xdist;
 use crate::samples::Target::{AtLeast, AtMost};
 use crate::samples::{Samples, compare, in_turn};
 
@@ -76,33 +77,7 @@ pub fn wide(settings: &Settings) {
 }
 
 pub fn pytest(settings: &Settings) {
-    let folder = settings.size("networkx/algorithms", "networkx/utils");
-    println!("  the pytest suite in {folder}, 2 workers");
-    let ns = Namespace::new();
-    let image = Suite::Pytest.load(ns.cluster());
-    let args = [
-        "--image",
-        &image,
-        "--framework=pytest",
-        "--workdir",
-        Suite::PYTHON_PACKAGES,
-        "--list-arg",
-        folder,
-        "--workers=2",
-    ];
-    let mut pod = pod(&image, &["pytest", "-n", "2", folder]);
-    pod["containers"][0]["workingDir"] = json!(Suite::PYTHON_PACKAGES);
-    let ours = || {
-        let (usage, report) = run(ns.editor(), &args);
-        assert!(report.summary["passed"] > 0);
-        clear(&ns);
-        usage.seconds
-    };
-    let xdist = || wait_for_complete(&ns, Work { tests: 1, parallelism: 1, pod: &pod });
-    let [ours, xdist] = compare([(settings.slow_repeats, &ours), (settings.slow_repeats, &xdist)]);
-    ours.report("testjobs --workers 2, listing included, s");
-    xdist.report("pytest -n 2 in one Job, s");
-    ours.ratio_to(&xdist).judge("time against pytest -n 2, times", AtMost(0.95));
+    against_xdist(settings, &["--workers=2"], 0.95);
 }
 
 pub fn skewed(settings: &Settings) {
