@@ -46,7 +46,7 @@ Examples:
   kubectl testjobs wait nightly
 
 Exit codes:
-  0  every test passed, was flaky or was skipped
+  0  every test passed, was flaky, was skipped or is in quarantine
   1  a test failed or timed out
   2  bad input; nothing was created
   3  no test failed, but the run is incomplete or the cluster refused

@@ -74,8 +74,8 @@ pub struct Options {
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = TESTS)]
     pub tests_from: Option<PathBuf>,
 
-    /// A command that prints a test's name on each line. It runs once in the image, split into
-    /// words with no shell
+    /// A command that prints a test's name on each line. It runs in the image, perhaps more than
+    /// once, split into words with no shell
     #[arg(long, value_name = "CMD", help_heading = TESTS)]
     pub list_command: Option<Words>,
 
