@@ -1,14 +1,17 @@
 //! The local cluster itself.
 
+use std::fs;
+use std::process::Command;
+
 use serde_json::json;
-use testjobs_tests::{Cluster, Kind, Namespace, eventually};
+use testjobs_tests::{Cluster, CommandExt, Kind, Namespace, eventually, repository};
 
 #[test]
 fn a_folder_becomes_an_image_that_the_editor_can_run() {
     let ns = Namespace::new();
     let rootfs = tempfile::tempdir().unwrap();
     Cluster::add_busybox(rootfs.path());
-    std::fs::write(rootfs.path().join("greeting"), "hello").unwrap();
+    fs::write(rootfs.path().join("greeting"), "hello").unwrap();
     let config = json!({"Entrypoint": ["cat", "/greeting"], "User": "1000"});
     ns.cluster().load_rootfs("localhost/greeting:1", rootfs.path(), &config);
 
@@ -21,6 +24,23 @@ fn a_folder_becomes_an_image_that_the_editor_can_run() {
     });
     ns.editor().kubectl(&["logs", "greet"]).success().prints("hello");
     ns.editor().kubectl(&["get", "nodes"]).exits(1).says("Forbidden");
+}
+
+#[test]
+fn what_a_late_test_left_in_a_clusters_folder_goes_and_other_files_stay() {
+    let folder = tempfile::tempdir().unwrap();
+    let cluster = |verb| {
+        let mut script = Command::new(repository().join("tests/cluster/cluster"));
+        script.arg(verb).env("CLUSTER_DIR", folder.path()).run()
+    };
+    for made in ["own/late/stopped", "own/late/pid", "notes"] {
+        fs::create_dir_all(folder.path().join(made)).unwrap();
+    }
+
+    cluster("up").exits(1).says("holds files that are not a cluster's");
+
+    let left = fs::read_dir(folder.path()).unwrap().map(|it| it.unwrap().file_name());
+    assert_eq!(left.collect::<Vec<_>>(), ["notes"]);
 }
 
 mod disruptive {
