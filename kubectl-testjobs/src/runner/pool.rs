@@ -11,6 +11,7 @@ use testjobs_common::naming::RunId;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
+use crate::console::signals::Signals;
 use crate::k8s::logs::Source;
 use crate::k8s::{Cluster, attach, workloads};
 use crate::model::{PartId, Plan, Work, WorkerId, since};
@@ -51,9 +52,19 @@ pub struct Loan {
 
 impl Pool {
     /// `base` is a plan of one part, with no tests.
-    pub async fn new(cluster: &Cluster, run: &RunId, base: Arc<Plan>) -> anyhow::Result<Arc<Self>> {
+    pub async fn new(
+        cluster: &Cluster,
+        run: &RunId,
+        base: Arc<Plan>,
+        signals: &mut Signals,
+    ) -> anyhow::Result<Arc<Self>> {
         let id = RunId::generate(&format!("{run}-watch"), rand::random());
-        let record = Reservation::new(cluster, &id).reserve(&base, None).await?;
+        let reservation = Reservation::new(cluster, &id);
+        let record = signals.abort(Box::pin(reservation.reserve(&base, None))).await;
+        if record.is_err() {
+            reservation.undo(signals).await;
+        }
+        let record = record?;
         let (mut heartbeat, owner) = (JoinSet::new(), record.clone());
         heartbeat.spawn(async move { owner.while_creating(std::future::pending()).await });
         Ok(Arc::new(Self { record, base, seats: Mutex::default(), _heartbeat: heartbeat }))

@@ -106,7 +106,7 @@ impl Watch<'_> {
         if let Some(last) = &self.record {
             client.signals.abort(async { Ok(last.delete().await?) }).await?;
         }
-        if let Some(pool) = self.pool().await? {
+        if let Some(pool) = self.pool(&mut client.signals).await? {
             let loan = client.signals.abort(Box::pin(pool.lend(Arc::new(snapshot)))).await?;
             client.borrow(loan);
         }
@@ -137,14 +137,14 @@ impl Watch<'_> {
     }
 
     /// A new one if the last has expired, as while a laptop slept.
-    async fn pool(&mut self) -> anyhow::Result<Option<Arc<Pool>>> {
+    async fn pool(&mut self, signals: &mut Signals) -> anyhow::Result<Option<Arc<Pool>>> {
         let (cluster, base) = (self.session.cluster()?, self.request.without_tests());
         let is_alive = match &self.pool {
-            Some(pool) => Record::open(&cluster, &pool.record.id).await?.is_some(),
+            Some(pool) => signals.abort(Record::open(&cluster, &pool.record.id)).await?.is_some(),
             None => false,
         };
         if !is_alive && base.settings.workers.is_some() && base.parts.len() == 1 {
-            self.pool = Some(Pool::new(&cluster, &self.request.run_id, base).await?);
+            self.pool = Some(Pool::new(&cluster, &self.request.run_id, base, signals).await?);
         }
         Ok(self.pool.clone())
     }

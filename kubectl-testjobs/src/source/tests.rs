@@ -85,6 +85,21 @@ fn since_a_commit_only_the_differences_are_sent() {
 }
 
 #[test]
+fn what_a_submodule_lost_since_a_commit_is_removed_or_the_doubt_is_refused() {
+    let folder = folder_after(
+        "git init -q; mkdir -p a/lib; cd a/lib; git init -q; echo 1 >old; echo 2 >same; commit
+        cd ../..; commit 2>/dev/null; git tag base; cd a/lib; git mv old new; commit",
+    );
+    assert_eq!(sent(folder.path(), Some("base")), "removed=a/lib/old a/lib/new=1");
+    assert_eq!(sent(&folder.path().join("a"), Some("base")), "removed=lib/old lib/new=1");
+    for script in ["cd a/lib; rm -rf .git; git init -q; commit", "rm -rf a/lib"] {
+        run(&folder, script);
+        let error = Folder::open(folder.path(), Some("base"), None).unwrap().scan().unwrap_err();
+        assert!(error.to_string().contains("what changed in the submodule a/lib"), "{error}");
+    }
+}
+
+#[test]
 fn a_later_round_undoes_what_an_earlier_one_sent() {
     let files = folder_after("git init -q; echo 1 >a; commit; echo 2 >a; echo 3 >b; echo 4 >c");
     let mut folder = Folder::open(files.path(), Some("HEAD"), None).unwrap();

@@ -57,6 +57,16 @@ fn what_was_deleted_since_a_commit_is_removed_and_the_rest_of_the_image_stays() 
 }
 
 #[test]
+fn what_is_ignored_stays_behind_under_a_git_hooks_variables() {
+    let ns = Namespace::new();
+    prepare(&ns, "git init -q; echo .env >.gitignore; mkdir api; touch api/.env api/app");
+    let mut run = ns.script("run --source src/api --dry-run", &["a"], "true");
+    let repository = ns.editor().command("realpath").arg("src/.git").run().success().text();
+    let output = run.env("GIT_DIR", repository).run().success().says("send app");
+    assert!(!output.stderr.contains(".env"), "{}", output.stderr);
+}
+
+#[test]
 fn a_source_that_cannot_be_laid_stops_the_run_and_fails_no_test() {
     let ns = Namespace::new();
     prepare(&ns, "touch file");
@@ -105,4 +115,23 @@ fn watch_keeps_its_workers_cancels_an_outdated_round_and_leaves_nothing() {
     watch.signal(Signal::Int);
     watch.wait().exits(130);
     until("an empty namespace", || ns.contents().is_empty());
+}
+
+#[test]
+fn watch_can_be_stopped_while_it_waits_for_a_quota() {
+    let ns = Namespace::new();
+    prepare(&ns, "touch file");
+    let pod = json!({"restartPolicy": "Never", "containers": [{"name": "a", "image": busybox()}]});
+    for name in ["one", "two"] {
+        let spec = json!({"suspend": true, "template": {"spec": pod}});
+        ns.add(Kind::Job, &json!({"metadata": {"name": name}, "spec": spec}));
+    }
+    add_quota(&ns, &json!({"count/jobs.batch": 2}));
+    let args = "run --watch --source src --workdir /tmp --workers 1";
+    let mut watch = ns.script(args, &["a"], "true").start();
+    watch.until("the cause", |it| it.stderr().contains("quota"));
+
+    watch.signal(Signal::Int);
+
+    watch.wait().exits(130);
 }
