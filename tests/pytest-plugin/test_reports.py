@@ -41,8 +41,30 @@ def test_every_kind_of_test_gets_its_outcome(suite: Suite) -> None:
     )
     ran = suite.run(*suite.listing())
     assert ran.words() == "FAILED FAILED SKIPPED PASSED PASSED FAILED FAILED FAILED SKIPPED"
-    assert ran.code == ONLY_FAILURES
+    assert ran.code == 1
     assert "failed on teardown: OSError: still open" in ran.log
+
+
+@pytest.mark.parametrize(
+    ("params", "words"),
+    [(None, "PASSED FAILED"), ([1, 2], "PASSED PASSED FAILED")],
+)
+def test_a_shared_fixtures_end_may_be_any_tests_fault(suite: Suite, params: object, words: str) -> None:
+    suite.write(
+        "test_f.py",
+        f"""
+        import pytest
+        @pytest.fixture(scope="module", params={params})
+        def leaks():
+            found = []
+            yield found
+            assert not found
+        def test_a(leaks): leaks.append(1)
+        def test_b(leaks): pass
+        """,
+    )
+    ran = suite.run(*list(suite.listing())[:3])
+    assert (ran.words(), ran.code) == (words, 1)
 
 
 @pytest.mark.parametrize("capture", ["fd", "no"])

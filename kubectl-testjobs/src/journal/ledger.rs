@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::{Entry, Stop};
 use crate::model::{
-    Case, Counts, Digests, Execution, Exit, Next, Outcome, Plan, Test, TestId, Verdict,
+    Case, Counts, Digests, Execution, Exit, Next, Outcome, Plan, Reason, Test, TestId, Verdict,
 };
 
 /// A plan and every entry stored for it so far.
@@ -268,24 +268,37 @@ impl Ledger {
         all.filter(|execution| {
             execution.outcomes.iter().all(|&Outcome { test, .. }| {
                 let last = self.attempts(test).rfind(|(it, _)| it.unexplained.is_some());
-                let retried = self.outcomes(test).any(|outcome| outcome.next == Next::Retry);
-                self.verdict(test).is_some_and(Verdict::is_good)
-                    && !retried
-                    && last.is_some_and(|(last, _)| last.name == execution.name)
+                self.is_cleared(test) && last.is_some_and(|(last, _)| last.name == execution.name)
             })
         })
     }
 
+    /// Whether a test has its verdict, and nothing in its attempts accounts for a failed batch.
+    fn is_cleared(&self, test: TestId) -> bool {
+        match self.verdict(test) {
+            None | Some(Verdict::Cancelled) => false,
+            // Its failure keeps no run red, so it must be of the batch's kind to stand for that.
+            Some(_) if self.is_quarantined(test) => {
+                !self.outcomes(test).any(|it| it.reason == Some(Reason::ExitCode))
+            }
+            Some(verdict) => {
+                verdict.is_good() && !self.outcomes(test).any(|it| it.next == Next::Retry)
+            }
+        }
+    }
+
     /// What `rerun` takes: the tests that did not pass, and all that are tied to them. The tests of
-    /// a batch that failed for no test's sake count too.
+    /// a batch or a worker that failed for no test's sake count too.
     pub fn unsuccessful(&self) -> impl Iterator<Item = TestId> {
         let unit = |id| {
             let test = self.plan.test(id);
             test.tie.map(|tie| (tie, test.iteration)).ok_or(id)
         };
         let bad = self.plan.ids().filter(|&id| !self.verdict(id).is_some_and(Verdict::is_good));
-        let doubtful = self
-            .unexplained()
+        let workers = self.unexplained().filter(|execution| execution.outcomes.is_empty());
+        let workers: HashSet<_> = workers.map(|execution| &execution.pod.job).collect();
+        let turns = self.executions().filter(|execution| workers.contains(&execution.pod.job));
+        let doubtful = (self.unexplained().chain(turns))
             .flat_map(|execution| &execution.outcomes)
             .map(|outcome| outcome.test);
         let units: HashSet<_> = bad.chain(doubtful).map(unit).collect();
@@ -301,8 +314,10 @@ impl Ledger {
                 && !execution.outcomes.is_empty()
                 && execution.outcomes.iter().all(|it| self.plan.retries(it.test) > 0)
         };
+        // The tests that it cost may all be in quarantine.
+        let is_broken = self.summary.error > 0 && matches!(self.stop, Some(Stop::SharedFault(_)));
         match Exit::of(self.deciding, settings.fail_on_flaky) {
-            Exit::Success if !self.unexplained().all(outweighed) => Exit::Incomplete,
+            Exit::Success if is_broken || !self.unexplained().all(outweighed) => Exit::Incomplete,
             exit => exit,
         }
     }

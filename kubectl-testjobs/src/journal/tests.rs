@@ -3,8 +3,10 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::ledger::Inconsistent;
-use super::{Entry, Ledger};
-use crate::model::{Case, Execution, Next, Outcome, Plan, Test, TestId, Verdict};
+use super::{Entry, Ledger, Stop};
+use crate::model::{
+    Case, Cause, Execution, Exit, Next, Outcome, Plan, Reason, Test, TestId, Verdict,
+};
 
 fn attempt(test: usize, verdict: Verdict, next: Next) -> Entry {
     let outcome = Outcome::new(TestId(test), verdict, next);
@@ -90,4 +92,62 @@ fn a_journal_that_contradicts_itself_is_refused() {
     let mut over = ledger();
     over.apply(Entry::Finished(Timestamp::UNIX_EPOCH)).unwrap();
     assert_eq!(over.apply(pass(0)), Err(Inconsistent::AfterTheEnd));
+}
+
+/// Of these tests, of which `q` is in quarantine.
+fn with_quarantine(tests: &[&str]) -> Ledger {
+    let mut plan = Plan::new("image", tests.iter().copied().map(Test::named).collect());
+    plan.settings.quarantine.0.insert("q".into());
+    Ledger::new(Arc::new(plan))
+}
+
+#[test]
+fn a_failure_in_quarantine_explains_a_failed_batch_only_if_it_is_one_of_the_process() {
+    for (reason, exit) in
+        [(Reason::TestFailed, Exit::Incomplete), (Reason::ExitCode, Exit::Success)]
+    {
+        let mut ledger = with_quarantine(&["a", "q"]);
+        let again = |test| Outcome::new(TestId(test), Verdict::Error, Next::Split(1));
+        let unexplained = Some("exited with code 1".into());
+        let batch =
+            Execution { outcomes: vec![again(0), again(1)], unexplained, ..Execution::default() };
+        let failed = Outcome {
+            reason: Some(reason),
+            ..Outcome::new(TestId(1), Verdict::Failed, Next::Done)
+        };
+        for execution in [batch, Execution { outcomes: vec![failed], ..Execution::default() }] {
+            ledger.apply(Entry::Ended(Box::new(execution))).unwrap();
+        }
+        ledger.apply(attempt(0, Verdict::Passed, Next::Done)).unwrap();
+        assert_eq!(ledger.exit(), exit);
+    }
+}
+
+#[test]
+fn a_quarantine_does_not_excuse_a_fault_that_stopped_the_run() {
+    let mut ledger = with_quarantine(&["q"]);
+    ledger.apply(attempt(0, Verdict::Error, Next::Done)).unwrap();
+    assert_eq!(ledger.exit(), Exit::Success);
+    let fault = Stop::SharedFault(Cause::new(Reason::ImagePull, "not found"));
+    ledger.apply(Entry::Stopped(fault)).unwrap();
+    assert_eq!(ledger.exit(), Exit::Incomplete);
+}
+
+#[test]
+fn all_tests_of_a_worker_that_failed_after_its_last_are_run_again() {
+    let mut ledger = with_quarantine(&["a", "b", "c"]);
+    let mut end = |job: &str, test: Option<usize>| {
+        let passed = |test| Outcome::new(TestId(test), Verdict::Passed, Next::Done);
+        let mut execution = Execution {
+            outcomes: Vec::from_iter(test.map(passed)),
+            unexplained: test.is_none().then(|| "exited with code 1".into()),
+            ..Execution::default()
+        };
+        execution.pod.job = job.into();
+        ledger.apply(Entry::Ended(Box::new(execution))).unwrap();
+    };
+    for (job, test) in [("one", Some(0)), ("two", Some(1)), ("one", Some(2)), ("one", None)] {
+        end(job, test);
+    }
+    assert_eq!(ledger.unsuccessful().collect::<Vec<_>>(), [TestId(0), TestId(2)]);
 }

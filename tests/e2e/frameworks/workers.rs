@@ -86,6 +86,22 @@ fn a_worker_that_ends_badly_after_its_last_test_keeps_the_run_from_green() {
 }
 
 #[test]
+fn a_test_in_quarantine_does_not_answer_for_what_another_left_in_a_shared_fixture() {
+    let file = "import pytest\n\
+        @pytest.fixture(scope='module')\n\
+        def leaks():\n    found = []\n    yield found\n    assert not found\n\
+        def test_a(leaks): leaks.append(1)\n\
+        def test_q(leaks): pass\n";
+    for way in ["--workers=1", "--batch=2"] {
+        let ns = Namespace::new();
+        ns.editor().write("quarantine.txt", "test_it.py::test_q");
+        let mut run = testjobs(&ns, "run", Suite::Pytest, &with_a_file(&ns, file));
+        let report = run.args([way, "--quarantine=quarantine.txt"]).run().exits(1).report();
+        assert_eq!(report.verdicts()[0], ("test_it.py::test_a", "failed"), "{way}");
+    }
+}
+
+#[test]
 fn workers_that_collect_different_tests_stop_the_run() {
     let ns = Namespace::new();
     let file = "import os, time, pytest\n\

@@ -7,7 +7,7 @@ mod turns;
 mod workers;
 mod workload;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use self::order::{starting_order, urgencies};
@@ -51,6 +51,8 @@ pub struct Queue {
     backlogs: Vec<Backlog>,
     lanes: BTreeSet<(Lane, usize)>,
     workload: Workload,
+    /// The ties that hold a test in quarantine.
+    quarantined_ties: HashSet<usize>,
 }
 
 impl Queue {
@@ -76,7 +78,9 @@ impl Queue {
                 *groups.entry((plan.test(id).part, &plan.test(id).group, failed)).or_insert(next);
             places[id.0] = Place { rank, group, lane: None };
         }
+        let quarantined = plan.ids().filter(|&id| plan.quarantine_of(id).is_some());
         let mut queue = Self {
+            quarantined_ties: quarantined.filter_map(|id| plan.test(id).tie).collect(),
             workload: Workload::new(&plan),
             backlogs: plan.parts.iter().map(backlog).collect(),
             family_ends,
@@ -110,8 +114,10 @@ impl Queue {
     /// A test that is to run alone, or has overrides, gets a Job even where there are workers.
     pub fn push(&mut self, id: TestId, ledger: &Ledger) {
         let test = self.plan.test(id);
+        let is_kept_apart = self.is_kept_apart(id);
         let backlog = &mut self.backlogs[test.part.0];
         let on_worker = !backlog.abandoned
+            && !is_kept_apart
             && test.overrides.is_none()
             && matches!(ledger.next(id), None | Some(Next::Split(2..)));
         let size = match (ledger.next(id), self.plan.batch(id)) {
@@ -138,6 +144,17 @@ impl Queue {
             self.waiting.insert(place.rank);
             self.workload.add(test);
         }
+    }
+
+    /// A resident process keeps fixtures between turns. One that fails as it ends would fail the
+    /// test in hand, and a quarantine would excuse what an earlier test did.
+    fn is_kept_apart(&self, id: TestId) -> bool {
+        let is_quarantined = match self.plan.test(id).tie {
+            Some(tie) => self.quarantined_ties.contains(&tie),
+            None => self.plan.quarantine_of(id).is_some(),
+        };
+        is_quarantined
+            && self.plan.part_of(id).framework.as_ref().is_some_and(FrameworkConfig::has_resident)
     }
 
     pub fn remove_all(&mut self, tests: &[TestId]) {

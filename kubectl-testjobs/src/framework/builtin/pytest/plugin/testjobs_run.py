@@ -80,6 +80,8 @@ class Run:
         self.budget = OUTPUT_BUDGET
         self.shared_capture = False
         self.any_failed = False
+        # A fixture that tests share fails in whichever of them happens to end it.
+        self.fixture_failed = False
         # How many of the failures that pytest counts have been reported.
         self.accounted = 0
 
@@ -180,6 +182,7 @@ class Run:
 
     def take(self, report: pytest.TestReport | pytest.CollectReport) -> None:
         self.result.add(report)
+        self.fixture_failed |= report.failed and report.when in ("setup", "teardown")
         # Each report repeats the sections of those before it.
         sections = [it for it in report.sections if it not in self.result.sections]
         self.result.sections.update(sections)
@@ -209,7 +212,8 @@ class Run:
             return code
         if not self.any_failed:
             return 0
-        return ONLY_FAILURES if len(self.numbers) > 1 and not (explained and self.may_hide_more()) else 1
+        in_doubt = self.fixture_failed or (explained and self.may_hide_more())
+        return ONLY_FAILURES if len(self.numbers) > 1 and not in_doubt else 1
 
     def may_hide_more(self) -> bool:
         """Some checks of a whole session only speak up when no test has failed."""
