@@ -1,5 +1,7 @@
 //! Reads the API server's refusal of an object that a quota has no room for.
 
+use k8s_openapi::api::core::v1::{Container, Pod};
+
 use crate::model::amount;
 
 /// One resource that a quota lacks.
@@ -27,6 +29,29 @@ impl<'a> Shortage<'a> {
             Some(pairs(requested).filter_map(shortage).collect())
         };
         parse().unwrap_or_default()
+    }
+
+    /// Whether the refused pod would not fit beside only these.
+    pub fn stays_beside(&self, pods: &[Pod]) -> bool {
+        let held: f64 = pods.iter().map(|pod| self.taken_by(pod)).sum();
+        // Quantities go no finer than a thousandth, and sums of those are not exact.
+        amount(self.requested).zip(amount(self.limit)).is_some_and(|(a, b)| held + a > b + 0.0005)
+    }
+
+    /// At least: init containers and a runtime's overhead can add to it.
+    fn taken_by(&self, pod: &Pod) -> f64 {
+        if matches!(self.resource, "pods" | "count/pods") {
+            return 1.0;
+        }
+        let taken = |container: &Container| {
+            let resources = container.resources.as_ref()?;
+            let (all, name) = match self.resource.strip_prefix("limits.") {
+                Some(name) => (&resources.limits, name),
+                None => (&resources.requests, self.resource.trim_start_matches("requests.")),
+            };
+            amount(&all.as_ref()?.get(name)?.0)
+        };
+        pod.spec.iter().flat_map(|spec| &spec.containers).filter_map(taken).sum()
     }
 }
 
@@ -57,6 +82,29 @@ mod tests {
             "Error creating: pods \"a\" is forbidden: exceeded quota: q, requested: {requested}, \
              used: {limited}, limited: {limited}"
         )
+    }
+
+    #[test]
+    fn a_pod_has_no_room_beside_others_only_if_their_sum_is_above_the_limit() {
+        let resources = serde_json::json!({
+            "requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"cpu": "2"},
+        });
+        let pod =
+            serde_json::json!({"spec": {"containers": [{"name": "a", "resources": resources}]}});
+        let pods = vec![serde_json::from_value::<Pod>(pod).unwrap(); 2];
+        for (requested, limited, stays) in [
+            ("pods=1", "pods=2", true),
+            ("count/pods=1", "count/pods=3", false),
+            ("limits.cpu=1m", "limits.cpu=4", true),
+            ("limits.cpu=1", "limits.cpu=5", false),
+            ("cpu=100m", "cpu=300m", false),
+            ("requests.cpu=101m", "requests.cpu=300m", true),
+            ("memory=1Mi", "memory=256Mi", true),
+            ("requests.nvidia.com/gpu=1", "requests.nvidia.com/gpu=1", false),
+        ] {
+            let message = refusal(requested, limited);
+            assert_eq!(Shortage::all_in(&message)[0].stays_beside(&pods), stays, "{requested}");
+        }
     }
 
     #[test]

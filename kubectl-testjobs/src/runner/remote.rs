@@ -10,7 +10,7 @@ use testjobs_common::naming::RunId;
 use tokio::time::{Instant, sleep};
 
 use crate::job::driver::{self, CONTAINER};
-use crate::k8s::{Cluster, Resource, by_label, name_of, preflight};
+use crate::k8s::{Cluster, Resource, by_label, name_of, preflight, workloads};
 use crate::model::{DriverPod, Exit, Plan};
 use crate::observe::{Container, JOB_NAME_LABEL, ObstacleKind, PodView};
 use crate::store::{Record, room};
@@ -69,9 +69,13 @@ pub async fn start(record: &Record, plan: &Arc<Plan>, pod: &DriverPod) -> anyhow
         }
         let (is_slow, is_overdue) = (start.elapsed() >= SLOW, start.elapsed() >= PATIENCE);
         if is_slow && obstacle.is_none() {
-            let mut complaints = room::complaints(cluster, &census).await?.into_iter();
+            let mut complaints = workloads::complaints(cluster).await?.into_iter();
             obstacle =
                 complaints.rfind(|it| made["metadata"]["uid"] == it.uid).map(|it| it.obstacle);
+            // Other drivers are no dead end for this one: they give way when their runs end.
+            if let Some(obstacle) = &mut obstacle {
+                room::judge(cluster, &census, obstacle).await;
+            }
         }
         let why = obstacle.as_ref().map_or("its pod is starting", |it| &it.cause.message);
         match obstacle.as_ref().map(|it| it.kind) {

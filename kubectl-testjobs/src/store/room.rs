@@ -1,6 +1,6 @@
-//! Tells a quota of objects that is full for now from one that only the user can clear.
+//! Tells a quota that is full for now from one that only the user can clear.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
@@ -9,14 +9,15 @@ use k8s_openapi::api::core::v1::{Pod, ResourceQuota};
 use kube::ResourceExt;
 use kube::api::{DynamicObject, ListParams};
 use testjobs_common::labels;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OnceCell};
 use tokio::time::Instant;
 
 use super::Record;
-use crate::k8s::{ApiError, Cluster, Resource, by_field};
+use crate::job::driver;
+use crate::k8s::{ApiError, Cluster, Resource, by_field, by_label, workloads};
 use crate::model::{Cause, Reason, State, amount};
 use crate::observe::quota::Shortage;
-use crate::observe::{Complaint, ObstacleKind, Refusal};
+use crate::observe::{Complaint, Obstacle, ObstacleKind, Refusal};
 
 /// Refusals come in bursts, and one count serves them all.
 const FRESH: Duration = Duration::from_secs(3);
@@ -113,16 +114,64 @@ pub async fn lack_behind(cluster: &Cluster, census: &Census, refusal: &str) -> O
 
 /// The warning events, in which a quota that will not clear by itself is a fault and no queue.
 pub async fn complaints(cluster: &Cluster, census: &Census) -> Result<Vec<Complaint>, ApiError> {
-    let mut complaints = crate::k8s::workloads::complaints(cluster).await?;
+    let mut complaints = workloads::complaints(cluster).await?;
+    let drivers = OnceCell::new();
     for Complaint { obstacle, .. } in &mut complaints {
-        if obstacle.kind == ObstacleKind::Quota
-            && let Some(lack) = lack_behind(cluster, census, &obstacle.cause.message).await
-        {
-            obstacle.kind = ObstacleKind::Fault;
-            obstacle.cause = Cause::new(Reason::FailedCreate, lack);
+        judge(cluster, census, obstacle).await;
+        if obstacle.kind == ObstacleKind::Quota {
+            let drivers = drivers.get_or_init(|| lone_drivers(cluster)).await;
+            if let Some(lack) = lack_beside(drivers, &obstacle.cause.message) {
+                *obstacle = fault(lack);
+            }
         }
     }
     Ok(complaints)
+}
+
+/// Makes a fault of a quota that idle objects fill.
+pub async fn judge(cluster: &Cluster, census: &Census, obstacle: &mut Obstacle) {
+    if obstacle.kind == ObstacleKind::Quota
+        && let Some(lack) = lack_behind(cluster, census, &obstacle.cause.message).await
+    {
+        *obstacle = fault(lack);
+    }
+}
+
+fn fault(lack: String) -> Obstacle {
+    Obstacle { kind: ObstacleKind::Fault, cause: Cause::new(Reason::FailedCreate, lack) }
+}
+
+/// The drivers' pods, if no other pod is at work. Each then waits for room that only they hold.
+async fn lone_drivers(cluster: &Cluster) -> Vec<Pod> {
+    let cluster = cluster.with_patience(Duration::ZERO);
+    let open = "status.phase!=Succeeded,status.phase!=Failed";
+    let ours = by_label(&format!("{}={}", labels::RECORD_PART, driver::CONTAINER)).fields(open);
+    let stays = |pod: Pod| pod.metadata.deletion_timestamp.is_none().then_some(pod);
+    let drivers = cluster.list(Resource::Pods, &ours, stays).await.unwrap_or_default();
+    let one_more = by_field(open).limit(u32::try_from(drivers.len() + 1).unwrap_or(u32::MAX));
+    let are_alone = !drivers.is_empty()
+        && (cluster.list_metadata(Resource::Pods, &one_more).await)
+            .is_ok_and(|all| all.len() == drivers.len());
+    if are_alone { drivers } else { Vec::new() }
+}
+
+fn lack_beside(drivers: &[Pod], refusal: &str) -> Option<String> {
+    let Shortage { quota, resource, requested, limit } =
+        Shortage::all_in(refusal).into_iter().find(|it| it.stays_beside(drivers))?;
+    let runs = drivers.iter().filter_map(|pod| pod.labels().get(labels::RUN));
+    Some(format!(
+        "quota {quota} allows {resource}={limit}, and the drivers of runs ({}) hold too much of \
+         that for a pod that needs {requested}. Raise the quota, or submit fewer runs at once",
+        some_of(runs.map(String::as_str))?
+    ))
+}
+
+/// The first few of these runs' ids, if there are any.
+fn some_of<'a>(runs: impl Iterator<Item = &'a str>) -> Option<String> {
+    let runs: BTreeSet<&str> = runs.collect();
+    let more = (runs.len() > RUNS_NAMED).then_some("...");
+    let named: Vec<&str> = runs.into_iter().take(RUNS_NAMED).chain(more).collect();
+    (!named.is_empty()).then(|| named.join(", "))
 }
 
 /// Tells a quota that will not clear by itself from one that is a queue.
@@ -138,24 +187,19 @@ impl Limit<'_> {
         if f64::from(held) + f64::from(needed) <= *hard {
             return None;
         }
-        let mut runs: Vec<&str> = holders.iter().filter_map(|h| h.run.as_deref()).collect();
-        runs.sort_unstable();
-        runs.dedup();
+        let runs = some_of(holders.iter().filter_map(|h| h.run.as_deref()));
         let fact = format!("quota {quota} allows {resource}={hard}, and the run needs {needed}");
         Some(if f64::from(needed) > *hard {
             format!("{fact}. Raise the quota")
-        } else if runs.is_empty() {
-            format!(
-                "{fact} beside {held} that no running work will free. Delete some, or raise the quota"
-            )
-        } else {
-            let more = if runs.len() > RUNS_NAMED { ", ..." } else { "" };
-            runs.truncate(RUNS_NAMED);
+        } else if let Some(runs) = runs {
             format!(
                 "{fact} beside {held} that no running work will free, such as the records and kept \
-                 Jobs of runs ({}{more}). Remove runs with `kubectl testjobs delete`, give them a \
-                 shorter --record-ttl and --ttl, or raise the quota",
-                runs.join(", ")
+                 Jobs of runs ({runs}). Remove runs with `kubectl testjobs delete`, give them a \
+                 shorter --record-ttl and --ttl, or raise the quota"
+            )
+        } else {
+            format!(
+                "{fact} beside {held} that no running work will free. Delete some, or raise the quota"
             )
         })
     }

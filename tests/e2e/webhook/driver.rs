@@ -112,3 +112,20 @@ fn a_driver_that_could_not_drive_is_refused_and_leaves_nothing() {
     submit(&ns, &flags, "true").run().exits(3).says("the driver has failed").says("forbidden");
     until("an empty namespace", || ns.contents().is_empty());
 }
+
+#[test]
+fn a_driver_that_leaves_its_tests_no_room_in_a_quota_ends_the_run() {
+    let ns = Cluster::with_webhook().namespace();
+    ns.admin().kubectl(&["apply", "-k", &manifest("components/driver")]).success();
+    ns.admin().kubectl(&["create", "quota", "small", "--hard=limits.cpu=2"]).success();
+    until("the quota", || {
+        let used = ns.admin().kubectl(&["get", "quota", "small", "-ojsonpath={.status.used}"]);
+        !used.text().is_empty()
+    });
+    let flags = format!("{IMAGE} --test=a --limits=cpu=1 --start-timeout=15s");
+    submit(&ns, &flags, "true").run().success();
+
+    let wait = ns.testjobs(&["wait", "shop"]).run();
+
+    wait.exits(3).says("drivers of runs (shop) hold").says("limits.cpu=2");
+}
