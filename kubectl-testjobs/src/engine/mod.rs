@@ -6,6 +6,7 @@
 mod dispatch;
 mod grade;
 mod jobs;
+mod pins;
 mod protocol;
 mod queue;
 #[cfg(test)]
@@ -13,5 +14,6 @@ mod simulation;
 
 pub use self::grade::{Ended, Evidence, grade, grade_after};
 pub use self::jobs::{Engine, PROBES, Tenure};
+pub use self::pins::Pins;
 pub use self::protocol::{Effect, Input, News};
 pub use self::queue::Queue;

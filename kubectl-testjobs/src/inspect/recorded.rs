@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::observer::{self, JobObserver};
+use crate::engine::Pins;
 use crate::journal::{Entry, Ledger};
 use crate::k8s::workloads;
 use crate::model::{PartId, Plan, Run, State, TestId};
@@ -21,6 +22,10 @@ pub struct Recorded {
     parts: BTreeMap<String, PartId>,
     /// By Job: the verdicts of tests that ended with no driver there to store them.
     unstored: BTreeMap<String, (Vec<TestId>, Entry)>,
+    /// With the digests that `unstored` was judged by.
+    pins: Pins,
+    /// The length of the journal that `pins` began from.
+    pins_from: usize,
 }
 
 impl Recorded {
@@ -33,6 +38,8 @@ impl Recorded {
             record,
             plan,
             state,
+            pins: Pins::new(&ledger),
+            pins_from: 0,
             ledger,
             observer: JobObserver::default(),
             parts: BTreeMap::new(),
@@ -70,6 +77,11 @@ impl Recorded {
         let Some(snapshot) = snapshot.filter(|_| ledger.finished_at().is_none()) else {
             return Ok(ledger.run(&identity, self.state));
         };
+        if self.state != State::Running && self.pins_from != ledger.entries().len() {
+            // A driver has been here, and may have settled on another digest.
+            (self.pins, self.pins_from) = (Pins::new(ledger), ledger.entries().len());
+            self.unstored.clear();
+        }
         let as_of = snapshot.as_of;
         let is_current =
             |job: &str, tests: &[TestId]| observer::is_current(&namer, ledger, job, tests);
@@ -87,15 +99,16 @@ impl Recorded {
                 Judgement::Certain(ending) => Some(ending),
                 _ => None,
             };
-            let (ended, mut digests) =
-                (self.observer.take_ended(certain), ledger.digests().clone());
-            // As a driver would: what ran on another digest than the first has no verdict yet.
+            let ended = self.observer.take_ended(certain);
             for job in &ended {
+                let part = ledger.plan().part_of(job.tests[0]);
                 let image_id = job.ending.pod.as_ref().and_then(|pod| pod.image_id.as_deref());
-                digests.learn(ledger.plan().part_of(job.tests[0]).pulled_image(), image_id);
+                self.pins.see(part, image_id);
+                self.pins.note_use(part, image_id);
             }
+            let digests = self.pins.digests();
             for entry in
-                observer::entries(&cluster, &identity.id, ledger, &digests, ended, None).await
+                observer::entries(&cluster, &identity.id, ledger, digests, ended, None).await
             {
                 if let Entry::Ended(job) = &entry {
                     self.unstored.insert(

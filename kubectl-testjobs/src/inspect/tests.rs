@@ -7,6 +7,7 @@ use testjobs_common::labels;
 use tokio::time::sleep;
 
 use super::{Foreign, Viewer, Waits};
+use crate::journal::Entry;
 use crate::k8s::Resource;
 use crate::k8s::scripted::{Api, Fate};
 use crate::model::{Notice, Settings, State, TestId};
@@ -33,6 +34,31 @@ async fn a_submitted_run_shows_what_has_ended_and_what_waits_and_is_not_changed(
     );
     assert!(run.tests[3].attempts[0].message.as_ref().unwrap().contains("0/1 nodes"));
     assert!(shop.api.writes().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_viewer_shows_the_verdicts_of_one_digest_however_often_it_looks() {
+    let shop = submitted(&["a", "b", "c"]).await;
+    let mut viewer = Viewer::find(&shop.api.cluster(), "shop").await.unwrap();
+    for (test, image_id) in [("b", "shop@sha256:1"), ("a", "shop@sha256:2"), ("c", "shop@sha256:1")]
+    {
+        shop.api.exit_on(test, 0, image_id).await;
+        viewer.look().await.unwrap();
+    }
+    assert_eq!(
+        histories(&viewer.look().await.unwrap()),
+        ["a open: error", "b passed: passed", "c passed: passed"]
+    );
+
+    let mut lease = shop.acquire("driver").await.unwrap();
+    let pin = Entry::Pinned { image: "shop:1".into(), digest: "sha256:2".into() };
+    lease.append(&[pin], shop.overview()).await.unwrap();
+    lease.release(shop.overview()).await.unwrap();
+
+    assert_eq!(
+        histories(&viewer.look().await.unwrap()),
+        ["a passed: passed", "b open: error", "c open: error"]
+    );
 }
 
 #[tokio::test(start_paused = true)]

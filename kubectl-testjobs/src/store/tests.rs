@@ -68,7 +68,7 @@ impl Shop {
         }
     }
 
-    fn overview(&self) -> Run {
+    pub fn overview(&self) -> Run {
         Ledger::new(Arc::clone(&self.plan)).overview(&self.record.identity(), State::Running)
     }
 

@@ -4,7 +4,7 @@
 //! execution ended.
 
 mod held;
-mod pins;
+mod images;
 #[cfg(test)]
 mod tests;
 
@@ -13,11 +13,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use self::pins::Pins;
 use super::grade::{Ended, grade_after};
+use super::pins::Pins;
 use super::queue::{NextTurn, Queue};
 use crate::journal::{Entry, Ledger, Stop};
-use crate::model::{Execution, Next, PartId, TestId, since};
+use crate::model::{Adjustment, Execution, Next, PartId, TestId, since};
 
 /// Verdicts that arrive within this time of the last write share the next.
 const STORE_PAUSE: Duration = Duration::from_millis(100);
@@ -36,6 +36,7 @@ pub struct Dispatcher<'a> {
     written_at: Timestamp,
     unstored_retries: usize,
     pins: Pins,
+    adjustments: Vec<Adjustment>,
     /// A stop is in the record or on its way there.
     stopping: bool,
 }
@@ -50,7 +51,8 @@ impl<'a> Dispatcher<'a> {
             unwritten: Vec::new(),
             writing: None,
             unstored_retries: 0,
-            pins: Pins::new(ledger.digests()),
+            pins: Pins::new(ledger),
+            adjustments: ledger.digests().adjustments().collect(),
             written_at: Timestamp::UNIX_EPOCH,
             stopping: ledger.stop().is_some(),
             ledger,

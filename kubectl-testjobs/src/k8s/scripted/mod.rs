@@ -46,9 +46,9 @@ pub struct Call {
 pub enum Fate {
     Pass,
     Refuse(u16),
-    /// The request takes effect, and then the connection breaks.
     /// 429, with this many seconds in `Retry-After`.
     Throttle(u16),
+    /// The request takes effect, and then the connection breaks.
     LoseReply,
     Hang,
 }

@@ -21,6 +21,16 @@ impl Api {
         end(&mut self.objects(), &pod, code, None);
     }
 
+    /// The same, for a pod whose node gave it this image.
+    pub async fn exit_on(&self, test: &str, code: i32, image_id: &str) {
+        let name = self.running(test).await;
+        let mut objects = self.objects();
+        end(&mut objects, &name, code, None);
+        let mut pod = objects.get("pods", &name).unwrap();
+        pod["status"]["containerStatuses"][0]["imageID"] = json!(image_id);
+        objects.update("pods", pod).unwrap();
+    }
+
     pub fn pods_made(&self) -> Vec<String> {
         self.objects().pods_made.clone()
     }
