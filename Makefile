@@ -15,6 +15,8 @@ CHAOS_WORKER_TESTS ?= 100000
 INSTALL := tests/cluster/install
 CLUSTER := tests/cluster/cluster
 HOST = $(shell rustc --print host-tuple)
+BUILD_RELEASE = RUSTFLAGS='$(if $(findstring linux,$(HOST)),-C target-feature=+crt-static)' \
+	cargo build --locked --workspace --release --target $(HOST)
 RELEASE = $(or $(CARGO_TARGET_DIR),target)/$(HOST)/release
 SHELL_SCRIPTS = $(shell git grep -lE '^(\#!.*\b(ba)?sh|\# shellcheck shell=.*)$$' -- ':!*.md' ':!*.rs')
 
@@ -30,7 +32,7 @@ build:
 	cargo build --locked --workspace --all-targets
 
 release:
-	RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --workspace --bins --release --target $(HOST)
+	$(BUILD_RELEASE) --bins
 
 tools:
 	$(INSTALL)
@@ -102,8 +104,7 @@ DIST_DIR ?= dist
 # See docs/install.md. DIST_BINARY names a plugin that is built already.
 dist:
 ifndef DIST_BINARY
-	RUSTFLAGS='$(if $(findstring linux,$(HOST)),-C target-feature=+crt-static)' \
-		cargo build --locked --release --workspace --bin kubectl-testjobs --target $(HOST)
+	$(BUILD_RELEASE) --bin kubectl-testjobs
 endif
 	kubectl-testjobs/dist/package '$(or $(DIST_BINARY),$(RELEASE)/kubectl-testjobs)' \
 		'$(DIST_DIR)' $(DIST_URL)

@@ -37,10 +37,7 @@ pub fn job<'a>(
 /// suspended Job does not complete (kubernetes#132144), so its TTL never starts. Kueue may suspend it
 /// again before the Job controller has looked.
 pub async fn resume(cluster: &Cluster, created: &DynamicObject) {
-    let is_held = |job: &DynamicObject| {
-        job.data["spec"]["suspend"] == true && job.data["status"]["completionTime"].is_null()
-    };
-    if !is_held(created) {
+    if created.data["spec"]["suspend"] != true {
         return;
     }
     let name = created.name_any();
@@ -60,5 +57,33 @@ pub async fn resume(cluster: &Cluster, created: &DynamicObject) {
         cluster.console().warn(format!(
             "the Job {name} was suspended as it was created, and will not expire until it is resumed or deleted"
         ));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::k8s::scripted::{Api, until};
+
+    #[tokio::test(start_paused = true)]
+    async fn a_job_is_resumed_as_often_as_a_queue_suspends_it_until_it_completes() {
+        let api = Api::default();
+        let (cluster, queue) = (api.cluster(), api.elsewhere().cluster());
+        let mut owner = job("owner", [], Duration::ZERO, &json!({}));
+        owner["spec"]["suspend"] = json!(true);
+        let created = cluster.create(Resource::Jobs, &owner).await.unwrap();
+        let controllers = async {
+            for patch in [
+                json!({"spec": {"suspend": true}}),
+                json!({"status": {"completionTime": cluster.now()}}),
+            ] {
+                until(|| (api.all("jobs")[0]["spec"]["suspend"] == false).then_some(())).await;
+                queue.patch(Resource::Jobs, "owner", &patch).await.unwrap();
+            }
+        };
+
+        tokio::join!(resume(&cluster, &created), controllers);
+
+        assert_eq!(api.writes().len(), 3, "one create, and a patch for each suspension");
     }
 }
