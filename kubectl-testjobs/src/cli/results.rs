@@ -55,21 +55,26 @@ pub fn vacate_after_misuse(command: &str, words: &[String]) {
 
 fn meant_by(command: &str, words: &[String]) -> Option<Destination> {
     let words = words.split(|word| word == "--").next()?;
-    let value = |flag: &str| {
-        words.iter().enumerate().rev().find_map(|(index, word)| match word.strip_prefix(flag)? {
+    let values = |flag: &'static str| {
+        words.iter().enumerate().filter_map(move |(index, word)| match word.strip_prefix(flag)? {
             "" => words.get(index + 1).map(String::as_str).filter(|next| !next.starts_with("--")),
             rest => rest.strip_prefix('='),
         })
     };
+    let value = |flag| values(flag).next_back();
+    let takes_next = |word: &String| word.starts_with('-') && !word.contains('=');
+    let mut operands = words.iter().enumerate().filter(|&(index, word)| {
+        !word.starts_with('-') && !words[..index].last().is_some_and(takes_next)
+    });
     let dry = words.iter().any(|word| word.starts_with("--dry-run") && word != "--dry-run=none");
     let run_id = match command {
         "run" | "rerun" if !dry => value("--run-id").map(str::to_owned),
-        "wait" => words.first().and_then(|word| run_name(word).ok()),
+        "wait" => operands.next().and_then(|(_, word)| run_name(word).ok()),
         _ => return None,
     };
-    let suite = value("--filename").or_else(|| value("-f")).map(Path::new);
+    let suites = values("--filename").chain(values("-f")).map(Path::new);
     let results_dir = value("--results-dir").map(PathBuf::from);
-    Some(Destination { results_dir, run_id }.over_suite(suite))
+    Some(suites.fold(Destination { results_dir, run_id }, Destination::over_suite))
 }
 
 #[cfg(test)]
@@ -82,6 +87,7 @@ mod tests {
             ("run", "--paralelism 2 --results-dir out", Some((Some("out"), None))),
             ("rerun", "a --bad --run-id=b", Some((None, Some("b")))),
             ("wait", "job/a --bad", Some((None, Some("a")))),
+            ("wait", "-n ci --context=x a --bad", Some((None, Some("a")))),
             ("run", "--bad -- tool --results-dir out", Some((None, None))),
             ("run", "--bad --results-dir out --dry-run", None),
             ("logs", "a --bad --results-dir out", None),
@@ -93,5 +99,14 @@ mod tests {
             });
             assert_eq!(meant_by(command, &words), expected, "{line}");
         }
+    }
+
+    #[test]
+    fn any_of_its_suites_may_name_the_folder() {
+        let folder = tempfile::tempdir().unwrap();
+        let first = folder.path().join("a.yaml");
+        std::fs::write(&first, "runId: ci").unwrap();
+        let words = ["-f", first.to_str().unwrap(), "--filename=b.yaml", "--bad"].map(String::from);
+        assert_eq!(meant_by("run", &words).unwrap().run_id.as_deref(), Some("ci"));
     }
 }

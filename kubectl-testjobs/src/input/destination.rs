@@ -17,16 +17,16 @@ impl InputArgs {
     pub fn destination(&self) -> Destination {
         let run_id = self.options.run_id.as_ref().map(ToString::to_string);
         let given = Destination { results_dir: self.options.results_dir.clone(), run_id };
-        self.filename.iter().fold(given, |meant, suite| meant.over_suite(Some(suite)))
+        self.filename.iter().fold(given, |meant, suite| meant.over_suite(suite))
     }
 }
 
 impl Destination {
     /// Fills the gaps from a suite, unless that is a pipe, which can be read only once.
-    pub fn over_suite(self, suite: Option<&Path>) -> Self {
-        let Some(path) = suite.filter(|path| !file::is_stdin(path) && path.is_file()) else {
+    pub fn over_suite(self, path: &Path) -> Self {
+        if file::is_stdin(path) || !path.is_file() {
             return self;
-        };
+        }
         let mut suite = Self::in_suite(&file::read(path).unwrap_or_default());
         suite.results_dir = suite.results_dir.map(|dir| path.with_file_name("").join(dir));
         self.or(suite)

@@ -9,6 +9,7 @@ use serde_json::json;
 use super::matrix::{Combination, MAX_PARTS};
 use super::options::Options;
 use super::part::{self, PartRequest};
+use super::selection::ByFlags;
 use super::template::{Template, TemplateSource};
 use super::values::Pair;
 use super::{file, names, run_wide, selection, suite};
@@ -21,6 +22,7 @@ pub struct Draft {
     combination: Combination,
     /// The options of the suite's `tests:`, which hold even when flags choose the tests.
     own: HashMap<String, Overrides>,
+    by_flags: ByFlags,
 }
 
 /// The parts, and what they share.
@@ -48,7 +50,7 @@ pub fn drafts(files: &[PathBuf], flags: &Options) -> Result<Vec<Draft>> {
     let mut merged: Vec<_> = suites.iter().map(merged).collect();
     run_wide::share(&mut merged)?;
 
-    let mut drafts = Vec::new();
+    let (mut drafts, by_flags) = (Vec::new(), ByFlags::of(flags));
     for ((path, suite), (label, options)) in suites.iter().zip(merged) {
         let name = options.name.clone().unwrap_or_else(|| default_name(path.as_deref()));
         for combination in
@@ -59,7 +61,13 @@ pub fn drafts(files: &[PathBuf], flags: &Options) -> Result<Vec<Draft>> {
             own.tests.clone_from(&suite.tests);
             combination.apply(&mut options).and_then(|()| combination.apply(&mut own))?;
             let own = selection::own_options(own.tests.as_deref().unwrap_or_default());
-            drafts.push(Draft { name: combination.name(&name), options, combination, own });
+            drafts.push(Draft {
+                name: combination.name(&name),
+                options,
+                combination,
+                own,
+                by_flags,
+            });
         }
     }
     let all = || drafts.iter().map(|draft| &draft.options);
@@ -108,8 +116,10 @@ pub fn build(mut drafts: Vec<Draft>, warnings: &mut Vec<String>) -> Result<Parts
     read_lists(&mut drafts)?;
     let mut settings =
         run_wide::settings(&drafts[0].options, templates.iter().filter_map(|it| it.ttl).max());
-    if several {
+    if several && drafts[0].by_flags.names {
         route_names(&mut drafts);
+    }
+    if several {
         let Settings { test_timeout, retries, batch, .. } = Settings::default();
         settings = Settings { test_timeout, retries, batch, ..settings };
     }
@@ -123,9 +133,9 @@ pub fn build(mut drafts: Vec<Draft>, warnings: &mut Vec<String>) -> Result<Parts
             template.pod["metadata"]["labels"][&key] = json!(value);
             template.job.labels.insert(key, value);
         }
-        let Draft { name, options, own, .. } = draft;
+        let Draft { name, options, own, by_flags, .. } = draft;
         let pace = if several { run_wide::pace(&options) } else { Pace::default() };
-        let request = PartRequest::new(options, own, template, &mut settings, warnings);
+        let request = PartRequest::new(options, own, by_flags, template, &mut settings, warnings);
         let mut request = request.map_err(|error| within(&name, error))?;
         (request.part.name, request.part.pace) = (several.then_some(name), pace);
         requests.push(request);

@@ -22,8 +22,28 @@ pub struct Selection {
     rules: Vec<Rule>,
     /// The suite's `tests:`, whose options hold even when flags choose the tests.
     own: HashMap<String, Overrides>,
+    by_flags: ByFlags,
     repeat: u32,
     together: Option<Together>,
+}
+
+/// Which choices of tests are the flags', and not a suite's. A suite knows nothing of other parts,
+/// while a flag may choose among them.
+#[derive(Clone, Copy, Debug)]
+pub struct ByFlags {
+    pub names: bool,
+    filter: bool,
+    skip: bool,
+}
+
+impl ByFlags {
+    pub fn of(flags: &Options) -> Self {
+        Self {
+            names: !flags.test.is_empty() || flags.tests_from.is_some(),
+            filter: !flags.filter.is_empty(),
+            skip: !flags.skip.is_empty(),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -41,13 +61,19 @@ pub fn own_options(entries: &[TestEntry]) -> HashMap<String, Overrides> {
 }
 
 impl Selection {
-    pub fn new(mut options: Options, part: &Part, own: HashMap<String, Overrides>) -> Result<Self> {
+    pub fn new(
+        mut options: Options,
+        part: &Part,
+        own: HashMap<String, Overrides>,
+        by_flags: ByFlags,
+    ) -> Result<Self> {
         let selection = Self {
             source: Source::new(&mut options, part)?,
             filter: options.filter,
             skip: options.skip,
             rules: options.overrides.unwrap_or_default(),
             own,
+            by_flags,
             repeat: options.repeat.map_or(1, Into::into),
             together: options.together,
         };
@@ -89,13 +115,21 @@ impl Selection {
 
     pub fn tests(&self, part: &Part, logs: &[String]) -> Result<Vec<Test>> {
         let mut found = self.find(part, logs)?;
-        let is_listed = !matches!(self.source, Source::Names(_));
-        ensure!(!(found.is_empty() && is_listed && part.name.is_some()), EmptyPart);
+        let by_flags = self.by_flags;
+        let may_be_empty =
+            by_flags.names || (!found.is_empty() && (by_flags.filter || by_flags.skip));
         found.retain(|test| {
-            let any =
-                |patterns: &[Pattern]| patterns.iter().any(|it| matches(it, part, &test.name));
-            (self.filter.is_empty() || any(&self.filter)) && !any(&self.skip)
+            let any = |patterns: &[Pattern], of_a_flag: bool| {
+                let full =
+                    (of_a_flag && part.name.is_some()).then(|| full_name(part, test.name.clone()));
+                full.iter()
+                    .chain([&test.name])
+                    .any(|name| patterns.iter().any(|it| it.0.is_match(name)))
+            };
+            (self.filter.is_empty() || any(&self.filter, by_flags.filter))
+                && !any(&self.skip, by_flags.skip)
         });
+        ensure!(!found.is_empty() || may_be_empty || part.name.is_none(), EmptyPart);
         names::check(found.iter().map(|test| test.name.as_str()))?;
         let total = found.len().saturating_mul(self.repeat as usize);
         ensure!(total <= MAX_TESTS, "{total} tests are over the limit of {MAX_TESTS} in a run");
@@ -148,7 +182,7 @@ impl Selection {
     }
 
     fn test(&self, part: &Part, Found { name, group, selector, .. }: Found) -> Test {
-        let rules = self.rules.iter().filter(|rule| matches(&rule.pattern, part, &name));
+        let rules = self.rules.iter().filter(|rule| rule.pattern.0.is_match(&name));
         let own = self.own.get(&name).or_else(|| self.own.get(&selector));
         let overrides = rules.map(Rule::overrides).chain(own.cloned()).reduce(Overrides::then);
         let name = full_name(part, name);
@@ -161,7 +195,7 @@ impl Selection {
     }
 }
 
-/// Beside other parts, one that lists no test would go unnoticed.
+/// Beside other parts, one that has no test would go unnoticed.
 #[derive(Debug, thiserror::Error)]
 #[error("it has no tests")]
 pub struct EmptyPart;
@@ -171,12 +205,6 @@ pub fn full_name(part: &Part, name: String) -> String {
         Some(part) => format!("{part}::{name}"),
         None => name,
     }
-}
-
-/// A suite's patterns know nothing of parts, and a flag's may choose among them.
-fn matches(pattern: &Pattern, part: &Part, name: &str) -> bool {
-    pattern.0.is_match(name)
-        || (part.name.is_some() && pattern.0.is_match(&full_name(part, name.into())))
 }
 
 /// The listed tests that the user named, by their full names or by their names within a group.

@@ -46,6 +46,37 @@ fn flags_choose_tests_by_their_own_names_or_their_full_ones() {
 }
 
 #[test]
+fn a_suite_chooses_the_same_tests_beside_another_as_alone() {
+    let other = "tests: [x]\n";
+    let plan =
+        planned(two("tests: [a, unit_b]\nskip: unit\n", "tests: [x, e2e_y]\nfilter: e2e\n", ""));
+    assert_eq!(names(&plan), ["unit::a", "e2e::e2e_y"]);
+
+    let ruled = "tests: [a]\ncommand: [run]\noverrides: [{match: unit, command: [ping]}]\n";
+    assert_eq!(container(&planned(two(ruled, other, "")), 0)["command"], json!(["run"]));
+
+    let [unit, e2e] = ["testsFrom: list\n", other].map(|body| format!("{HEADER}{body}"));
+    let files = [
+        ("unit.yaml", unit.as_bytes()),
+        ("e2e.yaml", e2e.as_bytes()),
+        ("list", b"unit::a\ne2e::b\n"),
+    ];
+    let plan = planned(resolve("-f @unit.yaml -f @e2e.yaml", &files));
+    assert_eq!(names(&plan), ["unit::unit::a", "unit::e2e::b", "e2e::x"]);
+}
+
+#[test]
+fn only_a_flag_may_leave_a_part_without_tests() {
+    for empty in ["tests: []\n", "tests: [a]\nfilter: gone\n"] {
+        let error = two(empty, "tests: [x]\n", "").unwrap().plan(&[]).unwrap_err();
+        assert_eq!(format!("{error:#}"), "part unit: it has no tests");
+    }
+    for flag in ["--filter x", "--skip unit::", "--test e2e::x"] {
+        assert_eq!(names(&planned(two("tests: [a]\n", "tests: [x]\n", flag))), ["e2e::x"]);
+    }
+}
+
+#[test]
 fn each_suite_keeps_its_own_pace_and_ties() {
     let framework = "framework: gtest\nbinary: /t\ntogether: file\ntests: [A.a, A.b]\n";
     let plan = planned(two(&format!("{framework}retries: 2\nbatch: auto\n"), framework, ""));
