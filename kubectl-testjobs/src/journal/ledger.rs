@@ -225,8 +225,28 @@ impl Ledger {
     pub fn deciding(&self, id: TestId) -> Option<&Outcome> {
         let last = self.outcomes(id).next_back().filter(|_| self.is_done(id));
         last.filter(|last| matches!(last.verdict, Verdict::Passed | Verdict::Flaky))
+            .filter(|_| !self.has_skipped_a_failure(id))
             .or_else(|| self.outcomes(id).rfind(|outcome| outcome.verdict.is_failure()))
             .or(last)
+    }
+
+    /// Whether a case that counts has failed, and has since been skipped and never passed.
+    fn has_skipped_a_failure(&self, id: TestId) -> bool {
+        if self.history[id.0].len() < 2 {
+            return false;
+        }
+        let mut skipped_since_failing = HashMap::new();
+        for (key, case) in self.outcomes(id).flat_map(|outcome| numbered(&outcome.cases)) {
+            match case.verdict {
+                Verdict::Skipped => {
+                    _ = skipped_since_failing.entry(key).and_modify(|it| *it = true)
+                }
+                verdict if verdict.is_failure() => _ = skipped_since_failing.insert(key, false),
+                _ => _ = skipped_since_failing.remove(&key),
+            }
+        }
+        (skipped_since_failing.into_iter())
+            .any(|((name, _), skipped)| skipped && self.plan.quarantine_of_case(id, name).is_none())
     }
 
     /// The cases of the attempt that a test's verdict rests on. One that failed earlier is flaky.

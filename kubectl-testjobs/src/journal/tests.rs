@@ -67,6 +67,37 @@ fn only_a_case_that_passes_outweighs_its_earlier_failure() {
 }
 
 #[test]
+fn a_retry_that_skips_the_case_that_failed_does_not_pass() {
+    use Verdict::{Failed, Flaky, Passed, Skipped};
+    for (tries, verdict) in [
+        (&[[Failed, Passed], [Skipped, Passed]][..], Failed),
+        (&[[Failed, Skipped], [Passed, Skipped]], Flaky),
+        (&[[Failed, Passed], [Passed, Failed], [Skipped, Passed]], Flaky),
+    ] {
+        let mut ledger = ledger();
+        for &verdicts in tries {
+            let case = |(name, verdict): (&str, _)| Case {
+                name: name.into(),
+                verdict,
+                message: None,
+                duration_seconds: None,
+                quarantined: false,
+            };
+            let cases = ["a", "b"].into_iter().zip(verdicts).map(case).collect();
+            let (own, next) = if verdicts.contains(&Failed) {
+                (Failed, Next::Retry)
+            } else {
+                (Passed, Next::Done)
+            };
+            let outcomes = vec![Outcome { cases, ..Outcome::new(TestId(0), own, next) }];
+            let execution = Execution { outcomes, ..Execution::default() };
+            ledger.apply(Entry::Ended(Box::new(execution))).unwrap();
+        }
+        assert_eq!(ledger.verdict(TestId(0)), Some(verdict), "{tries:?}");
+    }
+}
+
+#[test]
 fn a_test_that_turns_up_later_counts_before_it_has_a_verdict() {
     let mut ledger = ledger();
     ledger.apply(attempt(0, Verdict::Passed, Next::Done)).unwrap();

@@ -15,7 +15,8 @@ mod workers;
 use std::process::Command;
 use std::sync::OnceLock;
 
-use testjobs_tests::{Cluster, Namespace, Suite};
+use serde_json::{Value, json};
+use testjobs_tests::{Cluster, Kind, Namespace, Suite};
 
 /// The suite's image, loaded into the shared cluster by the first test that needs it.
 fn image(suite: Suite) -> &'static str {
@@ -33,4 +34,20 @@ fn testjobs(ns: &Namespace, verb: &str, suite: Suite, args: &[&str]) -> Command 
     }
     command.args(args);
     command
+}
+
+/// Flags that run tests in `folder`, which then has these files: an object of names and texts.
+fn with_files(ns: &Namespace, folder: &str, files: &Value) -> [String; 2] {
+    ns.add(Kind::ConfigMap, &json!({"metadata": {"name": "files"}, "data": files}));
+    // One by one, since a whole volume has links in place of files.
+    let mount =
+        |name| json!({"name": "files", "mountPath": format!("{folder}/{name}"), "subPath": name});
+    let mounts: Vec<_> = files.as_object().unwrap().keys().map(mount).collect();
+    let spec = json!({
+        "containers": [{"name": "test", "volumeMounts": mounts}],
+        "volumes": [{"name": "files", "configMap": {"name": "files"}}],
+    });
+    ns.editor()
+        .write("pod.json", json!({"apiVersion": "v1", "kind": "Pod", "spec": spec}).to_string());
+    ["--pod-template=pod.json".into(), format!("--workdir={folder}")]
 }

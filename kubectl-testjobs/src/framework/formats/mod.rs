@@ -42,7 +42,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    fn new(name: &str, status: Status) -> Self {
+    pub fn new(name: &str, status: Status) -> Self {
         let (class, duration, message, details, sign) = Default::default();
         Self { class, name: name.into(), status, duration, message, details, sign }
     }

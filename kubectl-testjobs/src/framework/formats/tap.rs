@@ -54,13 +54,23 @@ pub struct Tap {
     /// The last point, while diagnostics may follow: its depth, and its entry if it has one.
     last: Option<(usize, Option<usize>)>,
     block: Option<Block>,
+    /// The last point's name, if it failed and has no entry because a subtest did too.
+    failed_parent: Option<String>,
 }
 
 impl Tap {
     /// `what` names the report in messages.
     pub fn new(what: &str) -> Self {
         let (what, levels) = (what.into(), Vec::new());
-        Self { what, levels, version_14: false, has_lines: false, last: None, block: None }
+        Self {
+            what,
+            levels,
+            version_14: false,
+            has_lines: false,
+            last: None,
+            block: None,
+            failed_parent: None,
+        }
     }
 
     pub fn line(&mut self, line: &str, findings: &mut Findings) {
@@ -201,6 +211,7 @@ impl Tap {
         if subtests.is_some() && children.is_empty() && entry.status == Status::Passed {
             entry.status = Status::Skipped;
         }
+        self.failed_parent = (told && entry.status == Status::Failed).then(|| entry.name.clone());
         let position = findings.entries.len();
         self.last = Some((depth, (!told && findings.add(entry)).then_some(position)));
     }
@@ -253,6 +264,16 @@ impl Tap {
     }
 
     fn yaml(&mut self, line: &str, findings: &mut Findings) {
+        // Only node:test says whether a parent has failed by itself too.
+        if let Some((name, kind)) =
+            self.failed_parent.as_ref().zip(line.strip_prefix("failureType:"))
+            && !kind.contains("subtestsFailed")
+        {
+            findings.fault(
+                &format!("{} failed outside its subtests", first_bytes(name, NAME_BYTES)),
+                line,
+            );
+        }
         let (Some(entry), Some(block)) = (self.describe(line, findings), &mut self.block) else {
             return;
         };

@@ -98,6 +98,7 @@ enum Element {
 struct Case {
     entry: Entry,
     output: String,
+    asserts_nothing: bool,
 }
 
 impl Case {
@@ -112,7 +113,7 @@ impl Case {
     }
 
     fn finish(self) -> Entry {
-        let Self { mut entry, output } = self;
+        let Self { mut entry, output, .. } = self;
         // Some tools have the reason only in the text, after lines that name the case.
         let says_little = |it: &String| it.eq_ignore_ascii_case("failed");
         if entry.message.as_ref().is_none_or(says_little) {
@@ -187,7 +188,8 @@ impl Walk<'_> {
                     entry.class = self.suite().into();
                 }
                 entry.duration = time(get("time"));
-                let mut case = Case { entry, output: String::new() };
+                let asserts_nothing = get("assertions") == "0";
+                let mut case = Case { entry, output: String::new(), asserts_nothing };
                 case.mark(status(get("status"))?);
                 case.mark(status(get("result"))?);
                 self.case = Some(case);
@@ -204,6 +206,10 @@ impl Walk<'_> {
                 Status::Flaky
             }
             b"skipped" if self.case.is_some() => Status::Skipped,
+            // PHPUnit 9 has no other sign of a test that it could not run.
+            b"warning" if self.case.as_ref().is_some_and(|it| it.asserts_nothing) => {
+                Status::Skipped
+            }
             b"system-out" | b"system-err" => return Ok(Element::Output),
             b"stackTrace" => return Ok(Element::Problem { message: None, text: String::new() }),
             _ => return Ok(Element::Other),
@@ -230,7 +236,7 @@ impl Walk<'_> {
     fn text(&mut self, more: &str) {
         match (self.open.last_mut(), &mut self.case) {
             (Some(Element::Problem { text, .. }), _) => append(text, more),
-            (Some(Element::Output), Some(Case { entry, output })) => {
+            (Some(Element::Output), Some(Case { entry, output, .. })) => {
                 let sign = self.findings.sign;
                 if entry.sign.is_none() && !sign.is_empty() {
                     entry.sign = more.split_once(sign).and_then(|(_, rest)| first_line(rest));

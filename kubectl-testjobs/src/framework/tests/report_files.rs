@@ -96,6 +96,13 @@ fn a_nextest_listing_gets_no_flag_that_only_a_run_has() {
 }
 
 #[test]
+fn nextest_cannot_list_ignored_tests_that_its_runs_would_skip() {
+    let config =
+        FrameworkConfig { list_args: words("--run-ignored=only"), ..config("nextest", &[]) };
+    assert!(config.check(&[]).unwrap_err().contains("give --run-ignored after `--`"));
+}
+
+#[test]
 fn ctest_lists_twins_once_and_no_clean_up_and_ties_what_depends() {
     let expected = [
         "odd [1] (a+b) ^x$ a|b é",

@@ -16,6 +16,18 @@ function status({ status, invocations = 1 }) {
   return ["pending", "todo", "skipped", "disabled"].includes(status) ? "skipped" : "failed";
 }
 
+/**
+ * A file may be in projects that were not listed. These flags take all words up to the next flag.
+ * @param {string[]} listArgs
+ */
+function projectFlags(listArgs) {
+  let flag = "";
+  return listArgs.filter((word) => {
+    if (word.startsWith("-")) flag = word;
+    return /^--(select|ignore)-?projects(=|$)/i.test(flag);
+  });
+}
+
 /** @type {import("./report.cjs").Adapter} */
 module.exports = {
   async list({ listArgs, scratch, start, tell }) {
@@ -28,9 +40,10 @@ module.exports = {
     tell({ end: "framework" });
   },
 
-  async run({ scratch, start, tell }, file) {
+  async run({ listArgs, scratch, start, tell }, file) {
     // When Jest bails, it writes no report.
-    await start(["--bail=0", "--coverageThreshold={}", "--json", `--outputFile=${scratch}`, "--runTestsByPath", file]);
+    const ours = ["--bail=0", "--coverageThreshold={}", "--json", `--outputFile=${scratch}`];
+    await start([...projectFlags(listArgs), ...ours, "--runTestsByPath", file]);
     if (!fs.existsSync(scratch)) return;
     /** @type {{testResults: File[], coverageMap?: object}} */
     const { testResults, coverageMap } = JSON.parse(fs.readFileSync(scratch, "utf8"));

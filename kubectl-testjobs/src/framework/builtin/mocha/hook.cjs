@@ -114,6 +114,8 @@ prototype.run = function (...args) {
   runner.on("fail", (/** @type {any} */ test, /** @type {unknown} */ error) => add(test, "failed", describe(error)));
   runner.once("end", () => {
     if (!cases) runner.suite.eachTest((/** @type {any} */ test) => add(test, "skipped", "not selected"));
+    // As when a test throws after it has passed.
+    if (runner._abort) tell({ failure: "Mocha stopped before its remaining tests" });
     tell({ end: "framework" });
     process.on("uncaughtExceptionMonitor", (error) => tell({ failure: `after its tests: ${describe(error)}` }));
   });

@@ -14,8 +14,10 @@ use crate::framework::reader::{Parser, Selection};
 use crate::framework::{
     BuiltIn, Bundle, Framework, Listed, Status, Together, counted, join, json_in, refuse_flags,
 };
+use crate::model::FrameworkConfig;
 
-pub const FRAMEWORK: BuiltIn = BuiltIn { name: "nextest", open: |_| Box::new(Nextest) };
+pub const FRAMEWORK: BuiltIn =
+    BuiltIn { name: "nextest", open: |config| Box::new(Nextest(config)) };
 
 const CONFIG: &str = "--tool-config-file=testjobs:/testjobs-report/nextest.toml";
 const REPORTS: &str = "/tmp/testjobs-nextest/**/*.xml";
@@ -41,9 +43,9 @@ static STEP: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(line).expect("a valid pattern")
 });
 
-struct Nextest;
+struct Nextest<'a>(&'a FrameworkConfig);
 
-impl Framework for Nextest {
+impl Framework for Nextest<'_> {
     /// An archive needs no cargo.
     fn default_program(&self) -> &'static [&'static str] {
         &["cargo-nextest", "nextest", "run"]
@@ -58,6 +60,9 @@ impl Framework for Nextest {
             "the command must have `nextest run` in it, or be only flags, as in \
              `-- --archive-file /tests.tar.zst`",
         )?;
+        refuse_flags(&self.0.list_args, &["--run-ignored"]).map_err(|_| {
+            "give --run-ignored after `--`: with --list-arg, the ignored tests would all be skipped"
+        })?;
         refuse_flags(&program[run..], &REFUSED.split(' ').collect::<Vec<_>>())
     }
 
@@ -187,6 +192,9 @@ struct Match {
 
 /// To nextest, any exit 0 is a pass. So libtest's own last line must say that too.
 fn place(selection: &Selection, entry: &mut Entry) -> Option<usize> {
+    if entry.class.starts_with("@setup-script:") {
+        return None;
+    }
     let (status, message) = match (entry.status, entry.sign.as_deref()) {
         (Status::Passed | Status::Flaky, Some(end)) if end.starts_with("1 passed") => {
             (entry.status, panic_message(entry))
@@ -220,5 +228,18 @@ fn step(selection: &Selection, line: &str) -> Option<Step> {
             Some(Step::Failed(Some(test)))
         }
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_set_up_script_is_no_test_and_needs_no_word_from_libtest() {
+        let mut entry = Entry::new("seed", Status::Passed);
+        entry.class = "@setup-script:seed".into();
+        assert_eq!(place(&Selection::new(&["shop a"]), &mut entry), None);
+        assert_eq!(entry.status, Status::Passed);
     }
 }

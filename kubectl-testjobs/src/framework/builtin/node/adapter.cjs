@@ -4,7 +4,7 @@ const fs = require("node:fs");
 const path = require("node:path");
 
 const TAKES_GLOBS = parseInt(process.versions.node) > 20;
-const SOURCE = "typescript" in process.features && process.features.typescript ? /\.[cm]?[jt]s$/ : /\.[cm]?js$/;
+const TYPESCRIPT_FLAG = /^--experimental-(strip|transform)-types$/;
 const TEST = /(^|\/)test\/|(^|\/)(test|test-[^/]+|[^/]+[._-]test)\.\w+$/;
 
 /**
@@ -30,11 +30,14 @@ function toRegExp(glob) {
   return new RegExp(`^${path.normalize(glob).replace(/\*\*\/?|[*?{},.+^$()|\\]/g, (it) => magic[it] ?? `\\${it}`)}$`);
 }
 
-/** @param {string} place A file, a folder or a glob. */
-function find(place) {
+/**
+ * @param {string} place A file, a folder or a glob.
+ * @param {RegExp} source The names of the files that Node can run.
+ */
+function find(place, source) {
   const kind = fs.statSync(place, { throwIfNoEntry: false });
   if (kind?.isFile()) return [place];
-  if (kind) return filesIn(place).filter((file) => SOURCE.test(file) && TEST.test(path.relative(".", file)));
+  if (kind) return filesIn(place).filter((file) => source.test(file) && TEST.test(path.relative(".", file)));
   const pattern = toRegExp(path.relative(".", place));
   const files = filesIn(".").filter((file) => pattern.test(file));
   if (!files.length) throw new Error(`no file matches ${place}`);
@@ -45,8 +48,10 @@ function find(place) {
 module.exports = {
   witnesses: ["file"],
 
-  async list({ listArgs, tell }) {
-    for (const found of (listArgs.length ? listArgs : ["."]).flatMap(find)) tell({ found });
+  async list({ program, listArgs, tell }) {
+    const builtIn = "typescript" in process.features && process.features.typescript;
+    const source = builtIn || program.some((word) => TYPESCRIPT_FLAG.test(word)) ? /\.[cm]?[jt]s$/ : /\.[cm]?js$/;
+    for (const found of (listArgs.length ? listArgs : ["."]).flatMap((it) => find(it, source))) tell({ found });
     tell({ end: "framework" });
   },
 

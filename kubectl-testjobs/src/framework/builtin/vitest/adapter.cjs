@@ -8,8 +8,10 @@ const ARGS = ["--run", `--reporter=${path.join(__dirname, "reporter.mjs")}`];
 module.exports = {
   list: ({ listArgs, start }) => start([...listArgs, ...ARGS]),
 
-  run({ program, start }, file) {
+  run({ program, listArgs, start }, file) {
     const readable = program.some((word) => word.startsWith("--reporter")) ? [] : ["--reporter=default"];
-    return start([...ARGS, ...readable, file]);
+    // A file may be in projects that were not listed.
+    const projects = listArgs.filter((word, at) => /^--project(=|$)/.test(word) || listArgs[at - 1] === "--project");
+    return start([...projects, ...ARGS, ...readable, file]);
   },
 };

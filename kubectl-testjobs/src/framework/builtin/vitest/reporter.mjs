@@ -22,6 +22,8 @@ function walk({ mode, tasks, result }, names) {
     for (const task of tasks) walk(task, [...names, task.name]);
     return;
   }
+  // It has kept the other cases from running, so it is not this one's failure alone.
+  if (errors?.includes("Unexpected .only")) tell({ failure: `${name}: ${errors}` });
   const state = result?.state ?? mode;
   const ms = result?.duration;
   if (state === "pass") tell({ case: { name, ms, status: result?.retryCount ? "flaky" : "passed" } });

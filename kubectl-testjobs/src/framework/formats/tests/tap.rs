@@ -81,3 +81,15 @@ fn a_yaml_message_loses_its_own_quotes_and_no_others() {
         assert_eq!(told, format!("Failed [a=Failed] a: {message}"));
     }
 }
+
+#[test]
+fn a_failing_subtest_does_not_hide_its_parents_own_failure() {
+    for (kind, cases_say_all) in [("subtestsFailed", true), ("hookFailed", false)] {
+        let tap = format!(
+            "    not ok 1 a\n    1..1\nnot ok 1 s\n  ---\n  failureType: '{kind}'\n  ...\n1..1"
+        );
+        let reported = super::read_file(super::Format::Tap, tap.as_bytes());
+        let super::Reported::Ended(report) = reported else { panic!("{reported:?}") };
+        assert_eq!(report.cases_say_all, cases_say_all, "{kind}");
+    }
+}

@@ -115,3 +115,13 @@ fn documents_are_found_in_the_output() {
     let long = format!("{xml}{}", " ".repeat(32 << 20));
     assert!(of_log("junit", long).contains("over the limit of 32 MiB"));
 }
+
+#[test]
+fn a_case_that_has_only_a_warning_has_not_run() {
+    for (assertions, expected) in [(0, "Skipped [a=Skipped]"), (1, "Passed [a=Passed]")] {
+        let case = format!("<testcase name='a' assertions='{assertions}'>");
+        let xml =
+            format!("<testsuite>{case}<warning>No tests found</warning></testcase></testsuite>");
+        assert!(of_log("junit", &xml).starts_with(expected), "{}", of_log("junit", &xml));
+    }
+}
