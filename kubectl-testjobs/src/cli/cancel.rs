@@ -9,6 +9,7 @@ use crate::inspect::{Found, only_ours};
 use crate::model::{Exit, State};
 use crate::report::Reporter;
 use crate::runner::{Driver, OnSignal, Session, new_holder};
+use crate::store::{Record, Vanished};
 
 /// Stop a run, and keep its record
 #[derive(Debug, clap::Args)]
@@ -34,12 +35,11 @@ impl CancelArgs {
         }
         let mut begun = Vec::new();
         for record in records {
-            if record.is_incomplete().await? {
+            if ask_to_stop(&record).await? {
+                begun.push(record);
+            } else {
                 record.delete().await?;
                 print(|out| writeln!(out, "run {} cancelled", record.id))?;
-            } else {
-                record.request_cancel().await?;
-                begun.push(record);
             }
         }
         let mut signals = Signals::listen()?;
@@ -62,5 +62,16 @@ impl CancelArgs {
             print(|out| writeln!(out, "run {} {outcome}", record.id))?;
         }
         Ok(Exit::Success)
+    }
+}
+
+/// Whether there is a run to ask. A record that has no plan has nothing to keep either.
+async fn ask_to_stop(record: &Record) -> anyhow::Result<bool> {
+    if record.is_incomplete().await? {
+        return Ok(false);
+    }
+    match record.request_cancel().await {
+        Err(error) if error.is::<Vanished>() && record.is_reserved() => Ok(false),
+        asked => asked.map(|()| true),
     }
 }

@@ -82,7 +82,8 @@ pub async fn find_existing(cluster: &Cluster, id: &RunId) -> anyhow::Result<Opti
     }
 }
 
-/// Applies `--if-exists`, and returns the run to go on with, if any. `plan` then has its digests.
+/// Applies `--if-exists`, and returns the run to go on with, if any. `plan` then has its digests
+/// and its driver.
 pub async fn resumable(
     request: &Request,
     plan: &mut Arc<Plan>,
@@ -97,7 +98,9 @@ pub async fn resumable(
         return Ok(None);
     }
     let stored = signals.abort(async { record.plan(&record.read().await?.head).await }).await?;
-    Arc::make_mut(plan).settings.digests.clone_from(&stored.plan.settings.digests);
+    let settings = &mut Arc::make_mut(plan).settings;
+    settings.digests.clone_from(&stored.plan.settings.digests);
+    settings.driven_in_cluster = stored.plan.settings.driven_in_cluster;
     if !stored.can_resume_as(plan) {
         let problem = format!(
             "run {} exists with a different plan: resuming needs the same tests and options",

@@ -42,6 +42,12 @@ impl Record {
         let map = loop {
             match self.get_config_map(&self.config_map_name("head", "")).await {
                 Err(error) if error.is::<Vanished>() && self.is_being_created().await? => {
+                    if self.is_reserved() {
+                        self.cluster.console().warn(format!(
+                            "run {} has no tests yet: its workers are listing them, or are kept for --watch",
+                            self.id
+                        ));
+                    }
                     tokio::time::sleep(Duration::from_millis(200)).await;
                 }
                 map => break map?,

@@ -50,6 +50,8 @@ pub struct Record {
     plan_digest: String,
     is_outdated: bool,
     created: Timestamp,
+    /// The last sign of its creator, as of when it was read.
+    creator_seen: Timestamp,
     template: Value,
 }
 
@@ -136,6 +138,7 @@ impl Record {
             plan_digest,
             is_outdated: version != format::VERSION,
             created,
+            creator_seen: incomplete::heartbeat(&owner).unwrap_or(created),
             template,
         })
     }

@@ -1,9 +1,10 @@
 //! Frameworks on workers. `tests/pytest-plugin` has more of the resident pytest, outside the cluster.
 
+use std::process::Command;
 use std::time::Duration;
 
 use serde_json::json;
-use testjobs_tests::{CommandExt, History, Kind, Namespace, Suite, busybox, name_of};
+use testjobs_tests::{CommandExt, History, Kind, Namespace, Suite, busybox, name_of, until};
 
 use super::testjobs;
 
@@ -54,17 +55,11 @@ fn a_resident_pytest_lists_and_runs_a_suite_in_one_pod() {
     assert_eq!(on_a_worker.verdicts(), in_a_batch.verdicts());
 }
 
-/// Flags that run this file's tests.
-fn with_a_file(ns: &Namespace, text: &str) -> [&'static str; 2] {
-    ns.add(Kind::ConfigMap, &json!({"metadata": {"name": "file"}, "data": {"test_it.py": text}}));
-    let mounts = json!([{"name": "file", "mountPath": "/own/test_it.py", "subPath": "test_it.py"}]);
-    let spec = json!({
-        "containers": [{"name": "test", "volumeMounts": mounts}],
-        "volumes": [{"name": "file", "configMap": {"name": "file"}}],
-    });
-    ns.editor()
-        .write("pod.json", json!({"apiVersion": "v1", "kind": "Pod", "spec": spec}).to_string());
-    ["--pod-template=pod.json", "--workdir=/own"]
+/// Runs the tests of a file with this text.
+fn run_file(ns: &Namespace, text: &str) -> Command {
+    let mut run = testjobs(ns, "run", Suite::Pytest, &[]);
+    run.args(super::with_files(ns, "/own", &json!({"test_it.py": text})));
+    run
 }
 
 #[test]
@@ -74,7 +69,7 @@ fn a_worker_that_ends_badly_after_its_last_test_keeps_the_run_from_green() {
         @pytest.fixture(scope='session')\n\
         def database():\n    yield\n    raise OSError('still connected')\n\
         def test_it(database): pass\n";
-    let mut run = testjobs(&ns, "run", Suite::Pytest, &with_a_file(&ns, file));
+    let mut run = run_file(&ns, file);
     let output = run
         .arg("--workers=1")
         .run()
@@ -95,7 +90,7 @@ fn a_test_in_quarantine_does_not_answer_for_what_another_left_in_a_shared_fixtur
     for way in ["--workers=1", "--batch=2"] {
         let ns = Namespace::new();
         ns.editor().write("quarantine.txt", "test_it.py::test_q");
-        let mut run = testjobs(&ns, "run", Suite::Pytest, &with_a_file(&ns, file));
+        let mut run = run_file(&ns, file);
         let report = run.args([way, "--quarantine=quarantine.txt"]).run().exits(1).report();
         assert_eq!(report.verdicts()[0], ("test_it.py::test_a", "failed"), "{way}");
     }
@@ -108,11 +103,37 @@ fn workers_that_collect_different_tests_stop_the_run() {
         def test_waits(): time.sleep(3600)\n\
         @pytest.mark.parametrize('it', [os.environ['TESTJOBS_WORKER']])\n\
         def test_z(it): pass\n";
-    let mut run = testjobs(&ns, "run", Suite::Pytest, &with_a_file(&ns, file));
+    let mut run = run_file(&ns, file);
     run.args(["--workers=2"])
         .run()
         .exits(3)
         .says("different tests")
         .says("test_z[1]")
         .says("test_z[2]");
+}
+
+const HANGS_ON_IMPORT: &str = "import time; time.sleep(3600)";
+
+#[test]
+fn a_run_whose_workers_are_still_listing_is_alive_and_can_be_cancelled() {
+    let ns = Namespace::new();
+    let run = run_file(&ns, HANGS_ON_IMPORT).args(["--workers=1", "--run-id=shop"]).start();
+    until("a worker", || !ns.tests(Kind::Pod).is_empty());
+    let mut wait = ns.testjobs(&["wait", "shop", "--results-dir=other"]).start();
+    wait.until("the cause", |it| it.stderr().contains("run shop has no tests yet"));
+    ns.testjobs(&["list"]).run().success().prints("submitted");
+
+    ns.testjobs(&["cancel", "shop"]).run().success().prints("run shop cancelled");
+
+    run.wait().exits(3).says("the record of run shop is gone");
+    wait.wait().exits(3).says("the record of run shop is gone");
+    until("an empty namespace", || ns.tests(Kind::Job).is_empty());
+}
+
+#[test]
+fn the_runs_timeout_bounds_a_listing_by_workers() {
+    let ns = Namespace::new();
+    let mut run = run_file(&ns, HANGS_ON_IMPORT);
+    run.args(["--workers=1", "--run-timeout=5s"]).run().exits(3).says("--run-timeout ran out");
+    until("an empty namespace", || ns.tests(Kind::Job).is_empty());
 }

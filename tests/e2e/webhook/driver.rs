@@ -13,7 +13,11 @@ use super::manifest;
 const IMAGE: &str = "--driver-image=localhost/testjobs:0.1.0";
 
 fn submit(ns: &Namespace, flags: &str, script: &str) -> Command {
-    let mut command = ns.testjobs(&["submit", "--run-id=shop", "--image", busybox()]);
+    start(ns, "submit", flags, script)
+}
+
+fn start(ns: &Namespace, verb: &str, flags: &str, script: &str) -> Command {
+    let mut command = ns.testjobs(&[verb, "--run-id=shop", "--image", busybox()]);
     command.args(flags.split(' ')).args(["--", "sh", "-c", script, "sh", "{test}"]);
     command
 }
@@ -128,4 +132,18 @@ fn a_driver_that_leaves_its_tests_no_room_in_a_quota_ends_the_run() {
     let wait = ns.testjobs(&["wait", "shop"]).run();
 
     wait.exits(3).says("drivers of runs (shop) hold").says("limits.cpu=2");
+}
+
+#[test]
+fn a_run_that_is_resumed_gets_its_drivers_logs() {
+    let ns = Cluster::with_webhook().namespace();
+    ns.admin().kubectl(&["apply", "-k", &manifest("components/driver")]).success();
+    let (flags, script) = ("--test=a --keep=none", "seq 3000; false");
+    submit(&ns, &format!("{IMAGE} {flags}"), script).run().success();
+    ns.testjobs(&["wait", "shop", "--results-dir=first"]).run().exits(1);
+
+    let mut resume = start(&ns, "run", &format!("{flags} --if-exists=resume -ojson"), script);
+
+    let log = resume.run().exits(1).report().test("a").log(&ns.editor().results("shop"));
+    assert_eq!(log.lines().count(), 3000);
 }

@@ -1,10 +1,11 @@
 //! Starts a run whose workers list its tests, so that no pod is started only to list them.
 //!
-//! Whatever goes wrong here, the run is taken back and starts the ordinary way, which says why.
+//! If they cannot, the run is taken back and starts the ordinary way, which says why.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::{Context, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use memchr::memmem;
@@ -20,7 +21,7 @@ use crate::k8s::{Cluster, workloads};
 use crate::model::{Digests, Exit, PartId, Plan, Work, WorkerId};
 use crate::observe::{Container, PodView};
 use crate::runner::pool::Loan;
-use crate::store::{Record, Reservation};
+use crate::store::{Record, Reservation, Vanished};
 use crate::worker::{COLLECTED, COLLECTING, Token};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -59,7 +60,16 @@ pub async fn start(
                 None => Ok(stored.await.map(|()| list(&record, base))?.await),
             }
         });
-        let Some(Listed { workers, pod, log }) = signals.abort(Box::pin(listed)).await? else {
+        let in_time = async {
+            let ended = timeout(base.settings.run_timeout.unwrap_or(Duration::MAX), listed).await;
+            ended.ok().context("--run-timeout ran out while the workers listed the tests")?
+        };
+        let Some(Listed { workers, pod, log }) = signals.abort(Box::pin(in_time)).await? else {
+            // Somebody has cancelled or deleted it.
+            ensure!(
+                signals.abort(async { Ok(record.exists().await?) }).await?,
+                Vanished(record.id)
+            );
             return Ok(None);
         };
         let mut digests = Digests::default();

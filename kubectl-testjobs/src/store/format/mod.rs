@@ -121,7 +121,6 @@ impl StoredPlan {
             (test.expected_seconds, test.past, test.urgency) =
                 (new.expected_seconds, new.past, new.urgency);
         }
-        plan.settings.driven_in_cluster = wanted.settings.driven_in_cluster;
         plan == wanted
     }
 }
