@@ -211,9 +211,11 @@ impl<'a> StoredHistory<'a> {
         } else {
             Some(self.cluster.create(Resource::ConfigMaps, &new).await?)
         };
-        let won = now_stored
-            .is_some_and(|it| it.annotations().get(CHUNK_NAME) == annotations.get(CHUNK_NAME));
-        for unused in if won { head.map(chunks_of).unwrap_or_default() } else { new_chunks } {
+        let now_stored = now_stored.map(|it| it.metadata).unwrap_or_default();
+        let won = annotation(&now_stored, CHUNK_NAME).as_ref() == annotations.get(CHUNK_NAME);
+        // A write that seems lost may have replaced the old head, and been replaced since.
+        let (named, old_chunks) = (chunks_of(&now_stored), head.map(chunks_of).unwrap_or_default());
+        for unused in old_chunks.into_iter().chain(new_chunks).filter(|it| !named.contains(it)) {
             _ = self.cluster.delete(Resource::ConfigMaps, &unused, DeleteParams::default()).await;
         }
         Ok(won)
