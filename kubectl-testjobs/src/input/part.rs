@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::options::Options;
 use super::pod;
-use super::selection::{ByFlags, Selection};
+use super::selection::{Choosers, Selection};
 use super::template::Template;
 use crate::job::{ARTIFACTS_CONTAINER, container};
 use crate::model::{Batch, FrameworkConfig, NamespaceRules, Overrides, Pace, Part, Settings};
@@ -29,7 +29,7 @@ impl PartRequest {
     pub fn new(
         options: Options,
         own: HashMap<String, Overrides>,
-        by_flags: ByFlags,
+        choosers: Choosers,
         template: Template,
         settings: &mut Settings,
         warnings: &mut Vec<String>,
@@ -50,7 +50,7 @@ impl PartRequest {
         } else {
             part.template.clone_from(&discovery_template);
         }
-        let selection = Selection::new(options, &part, own, by_flags)?;
+        let selection = Selection::new(options, &part, own, choosers)?;
         Ok(Self { part, discovery_template, selection, chose_user, chose_resources })
     }
 

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::matrix::{Combination, MAX_PARTS};
 use super::options::Options;
 use super::part::{self, PartRequest};
-use super::selection::ByFlags;
+use super::selection::{Chooser, Choosers};
 use super::template::{Template, TemplateSource};
 use super::values::Pair;
 use super::{file, names, run_wide, selection, suite};
@@ -22,7 +22,9 @@ pub struct Draft {
     combination: Combination,
     /// The options of the suite's `tests:`, which hold even when flags choose the tests.
     own: HashMap<String, Overrides>,
-    by_flags: ByFlags,
+    choosers: Choosers,
+    /// The position of its suite.
+    suite: usize,
 }
 
 /// The parts, and what they share.
@@ -50,12 +52,13 @@ pub fn drafts(files: &[PathBuf], flags: &Options) -> Result<Vec<Draft>> {
     let mut merged: Vec<_> = suites.iter().map(merged).collect();
     run_wide::share(&mut merged)?;
 
-    let (mut drafts, by_flags) = (Vec::new(), ByFlags::of(flags));
-    for ((path, suite), (label, options)) in suites.iter().zip(merged) {
+    let mut drafts = Vec::new();
+    for (position, ((path, suite), (label, options))) in suites.iter().zip(merged).enumerate() {
         let name = options.name.clone().unwrap_or_else(|| default_name(path.as_deref()));
-        for combination in
-            options.matrix.clone().unwrap_or_default().combinations().context(label)?
-        {
+        let matrix = options.matrix.clone().unwrap_or_default();
+        let combinations = matrix.combinations().context(label)?;
+        let choosers = Choosers::new(flags, combinations.len());
+        for combination in combinations {
             ensure!(drafts.len() < MAX_PARTS, "a run is limited to {MAX_PARTS} parts");
             let (mut options, mut own) = (options.clone(), Options::default());
             own.tests.clone_from(&suite.tests);
@@ -66,7 +69,8 @@ pub fn drafts(files: &[PathBuf], flags: &Options) -> Result<Vec<Draft>> {
                 options,
                 combination,
                 own,
-                by_flags,
+                choosers,
+                suite: position,
             });
         }
     }
@@ -116,10 +120,10 @@ pub fn build(mut drafts: Vec<Draft>, warnings: &mut Vec<String>) -> Result<Parts
     read_lists(&mut drafts)?;
     let mut settings =
         run_wide::settings(&drafts[0].options, templates.iter().filter_map(|it| it.ttl).max());
-    if several && drafts[0].by_flags.names {
-        route_names(&mut drafts);
-    }
     if several {
+        let are_one_group =
+            |a: &Draft, b: &Draft| a.choosers.names == Chooser::Flag || a.suite == b.suite;
+        drafts.chunk_by_mut(are_one_group).filter(|group| group.len() > 1).for_each(route_names);
         let Settings { test_timeout, retries, batch, .. } = Settings::default();
         settings = Settings { test_timeout, retries, batch, ..settings };
     }
@@ -133,9 +137,9 @@ pub fn build(mut drafts: Vec<Draft>, warnings: &mut Vec<String>) -> Result<Parts
             template.pod["metadata"]["labels"][&key] = json!(value);
             template.job.labels.insert(key, value);
         }
-        let Draft { name, options, own, by_flags, .. } = draft;
+        let Draft { name, options, own, choosers, .. } = draft;
         let pace = if several { run_wide::pace(&options) } else { Pace::default() };
-        let request = PartRequest::new(options, own, by_flags, template, &mut settings, warnings);
+        let request = PartRequest::new(options, own, choosers, template, &mut settings, warnings);
         let mut request = request.map_err(|error| within(&name, error))?;
         (request.part.name, request.part.pace) = (several.then_some(name), pace);
         requests.push(request);
@@ -169,7 +173,7 @@ fn read_lists(drafts: &mut [Draft]) -> Result<()> {
     Ok(())
 }
 
-/// A name as `discover` prints it chooses a test of one part. Any other is for every part.
+/// A name as `discover` prints it chooses a test of one of these parts. Any other is for each.
 fn route_names(drafts: &mut [Draft]) {
     let prefixes: Vec<String> = drafts.iter().map(|draft| format!("{}::", draft.name)).collect();
     for (Draft { options, .. }, own) in drafts.iter_mut().zip(&prefixes) {

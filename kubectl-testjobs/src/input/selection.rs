@@ -22,27 +22,47 @@ pub struct Selection {
     rules: Vec<Rule>,
     /// The suite's `tests:`, whose options hold even when flags choose the tests.
     own: HashMap<String, Overrides>,
-    by_flags: ByFlags,
+    choosers: Choosers,
     repeat: u32,
     together: Option<Together>,
 }
 
-/// Which choices of tests are the flags', and not a suite's. A suite knows nothing of other parts,
-/// while a flag may choose among them.
+/// Who has chosen a part's tests. A flag may choose among all parts, and a suite knows only those
+/// of its own matrix.
 #[derive(Clone, Copy, Debug)]
-pub struct ByFlags {
-    pub names: bool,
-    filter: bool,
-    skip: bool,
+pub struct Choosers {
+    pub names: Chooser,
+    filter: Chooser,
+    skip: Chooser,
+    suite: Chooser,
 }
 
-impl ByFlags {
-    pub fn of(flags: &Options) -> Self {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Chooser {
+    Flag,
+    SuiteOfOnePart,
+    SuiteOfSeveralParts,
+}
+
+impl Choosers {
+    pub fn new(flags: &Options, parts_of_suite: usize) -> Self {
+        let suite =
+            if parts_of_suite > 1 { Chooser::SuiteOfSeveralParts } else { Chooser::SuiteOfOnePart };
+        let flag_if = |given| if given { Chooser::Flag } else { suite };
         Self {
-            names: !flags.test.is_empty() || flags.tests_from.is_some(),
-            filter: !flags.filter.is_empty(),
-            skip: !flags.skip.is_empty(),
+            names: flag_if(!flags.test.is_empty() || flags.tests_from.is_some()),
+            filter: flag_if(!flags.filter.is_empty()),
+            skip: flag_if(!flags.skip.is_empty()),
+            suite,
         }
+    }
+}
+
+impl Chooser {
+    fn matches(self, pattern: &Pattern, part: &Part, name: &str) -> bool {
+        let sees_parts = part.name.is_some() && self != Self::SuiteOfOnePart;
+        pattern.0.is_match(name)
+            || (sees_parts && pattern.0.is_match(&full_name(part, name.into())))
     }
 }
 
@@ -65,7 +85,7 @@ impl Selection {
         mut options: Options,
         part: &Part,
         own: HashMap<String, Overrides>,
-        by_flags: ByFlags,
+        choosers: Choosers,
     ) -> Result<Self> {
         let selection = Self {
             source: Source::new(&mut options, part)?,
@@ -73,7 +93,7 @@ impl Selection {
             skip: options.skip,
             rules: options.overrides.unwrap_or_default(),
             own,
-            by_flags,
+            choosers,
             repeat: options.repeat.map_or(1, Into::into),
             together: options.together,
         };
@@ -115,21 +135,10 @@ impl Selection {
 
     pub fn tests(&self, part: &Part, logs: &[String]) -> Result<Vec<Test>> {
         let mut found = self.find(part, logs)?;
-        let by_flags = self.by_flags;
-        let may_be_empty =
-            by_flags.names || (!found.is_empty() && (by_flags.filter || by_flags.skip));
-        found.retain(|test| {
-            let any = |patterns: &[Pattern], of_a_flag: bool| {
-                let full =
-                    (of_a_flag && part.name.is_some()).then(|| full_name(part, test.name.clone()));
-                full.iter()
-                    .chain([&test.name])
-                    .any(|name| patterns.iter().any(|it| it.0.is_match(name)))
-            };
-            (self.filter.is_empty() || any(&self.filter, by_flags.filter))
-                && !any(&self.skip, by_flags.skip)
-        });
-        ensure!(!found.is_empty() || may_be_empty || part.name.is_none(), EmptyPart);
+        found.retain(|test| self.keeps(part, &test.name, false));
+        let is_wanted = part.name.is_some() && self.choosers.names != Chooser::Flag;
+        ensure!(!(found.is_empty() && is_wanted), EmptyPart);
+        found.retain(|test| self.keeps(part, &test.name, true));
         names::check(found.iter().map(|test| test.name.as_str()))?;
         let total = found.len().saturating_mul(self.repeat as usize);
         ensure!(total <= MAX_TESTS, "{total} tests are over the limit of {MAX_TESTS} in a run");
@@ -145,6 +154,16 @@ impl Selection {
             tests.push(Test { iteration: earlier.iteration + 1, ..earlier.clone() });
         }
         Ok(tests)
+    }
+
+    /// Whether the flags' patterns, or else the suite's, let a test stay.
+    fn keeps(&self, part: &Part, name: &str, of_flags: bool) -> bool {
+        let finds = |patterns: &[Pattern], by: Chooser| {
+            ((by == Chooser::Flag) == of_flags && !patterns.is_empty())
+                .then(|| patterns.iter().any(|it| by.matches(it, part, name)))
+        };
+        finds(&self.filter, self.choosers.filter) != Some(false)
+            && finds(&self.skip, self.choosers.skip) != Some(true)
     }
 
     fn find(&self, part: &Part, logs: &[String]) -> Result<Vec<Found>> {
@@ -182,7 +201,10 @@ impl Selection {
     }
 
     fn test(&self, part: &Part, Found { name, group, selector, .. }: Found) -> Test {
-        let rules = self.rules.iter().filter(|rule| rule.pattern.0.is_match(&name));
+        let rules = self
+            .rules
+            .iter()
+            .filter(|rule| self.choosers.suite.matches(&rule.pattern, part, &name));
         let own = self.own.get(&name).or_else(|| self.own.get(&selector));
         let overrides = rules.map(Rule::overrides).chain(own.cloned()).reduce(Overrides::then);
         let name = full_name(part, name);

@@ -9,7 +9,7 @@ use ignore::WalkBuilder;
 
 /// Those that are tracked, and those that are not ignored. Some may not exist.
 pub fn files(root: &Path) -> Result<BTreeSet<PathBuf>> {
-    if root.ancestors().any(|above| above.join(".git").exists()) {
+    if is_in_checkout(root) {
         with_nested(
             root,
             fields(root, &["ls-files", "-z", "--cached", "--others", "--exclude-standard"])?,
@@ -17,6 +17,10 @@ pub fn files(root: &Path) -> Result<BTreeSet<PathBuf>> {
     } else {
         walk(root)
     }
+}
+
+fn is_in_checkout(root: &Path) -> bool {
+    root.ancestors().any(|above| above.join(".git").exists())
 }
 
 /// The files that differ from a commit's, also by being there or not.
@@ -81,8 +85,10 @@ fn git(root: &Path, args: &[&str]) -> Result<String> {
     let mut git = Command::new("git");
     // A hook is given these. With them, git would take `root` for the top of the hook's repository,
     // and miss the `.gitignore` files above.
-    for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"] {
-        git.env_remove(name);
+    if is_in_checkout(root) {
+        for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"] {
+            git.env_remove(name);
+        }
     }
     // Under --watch, a lock on the index would get in the way of the user's own commands.
     let output = git.arg("--no-optional-locks").args(args).current_dir(root).output();

@@ -66,10 +66,20 @@ fn a_suite_chooses_the_same_tests_beside_another_as_alone() {
 }
 
 #[test]
+fn a_suite_can_name_the_parts_of_its_own_matrix() {
+    let body = "name: s\nmatrix: {db: [x, y]}\ntestsFrom: list\nskip: 'db=y.::b'\n";
+    let text = format!("{HEADER}{body}");
+    let files = [("s.yaml", text.as_bytes()), ("list", b"s[db=y]::a\nb\n")];
+    assert_eq!(names(&planned(resolve("-f @s.yaml", &files))), ["s[db=x]::b", "s[db=y]::a"]);
+}
+
+#[test]
 fn only_a_flag_may_leave_a_part_without_tests() {
     for empty in ["tests: []\n", "tests: [a]\nfilter: gone\n"] {
-        let error = two(empty, "tests: [x]\n", "").unwrap().plan(&[]).unwrap_err();
-        assert_eq!(format!("{error:#}"), "part unit: it has no tests");
+        for flag in ["", "--skip slow"] {
+            let error = two(empty, "tests: [x]\n", flag).unwrap().plan(&[]).unwrap_err();
+            assert_eq!(format!("{error:#}"), "part unit: it has no tests");
+        }
     }
     for flag in ["--filter x", "--skip unit::", "--test e2e::x"] {
         assert_eq!(names(&planned(two("tests: [a]\n", "tests: [x]\n", flag))), ["e2e::x"]);

@@ -61,7 +61,7 @@ impl Framework for Nextest<'_> {
              `-- --archive-file /tests.tar.zst`",
         )?;
         refuse_flags(&self.0.list_args, &["--run-ignored"]).map_err(|_| {
-            "give --run-ignored after `--`: with --list-arg, the ignored tests would all be skipped"
+            "give --run-ignored after `--`, and not with --list-arg, so that it holds for the runs too"
         })?;
         refuse_flags(&program[run..], &REFUSED.split(' ').collect::<Vec<_>>())
     }
