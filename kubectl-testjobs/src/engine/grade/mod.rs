@@ -294,7 +294,11 @@ impl<'a> Grader<'a> {
             |text: &str| Cause::new(Reason::NoResult, format!("the test exited 0, but {text}"));
         // A test that exits 0 skips the process's closing checks, such as one for leaks, so that exit
         // vouches for no pass. Where the log is incomplete, nothing shows that this did not happen.
-        let may_have_left_early = !self.alone && open > 0;
+        // Tied tests answer for it together, with an error, unless a quarantine would excuse that.
+        let counts = |(&test, said)| is_open(said) && self.plan.quarantine_of(test).is_none();
+        let is_answered_for = self.alone
+            && (self.evidence.log_incomplete || self.tests.iter().zip(self.said()).any(counts));
+        let may_have_left_early = open > 0 && !is_answered_for;
         let size = self.tests.len();
         // Once the test that was running is set apart, all the others can share a batch.
         let unsettled = if may_have_left_early && started > 0 { size } else { open };

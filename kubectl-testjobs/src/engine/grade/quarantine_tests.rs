@@ -27,9 +27,12 @@ fn execute(ledger: &mut Ledger, end: &End, verdicts: [Verdict; 2], cases_say_all
     let status = if verdicts.contains(&Verdict::Failed) { Status::Failed } else { Status::Passed };
     let report =
         Report { status, duration: None, message: None, output: None, cases, cases_say_all };
+    let reports = vec![Reported::Ended(report); ledger.plan().tests.len()];
+    apply(ledger, end, Reading { reports, ..Reading::default() });
+}
+
+fn apply(ledger: &mut Ledger, end: &End, reading: Reading) {
     let tests: Vec<TestId> = ledger.plan().ids().collect();
-    let reading =
-        Reading { reports: vec![Reported::Ended(report); tests.len()], ..Reading::default() };
     let (facts, evidence) = (Execution::default(), &Evidence { reading, ..Evidence::default() });
     let ended = Ended { facts, tests: &tests, end, disturbance: Disturbance::None, evidence };
     ledger.apply(Entry::Ended(Box::new(grade(ledger, "shop", ended)))).unwrap();
@@ -74,6 +77,27 @@ fn a_retry_that_fails_in_quarantine_does_not_hide_an_earlier_failure() {
         execute(&mut ledger, &End::Exited(1), [Failed, Passed], true);
         execute(&mut ledger, &End::Exited(1), [then, Failed], true);
         assert_eq!(ledger.exit(), exit, "{then:?}, {fail_on_flaky}");
+    }
+}
+
+#[test]
+fn an_early_exit_in_quarantine_vouches_for_no_test_that_is_tied_to_it() {
+    for (entries, next) in [(&["q"][..], Next::Split(1)), (&[], Next::Done)] {
+        let mut ledger = ledger(entries, |plan| {
+            plan.tests = ["a", "q"].map(|name| Test { tie: Some(0), ..Test::named(name) }).into();
+        });
+        let (status, cases) = (Status::Passed, Vec::new());
+        let passed = Reported::Ended(Report {
+            status,
+            duration: None,
+            message: None,
+            output: None,
+            cases,
+            cases_say_all: false,
+        });
+        let reading = Reading { reports: vec![passed, Reported::Started], ..Reading::default() };
+        apply(&mut ledger, &End::Exited(0), reading);
+        assert_eq!([0, 1].map(|id| ledger.next(TestId(id))), [Some(next), Some(Next::Done)]);
     }
 }
 

@@ -117,12 +117,16 @@ impl World {
         let mishaps = self.model.mishaps_of(&pod.view.job).count();
         let by_kubelet = pod.kill.as_ref().is_some_and(|kill| kill.late_mark.is_some());
         let hidden = if by_kubelet {
-            // Its mark comes last, by when the pod may be gone or its attempt cancelled.
-            mishaps > 1 || self.stored.stop().is_some()
+            // Its mark comes last, by when the pod may be gone or its attempt cancelled or timed out.
+            let is_cut_off =
+                |it: &Execution| process_name(it) == Some(&pod.view.name) && it.exit_code.is_none();
+            mishaps > 1 || self.stored.stop().is_some() || self.stored.executions().any(is_cut_off)
         } else {
             // A plain deletion leaves no time behind, and a deleted Job no word of an eviction.
-            let job_deleted =
-                self.model.mishaps_of(&pod.view.job).any(|it| it == Mishap::DeleteJob);
+            let job_deleted = self
+                .model
+                .mishaps_of(&pod.view.job)
+                .any(|it| matches!(it, Mishap::DeleteJob | Mishap::OrphanPod));
             !pod.disrupted || job_deleted || self.reacted_at_once(pod)
         };
         pod.process.reaction == Some(Reaction::ReportsFailure) && mishaps > 0 && hidden
@@ -209,6 +213,10 @@ impl World {
         let margin = match &pod.kill {
             None => None,
             Some(kill) if kill.late_mark.is_none() && !pod.gone => Some((kill.at, Duration::ZERO)),
+            // Behind a lost node, or after its own end, nothing shows that the kill came later than the log.
+            Some(kill) if pod.node_lost_at.is_some() || pod.process.own_exit.is_some() => {
+                Some((pod.process.log().last_line_at.map_or(kill.at, |at| at.min(kill.at)), GRACE))
+            }
             Some(kill) => Some((kill.at, GRACE)),
         };
         let early =
