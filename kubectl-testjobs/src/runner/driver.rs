@@ -251,16 +251,20 @@ async fn keep_journal(
     mut orders: mpsc::UnboundedReceiver<Vec<Entry>>,
     inputs: mpsc::UnboundedSender<Input>,
 ) -> LeaseError {
+    let mut was_slow = false;
     loop {
         if lease.cancel_requested() {
             _ = inputs.send(Input::Cancel);
         }
         let entries = timeout(HEARTBEAT, orders.recv()).await.ok().flatten();
-        let overview = overview.borrow().clone();
+        let (overview, began) = (overview.borrow().clone(), Instant::now());
         if let Err(error) = lease.append(entries.as_deref().unwrap_or_default(), overview).await {
             return error;
         }
-        renewed.set(Instant::now());
+        // An answer may have lain unread through a pause, in which another client took the run. But
+        // where every write is slow, its answer is the best proof that there will be.
+        renewed.set(if was_slow { Instant::now() } else { began });
+        was_slow = began.elapsed() >= SILENCE / 2;
         if entries.is_some() {
             _ = inputs.send(Input::Stored);
         }

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use super::{Driver, OnSignal, new_holder};
 use crate::console::Console;
 use crate::console::signals::Signals;
-use crate::k8s::scripted::{Fate, in_time};
+use crate::k8s::scripted::{Fate, in_time, until};
 use crate::model::{Run, Settings, State, Verdict};
 use crate::report::Reporter;
 use crate::store::format::SILENCE;
@@ -139,6 +139,30 @@ async fn a_driver_that_was_cut_off_and_replaced_reports_the_same() {
     let (woken, run) = tokio::join!(drive(&shop), replace);
     assert_eq!(woken, run);
     assert_complete(&shop, &run).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_driver_that_froze_in_mid_heartbeat_and_was_replaced_starts_nothing() {
+    let shop = shop().await;
+    let mut frozen = Box::pin(drive(&shop));
+    let heartbeat = async {
+        shop.api.running("a").await;
+        let late = |is_write| if is_write { Fate::LateReply } else { Fate::Pass };
+        shop.api.on_request(move |call| late(call.method == Method::PUT));
+        until(|| (shop.api.met(Fate::LateReply) > 0).then_some(())).await;
+        sleep(Duration::from_millis(100)).await;
+    };
+    tokio::select! { _ = &mut frozen => panic!("the run cannot end yet"), () = heartbeat => () }
+    let run = run_through(&shop.elsewhere().await).await;
+    let before = shop.api.writes().len();
+
+    assert_eq!(frozen.await, run);
+
+    let later = shop.api.writes().split_off(before);
+    assert!(
+        later.iter().all(|call| call.kind == "configmaps" || call.name == "shop-record"),
+        "{later:?}"
+    );
 }
 
 #[tokio::test(start_paused = true)]

@@ -50,6 +50,8 @@ pub enum Fate {
     Throttle(u16),
     /// The request takes effect, and then the connection breaks.
     LoseReply,
+    /// The request takes effect, and its answer comes a second later.
+    LateReply,
     Hang,
 }
 
@@ -122,6 +124,11 @@ impl Api {
             Fate::LoseReply => {
                 self.answer(&call);
                 Err(io::ErrorKind::ConnectionReset.into())
+            }
+            Fate::LateReply => {
+                let reply = self.answer(&call);
+                sleep(Duration::from_secs(1)).await;
+                Ok(reply)
             }
             Fate::Hang => std::future::pending().await,
         }
