@@ -1,7 +1,7 @@
 FROM docker.io/library/rust:1.95 AS builder
 WORKDIR /src
 COPY . .
-# Naming the target keeps the static flag away from build scripts and macros.
+# With an explicit target, cargo does not apply the static flag to build scripts and procedural macros.
 RUN target=$(rustc --print host-tuple) \
  && RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --release --target "$target" \
       --package kubectl-testjobs --package testjobs-webhook \

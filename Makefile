@@ -1,16 +1,18 @@
-# See docs/development.md. Targets that need the local cluster need Linux and root, and install what they lack.
+# See docs/internals/development.md. Targets that use the local cluster need Linux and root, and install any missing
+# tools.
 
 # The cluster's version: 1.30.3 to 1.34.3. The default is in tests/cluster/common.sh.
 export K8S_VERSION
 
 # End-to-end tests mostly wait, so more of them run at once than there are cores.
 TEST_THREADS ?= 6
-# Runs only the tests whose names hold this text.
+# Runs only the tests whose names contain this text.
 FILTER ?=
 # The benchmark's rows and flags, such as 'job-each --repeats=5'. See --help.
 BENCH ?=
 CHAOS_TESTS ?= 500
 CHAOS_WORKER_TESTS ?= 100000
+PARITY_SEEDS ?= 0..100
 
 INSTALL := tests/cluster/install
 CLUSTER := tests/cluster/cluster
@@ -20,13 +22,10 @@ BUILD_RELEASE = RUSTFLAGS='$(if $(findstring linux,$(HOST)),-C target-feature=+c
 RELEASE = $(or $(CARGO_TARGET_DIR),target)/$(HOST)/release
 SHELL_SCRIPTS = $(shell git grep -lE '^(\#!.*\b(ba)?sh|\# shellcheck shell=.*)$$' -- ':!*.md' ':!*.rs')
 
-# A build script declares these modules, so `cargo fmt` does not find them.
-BUILT_IN = $(wildcard kubectl-testjobs/src/framework/builtin/*.rs kubectl-testjobs/src/framework/builtin/*/mod.rs)
-
 # A stock Job controller would hold all the tests on the shared cluster to 20 requests a second between them.
 WITH_CLUSTER = CONTROLLER_FLAGS='--kube-api-qps=200 --kube-api-burst=400' $(CLUSTER) with
 
-.PHONY: build release tools test lint demo chaos upgrade-test record-traps mutants bench docs dist
+.PHONY: build release tools test lint demo chaos parity upgrade-test record-traps mutants bench docs dist
 
 build:
 	cargo build --locked --workspace --all-targets
@@ -44,7 +43,7 @@ tools:
 
 ifdef TESTJOBS_KUBECONFIG
 test: build
-	cargo test --locked --workspace --lib -- $(FILTER)
+	cargo test --locked --workspace --lib -- --skip conformance:: $(FILTER)
 	cargo test --locked --workspace --test e2e -- --test-threads=$(TEST_THREADS) --skip disruptive:: $(or $(FILTER),runs::)
 else
 test: tools build
@@ -63,19 +62,26 @@ chaos: build release
 	CHAOS_TESTS=$(CHAOS_TESTS) CHAOS_WORKER_TESTS=$(CHAOS_WORKER_TESTS) TESTJOBS_BIN_DIR=$(abspath $(RELEASE)) \
 		$(CLUSTER) with cargo test --locked --workspace --test e2e -- --nocapture --test-threads=1 runs::chaos::
 
+# Compares the plugin's verdicts on generated suites with those of the frameworks' own runs.
+parity: build
+	$(INSTALL)
+	PARITY_SEEDS=$(PARITY_SEEDS) $(WITH_CLUSTER) cargo test --locked --workspace --test e2e -- --nocapture frameworks::parity::
+
 # RELEASED_PLUGIN names a build of the last release, which is otherwise made from the repository's history.
 upgrade-test:
 	$(INSTALL)
 	cargo build --locked --workspace --bins
 	$(WITH_CLUSTER) tests/upgrade
 
-# Saves what the real frameworks do with the table of traps. FRAMEWORKS names some, with commas.
+# Records how the real frameworks behave on the tests in each traps.json. FRAMEWORKS limits that to a
+# comma-separated list.
 record-traps:
 	$(INSTALL)
 	RECORD_TRAPS=$(or $(FRAMEWORKS),all) cargo test --locked --workspace --lib grade::traps
 
 # The code that decides verdicts.
-VERDICT_CODE = engine/grade/*.rs engine/dispatch/held.rs observe/judge.rs observe/state.rs journal/ledger.rs model/exit.rs
+VERDICT_CODE = engine/grade/*.rs engine/jobs/batch_clock.rs engine/jobs/workers/ending.rs observe/judge.rs \
+	observe/state.rs journal/*.rs model/exit.rs model/quarantine.rs evidence/assignments/*.rs worker/frame.rs framework/**/*.rs
 
 mutants:
 	cargo mutants --output target $(foreach file,$(VERDICT_CODE),--file 'kubectl-testjobs/src/$(file)') -- --lib
@@ -83,7 +89,7 @@ mutants:
 lint:
 	command -v shellcheck >/dev/null || $(INSTALL) packages shellcheck
 	cargo fmt --all --check
-	rustfmt --edition=2024 --check $(BUILT_IN) tests/suites/nextest/*/*.rs
+	rustfmt --edition=2024 --check tests/suites/nextest/*/*.rs
 	shellcheck --external-sources $(SHELL_SCRIPTS)
 	tests/suites/suites lint
 	command -v tsc >/dev/null || $(INSTALL) packages node-typescript nodejs
@@ -101,7 +107,7 @@ docs:
 
 DIST_DIR ?= dist
 
-# See docs/install.md. DIST_BINARY names a plugin that is built already.
+# See docs/internals/development.md. DIST_BINARY names a plugin that is built already.
 dist:
 ifndef DIST_BINARY
 	$(BUILD_RELEASE) --bin kubectl-testjobs

@@ -7,7 +7,7 @@ metadata:
     app.kubernetes.io/name: testjobs-webhook
 spec:
   replicas: 2
-  # An old pod goes only once a new one is ready, so a bad policy or image takes nothing down.
+  # An old pod is removed only once a new pod is ready, so a bad policy or image causes no outage.
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
@@ -39,7 +39,7 @@ spec:
           args:
             - --policy=/etc/testjobs/policy/policy.yaml
           ports:
-            # Private GKE clusters let the control plane reach only 443 and 10250.
+            # Private GKE clusters let the control plane reach only the ports 443 and 10250.
             - {name: https, containerPort: 10250}
             - {name: metrics, containerPort: 8080}
           readinessProbe:

@@ -12,7 +12,7 @@ images:
   - name: localhost/testjobs
     newName: localhost/testjobs # where you pushed the image
 
-# The generated name holds a hash of the file, so a new policy is a rollout.
+# The generated name includes a hash of the file, so changing the policy rolls out new pods.
 configMapGenerator:
   - name: testjobs-policy
     namespace: testjobs-system

@@ -1,17 +1,17 @@
 apiVersion: testjobs.dev/v1
 kind: Policy
 
-# "enforce" changes Jobs. "warn" changes nothing, and tells their authors what enforce would do.
+# "enforce" changes Jobs. "warn" changes nothing, and tells a Job's author what "enforce" would do.
 mode: enforce
 
-# In seconds. A Job without a TTL gets the default; a given TTL is held between min and max.
+# In seconds. A Job without a TTL gets the default. A TTL that a Job states is kept between min and max.
 ttlSecondsAfterFinished:
   default: 3600
   min: 60
   max: 604800
 
-# For a Job without a deadline, since a TTL never fires for a Job that never finishes.
+# The deadline for a Job that states none. It is needed because a TTL starts only when a Job finishes.
 activeDeadlineSeconds: 86400
 
-# Set on every test Job and its pods, beside testjobs.dev/test-job.
+# Labels to set on every test Job and its pods, in addition to testjobs.dev/test-job.
 labels: {}

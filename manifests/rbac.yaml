@@ -10,7 +10,8 @@ metadata:
   name: testjobs-webhook
   namespace: testjobs-system
 rules:
-  # The webhook creates its Secret by server-side apply, the one way to limit "create" to a name.
+  # The webhook creates its Secret by server-side apply, which is the only way that RBAC can limit "create" to a
+  # name.
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [testjobs-webhook-ca]

@@ -1,5 +1,5 @@
-# The selectors alone decide what a test Job is, so no other Job depends on the webhook.
-# There is no caBundle here: the webhook sets it, and a GitOps tool would revert it.
+# The selectors alone decide which Jobs are test Jobs, so no other Job depends on the webhook. This file has no
+# caBundle: the webhook sets that field, and a GitOps tool would revert it to a value stated here.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -10,7 +10,7 @@ webhooks:
       matchExpressions:
         - &exempt
           {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, testjobs-system]}
-        # The next entry covers these, and one call is enough.
+        # The next webhook entry covers these namespaces, and one call for each Job is enough.
         - {key: testjobs.dev/policy, operator: NotIn, values: [enabled]}
     objectSelector:
       matchLabels:
@@ -41,7 +41,8 @@ webhooks:
     failurePolicy: Fail
     timeoutSeconds: 10
 
-  # Every admitted test Job has the label, and a selector matches the old object as well as the new.
+  # Every admitted test Job has the label. An update that removes the label is still caught, because a selector
+  # matches the old object as well as the new object.
   - name: updates.testjobs.dev
     namespaceSelector:
       matchExpressions:

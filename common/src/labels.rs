@@ -1,5 +1,5 @@
-//! Label and annotation keys, and the rules for users' own labels. Users select by these keys, so
-//! they never change.
+//! The keys of labels and annotations, and the rules for users' own labels. Users select objects by
+//! these keys, so the keys never change.
 
 use crate::naming::MAX_NAME;
 
@@ -9,10 +9,12 @@ pub const TEST_JOB: &str = "testjobs.dev/test-job";
 /// Jobs that share this label's value are one run.
 pub const RUN: &str = "testjobs.dev/run";
 
-/// The UID of the record that a Job, pod or ConfigMap belongs to. Other clients' Jobs lack it.
+/// The UID of the record that a Job, pod or ConfigMap belongs to. Other clients' Jobs do not have
+/// this label.
 pub const RECORD: &str = "testjobs.dev/record";
 
-/// Which part of a run's record an object is: `owner`, `head`, `plan`, `journal`, `source`, `evidence` or `driver`.
+/// Which part of a run's record an object is: `owner`, `head`, `plan`, `journal`, `source`, `env`,
+/// `evidence` or `driver`.
 pub const RECORD_PART: &str = "testjobs.dev/record-part";
 
 /// `"true"` marks the ConfigMaps of histories, and the Job that owns them.
@@ -30,11 +32,18 @@ pub const WORKER: &str = "testjobs.dev/worker";
 /// Annotation on other clients' Jobs: how many Jobs their run has.
 pub const RUN_SIZE: &str = "testjobs.dev/run-size";
 
-/// Annotation on a pod, and on a worker's Job: the position of its part in the plan, unless that is the first.
+/// Annotation on a pod, and on a worker's Job: the position of the pod's part in the plan. It is
+/// absent for the first part.
 pub const PART_INDEX: &str = "testjobs.dev/part-index";
+
+/// Annotation on a pod that runs `--setup`: how many seconds the set-up may take.
+pub const SETUP_TIMEOUT: &str = "testjobs.dev/setup-timeout";
 
 /// Annotation on a record's owner Job: the SHA-256 of the plan.
 pub const PLAN_DIGEST: &str = "testjobs.dev/plan-digest";
+
+/// The label on the workers that `--watch` keeps, and on their owner Job. Its value is the run's id.
+pub const WATCH: &str = "testjobs.dev/watch";
 
 const RULE: &str =
     "use up to 63 letters, digits, '-', '_' and '.', starting and ending with a letter or digit";
@@ -69,7 +78,7 @@ pub fn check_value(value: &str) -> Result<(), Invalid> {
     if value.is_empty() || is_name(value) { Ok(()) } else { Err(Invalid::Value(value.into())) }
 }
 
-/// Whether `text` can be a label's value, or its key without a domain.
+/// Whether `text` is valid as a label's value, or as a label's key without a domain.
 pub fn is_name(text: &str) -> bool {
     text.len() <= MAX_NAME && is_word(text, |c| c.is_ascii_alphanumeric(), "-_.")
 }
@@ -79,7 +88,8 @@ fn is_domain(name: &str) -> bool {
     name.len() <= 253 && name.split('.').all(|part| is_word(part, plain, "-"))
 }
 
-/// Whether `word` has only `plain` characters, and `inner` ones between them.
+/// Whether `word` starts and ends with `plain` characters, and has only `plain` and `inner`
+/// characters in between.
 fn is_word(word: &str, plain: fn(char) -> bool, inner: &str) -> bool {
     word.starts_with(plain)
         && word.ends_with(plain)

@@ -1,4 +1,4 @@
-//! What the plugin and the webhook agree on. No I/O and no clock.
+//! The code that the plugin and the webhook share. This crate does no I/O and reads no clock.
 
 pub mod labels;
 pub mod naming;

@@ -6,13 +6,14 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-/// The most that a Job's name or a label's value can hold.
+/// The greatest length of a Job's name or a label's value.
 pub const MAX_NAME: usize = 63;
 
 /// Leaves room in [`MAX_NAME`] for a slug and a hash.
 const MAX_RUN_ID: usize = 40;
 
-/// 48 bits: a collision among a million Jobs of one run also needs equal slugs.
+/// Twelve hexadecimal digits are 48 bits. That is enough for a million Jobs in one run, since two
+/// names collide only if their slugs are equal too.
 const HASH_LENGTH: usize = 12;
 
 /// A run's id: a DNS label of at most 40 characters.
@@ -30,7 +31,7 @@ pub struct InvalidRunId(String);
 impl RunId {
     /// An id such as `shop-7k2xq`: a slug of `stem`, and five characters drawn from `entropy`.
     pub fn generate(stem: &str, mut entropy: u64) -> Self {
-        // No vowels, so that no words form.
+        // The alphabet has no vowels, so that an id cannot spell a word.
         const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
         let mut id = slug(stem, 20);
         id.push_str(if id.is_empty() { "run-" } else { "-" });
@@ -75,7 +76,7 @@ impl fmt::Display for RunId {
 
 /// The words of `text` in lower-case ASCII, joined by `-`, in at most `limit` bytes.
 ///
-/// Keeps the end, where the names of a suite's tests differ.
+/// A text that is too long keeps its end, which is where the names of a suite's tests differ.
 pub fn slug(text: &str, limit: usize) -> String {
     let words: Vec<&str> =
         text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();

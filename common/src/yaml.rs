@@ -1,4 +1,4 @@
-//! The one reader of the YAML that users write.
+//! The only parser of the YAML that users write, with limits on a document's size.
 
 use std::marker::PhantomData;
 
@@ -10,7 +10,8 @@ pub const MAX_BYTES: usize = 32 << 20;
 /// How deep mappings and sequences may nest. A pod template needs about 15 levels.
 pub const MAX_DEPTH: usize = 64;
 
-/// The most parser events (about one for each key and value) that aliases may expand to in all.
+/// The most parser events that all aliases together may expand to. Each key and each value is about
+/// one event.
 pub const MAX_ALIAS_EVENTS: usize = 300_000;
 
 /// The most keys and values in a document.
@@ -32,7 +33,7 @@ pub fn parse<T: DeserializeOwned>(document: &[u8]) -> Result<T, Error> {
     parse_with(std::str::from_utf8(document)?, PhantomData)
 }
 
-/// [`parse`], for a reader that has state.
+/// Like [`parse`], but deserializes through a seed that has state.
 pub fn parse_with<'de, S>(document: &'de str, seed: S) -> Result<S::Value, Error>
 where
     S: DeserializeSeed<'de>,
@@ -50,7 +51,7 @@ where
             // Thousands of tests may well share one anchor.
             enforce_alias_anchor_ratio: false,
         },
-        // As kubectl reads `defaultMode: 0644`.
+        // kubectl reads `defaultMode: 0644` as octal.
         legacy_octal_numbers: true,
     };
     options.alias_limits.max_total_replayed_events = MAX_ALIAS_EVENTS;

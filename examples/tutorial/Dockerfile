@@ -1,4 +1,5 @@
 FROM docker.io/library/python:3.13-slim
-RUN pip install --no-cache-dir pytest==9.2.0
 WORKDIR /shop
+COPY requirements.txt .
+RUN pip install --no-cache-dir -r requirements.txt
 COPY . .

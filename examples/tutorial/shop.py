@@ -8,5 +8,5 @@ def total(prices: list[int]) -> int:
 
 
 def shipping(order: int) -> int:
-    # Wrong on purpose: the tutorial finds out why, and mends it.
+    # Wrong on purpose: the tutorial finds out why, and fixes it.
     return 0 if order > FREE_SHIPPING_FROM else 499

@@ -1,12 +1,13 @@
 //! The `kubectl testjobs` plugin. The command line is its interface; this library is not.
 //!
-//! `docs/architecture.md` is the map of these modules.
+//! `docs/internals/architecture.md` is the map of these modules.
 
 mod cli;
 mod console;
 mod engine;
 mod evidence;
 mod framework;
+mod init;
 mod input;
 mod inspect;
 mod job;

@@ -1,15 +1,15 @@
-// Search, filters, paging and links to rows. Most rows of a large run come as the text of a
-// noscript element, in which all that users wrote is escaped. They become elements when shown.
+// Search, filters, paging and links to rows. Most rows of a large run arrive as the text of a noscript element, in
+// which all user content is escaped. A row becomes an element when it is first shown.
 
 /**
  * @typedef {object} Row
  * @property {string} id
- * @property {string[]} marks Its classes, by which the buttons choose.
+ * @property {string[]} classes The row's CSS classes, which the filter buttons match.
  * @property {string | undefined} part
  * @property {string | undefined} kind
  * @property {string} html
  * @property {HTMLElement} [element]
- * @property {string} [text] In lower case, once a search has needed it.
+ * @property {string} [text] The row's text in lower case, cached by the first search.
  */
 
 /** @param {string} id @returns {HTMLElement} */
@@ -21,8 +21,8 @@ const ENTITIES = { amp: "&", lt: "<", gt: ">", quot: '"', nbsp: "\u00a0" };
 
 /** @param {string} html @param {HTMLElement} [element] @returns {Row} */
 function read(html, element) {
-  const [, id, marks, part, kind] = /** @type {RegExpExecArray} */ (START.exec(html));
-  return { id, marks: marks.split(" "), part, kind, html, element };
+  const [, id, classes, part, kind] = /** @type {RegExpExecArray} */ (START.exec(html));
+  return { id, classes: classes.split(" "), part, kind, html, element };
 }
 
 const list = byId("tests");
@@ -40,11 +40,11 @@ byId("later").remove();
 let limit = page;
 /** @type {string | undefined} The kind of failure to list. */
 let kind;
-/** @type {Row | undefined} The row that a link led to. It is shown whatever else is. */
+/** @type {Row | undefined} The row that a link led to. This row is shown regardless of the filters. */
 let linked;
 
 /**
- * What users wrote in a row, without the page's own words.
+ * The user content of a row, without the page's own labels.
  * @param {Row} row
  * @returns {string}
  */
@@ -61,7 +61,7 @@ function elementOf(row, words) {
     holder.innerHTML = row.html;
     row.element = /** @type {HTMLElement} */ (holder.content.firstElementChild);
   }
-  // Says why a row was found, if its first line does not.
+  // Show the matching line if the search matched something other than the row's name.
   const name = /** @type {HTMLElement} */ (row.element.querySelector(".name"));
   name.querySelector("mark")?.remove();
   const unseen = words.filter((word) => !name.textContent?.toLowerCase().includes(word));
@@ -81,16 +81,16 @@ const isPressed = (button) => button.getAttribute("aria-pressed") === "true";
 /** @returns {void} */
 function update() {
   const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-  const marks = toggles.filter(isPressed).map((button) => button.value);
+  const classes = toggles.filter(isPressed).map((button) => button.value);
   const found = rows.filter(
     (row) =>
-      (marks.length === 0 || marks.some((mark) => row.marks.includes(mark))) &&
+      (classes.length === 0 || classes.some((name) => row.classes.includes(name))) &&
       (!part?.value || row.part === part.value) &&
       (!kind || row.kind === kind) &&
       words.every((word) => (row.text ??= textOf(row).toLowerCase()).includes(word)),
   );
   const shown = found.slice(0, limit);
-  const which = kind ? " that went wrong alike" : "";
+  const which = kind ? " with the same failure" : "";
   byId("status").textContent =
     found.length === 0 ? "No test matches" : `Showing ${shown.length} of ${found.length}${which}`;
   if (linked && !shown.includes(linked)) shown.unshift(linked);
@@ -98,7 +98,7 @@ function update() {
   for (const row of shown) elements.append(elementOf(row, words));
   list.replaceChildren(elements);
   byId("more").hidden = found.length <= limit;
-  byId("clear").hidden = !(kind || part?.value || words.length || marks.length);
+  byId("clear").hidden = !(kind || part?.value || words.length || classes.length);
 }
 
 /** @returns {void} */
@@ -109,7 +109,7 @@ function restart() {
 }
 
 /**
- * Drops every filter but this kind of failure.
+ * Clears all filters. If `only` is given, lists only that kind of failure.
  * @param {string} [only]
  * @returns {void}
  */
@@ -128,7 +128,7 @@ function focus(row) {
 }
 
 /**
- * Brings up the row that a fragment names.
+ * Shows and focuses the row that a URL fragment names.
  * @param {string} fragment
  * @returns {void}
  */
@@ -168,7 +168,7 @@ addEventListener("keydown", (event) => {
   event.preventDefault();
   search.focus();
 });
-// The browser would look for a row that may not be an element yet, and take the focus off it.
+// Handle links to rows here. The browser would look for a row that may not be an element yet, and would move the focus.
 addEventListener("click", (event) => {
   const link = /** @type {Element} */ (event.target).closest('[href^="#t-"]')?.getAttribute("href");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;

@@ -1,4 +1,4 @@
-//! Holds the plugin's source to the layout that `docs/architecture.md` describes.
+//! Holds the plugin's source to the layout that `docs/internals/architecture.md` describes.
 #![allow(clippy::unwrap_used, reason = "helpers of tests fail as tests do")]
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,7 +9,7 @@ use syn::visit::{self, Visit};
 use syn::{Attribute, ItemMod, ItemUse, UseTree};
 
 /// Each top-level module, with all that it may import. Those must stand above it.
-const LAYERS: [(&str, &str); 17] = [
+const LAYERS: [(&str, &str); 18] = [
     ("model", ""),
     ("framework", "model"),
     ("journal", "model"),
@@ -17,6 +17,7 @@ const LAYERS: [(&str, &str); 17] = [
     ("job", "model framework journal worker"),
     ("source", "model"),
     ("input", "model framework job source"),
+    ("init", "model framework source"),
     ("observe", "model job"),
     ("engine", "model framework journal worker job observe"),
     ("console", "model"),
@@ -31,7 +32,7 @@ const LAYERS: [(&str, &str); 17] = [
     ),
     (
         "cli",
-        "model framework journal job source input observe engine console k8s store evidence report runner inspect",
+        "model framework journal job source input init observe engine console k8s store evidence report runner inspect",
     ),
 ];
 
@@ -40,7 +41,7 @@ type Module = Vec<String>;
 
 /// The paths that one file names outside its tests, from the crate's root.
 #[derive(Default)]
-struct Source {
+struct SourceFile {
     module: Module,
     paths: Vec<Module>,
     /// What each imported name stands for.
@@ -54,7 +55,7 @@ fn is_test_only(attributes: &[Attribute]) -> bool {
     attributes.iter().any(|it| it.meta.require_list().is_ok_and(is_test))
 }
 
-impl Source {
+impl SourceFile {
     fn add(&mut self, path: &[String]) -> Option<Module> {
         let ups = path.iter().take_while(|it| *it == "super").count();
         let absolute = match path.first()?.as_str() {
@@ -82,7 +83,7 @@ impl Source {
     }
 }
 
-impl Visit<'_> for Source {
+impl Visit<'_> for SourceFile {
     fn visit_item_use(&mut self, item: &ItemUse) {
         if !is_test_only(&item.attrs) {
             self.add_tree(&[], &item.tree);
@@ -105,18 +106,12 @@ impl Visit<'_> for Source {
 }
 
 /// Reads a module and all below it.
-fn read(module: Module, sources: &mut BTreeMap<Module, Source>) {
+fn read(module: Module, sources: &mut BTreeMap<Module, SourceFile>) {
     let stem = Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(module.join("/"));
     let files = [stem.with_extension("rs"), stem.join("mod.rs"), stem.join("lib.rs")];
     let text = files.iter().find_map(|file| fs::read_to_string(file).ok()).unwrap();
-    let mut source = Source { module: module.clone(), ..Source::default() };
+    let mut source = SourceFile { module: module.clone(), ..SourceFile::default() };
     source.visit_file(&syn::parse_file(&text).unwrap());
-    // The build script declares these.
-    if module == ["framework", "builtin"] {
-        let paths = fs::read_dir(stem).unwrap().map(|entry| entry.unwrap().path());
-        let names = paths.map(|path| path.file_stem().unwrap().to_string_lossy().into_owned());
-        source.children.extend(names.filter(|name| name != "mod"));
-    }
     for child in &source.children {
         read([&module[..], std::slice::from_ref(child)].concat(), sources);
     }
@@ -124,7 +119,7 @@ fn read(module: Module, sources: &mut BTreeMap<Module, Source>) {
 }
 
 /// The file that defines what a path names, through any re-exports.
-fn file_of(path: &[String], sources: &BTreeMap<Module, Source>) -> Module {
+fn file_of(path: &[String], sources: &BTreeMap<Module, SourceFile>) -> Module {
     let length = (0..=path.len()).rfind(|&length| sources.contains_key(&path[..length])).unwrap();
     match path.get(length).and_then(|name| sources[&path[..length]].imports.get(name)) {
         Some(origin) if origin != path && path[length] != "self" => file_of(origin, sources),
@@ -136,7 +131,7 @@ fn file_of(path: &[String], sources: &BTreeMap<Module, Source>) -> Module {
 fn imports() -> BTreeMap<Module, BTreeSet<Module>> {
     let mut sources = BTreeMap::new();
     read(Vec::new(), &mut sources);
-    let used = |source: &Source| {
+    let used = |source: &SourceFile| {
         let files = source.paths.iter().map(|path| file_of(path, &sources));
         files.filter(|file| !source.module.starts_with(file)).collect()
     };

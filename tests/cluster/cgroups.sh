@@ -7,8 +7,8 @@ delegate_controllers() {
   sed -E 's/\S+/+&/g' "$1/cgroup.controllers" >"$1/cgroup.subtree_control"
 }
 
-# Version 1 nests under the caller's cgroups and their limits. Version 2 cannot: a cgroup that holds
-# processes hands no controllers down.
+# With cgroup v1, the cluster nests under the caller's cgroups and their limits. With cgroup v2 it cannot, because a
+# cgroup that has processes cannot delegate controllers to its children.
 cgroup_parents() {
   if unified_cgroups; then
     echo /sys/fs/cgroup

@@ -21,7 +21,7 @@ die() {
 
 need_linux_and_root() {
   [[ $(uname -s) == Linux && $EUID == 0 ]] ||
-    die "the local cluster needs Linux and root. To test on a disposable cluster of your own, set TESTJOBS_KUBECONFIG (see docs/development.md)."
+    die "the local cluster needs Linux and root. To test on a disposable cluster of your own, set TESTJOBS_KUBECONFIG (see docs/internals/development.md)."
 }
 
 # The only node of a cluster is called localhost, and shares the control plane's network and folder.
@@ -29,7 +29,7 @@ has_one_node() { [[ $(<"$DIR/nodes") == localhost ]]; }
 
 node_folder() { if has_one_node; then echo "$DIR"; else echo "$DIR/$1"; fi; }
 
-# Sets work to a folder from which a finished tool moves into TOOLS in one step.
+# Sets $work to a temporary folder, from which a finished tool can move into TOOLS atomically.
 make_work_folder() {
   mkdir -p "$TOOLS"
   [[ -O $TOOLS ]] || die "$TOOLS belongs to another user; set TESTJOBS_TOOLS"
@@ -56,7 +56,7 @@ wait_for() {
   done
 }
 
-# Cheaper to poll than kubectl.
+# Requests a path from the API server with curl, which is cheaper to poll with than kubectl.
 api() {
   curl --fail --silent --noproxy '*' --max-time 5 --cacert "$DIR/ca.crt" --header "@$DIR/authorization" \
     --unix-socket "$DIR/api.sock" "https://127.0.0.1$1"

@@ -83,7 +83,7 @@ END
 }
 
 write_registry_config() {
-  # The registry takes only bcrypt. This is its lowest cost, with a salt of zeros.
+  # The registry accepts only bcrypt hashes. This hash has the lowest cost, and a salt of zeros.
   perl -le '($user, $word) = split /:/, shift; print "$user:", crypt $word, q($2b$04$) . "." x 22' "$REGISTRY_LOGIN" >"$DIR/htpasswd"
   cat >"$DIR/registry.yaml" <<END
 version: 0.1

@@ -4,7 +4,7 @@
 apt_options=()
 declare -A refreshed=()
 
-# Fetches the package lists that apt_options names, unless this process has already.
+# Fetches the package lists that apt_options names, unless this process has already fetched them.
 refresh_lists() {
   local lists="lists ${apt_options[*]}"
   [[ -z ${refreshed[$lists]:-} ]] || return 0
@@ -24,7 +24,7 @@ packages() {
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# unpack FOLDER PACKAGE... Installed, these packages would start services, and displace those of Docker.
+# unpack FOLDER PACKAGE... Installing these packages would start services, and would displace Docker's packages.
 # shellcheck disable=SC2154 # make_work_folder sets work
 unpack() {
   local archive folder

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
-# What `init` and `node` share: the running of components, inside the cluster's namespaces.
+# Functions that `init` and `node` share, to run components inside the cluster's namespaces.
 
-# supervise NAME CMD... keeps a component running, except while `cluster stop` holds it.
+# supervise NAME CMD... keeps a component running, except between `cluster stop` and `cluster start`.
 supervise() {
   local name=$1
   shift
@@ -15,7 +15,7 @@ supervise() {
   done &
 }
 
-# Hides the folders that containerd and the kubelet use whatever they are told.
+# Mounts private folders over the paths that containerd and the kubelet use regardless of their configuration.
 mount_private_folders() {
   local folder
   mount --make-rshared /
@@ -25,7 +25,7 @@ mount_private_folders() {
   done
 }
 
-# run_node NAME ADDRESSES SUFFIX. SUFFIX ends the names of its components.
+# run_node NAME ADDRESSES SUFFIX. SUFFIX is appended to the names of the node's components.
 run_node() {
   local name=$1 addresses=$2 suffix=$3 folder kubeconfig=$DIR/kubeconfig.inside
   folder=$(node_folder "$name")
@@ -38,7 +38,7 @@ run_node() {
     --conntrack-tcp-timeout-established 0 --conntrack-tcp-timeout-close-wait 0
 }
 
-# Addresses then work at once, and not after a second's search for a duplicate.
+# Turns on forwarding, and turns off IPv6's duplicate address detection, which delays each new address by a second.
 route_both_families() {
   sysctl -qw net.ipv4.ip_forward=1 net.ipv6.conf.all.forwarding=1 net.ipv6.conf.{all,default}.accept_dad=0
 }

@@ -62,7 +62,7 @@ mod disruptive {
         drop(cluster);
 
         assert!(!dir.exists());
-        // The kernel removes a cgroup only when no process is left in it.
+        // The kernel removes a cgroup only when the cgroup has no process left.
         assert!(!cgroups.is_empty() && cgroups.lines().all(|cgroup| !Path::new(cgroup).exists()));
     }
 }

@@ -1,4 +1,4 @@
-//! The fault relay does what the fault tests rely on, as kubectl sees it.
+//! Checks with kubectl that the relay injects the faults that other tests rely on.
 
 use serde_json::json;
 use testjobs_tests::{CommandExt, Delivery, Fate, Kind, Namespace, Relay, Verb, name_of};

@@ -1,4 +1,4 @@
-"""Runs the plugin as a Job would, but in a folder of this machine."""
+"""Runs the plugin as a Job would, but in a local folder."""
 
 from __future__ import annotations
 
@@ -30,14 +30,14 @@ class Ran:
         return re.findall(re.escape(prefix[0]) + r"(\S+) ?(.*)", self.log)
 
     def words(self) -> str:
-        """The last word on each test, in the order asked."""
+        """The last status mark of each test, in the order of the names."""
         last = {text.split()[0]: word for word, text in self.marks() if text}
         return " ".join(last.get(str(number + 1), "-") for number in range(len(self.names)))
 
     def tests(self) -> dict[str, str | None]:
-        """What was listed, with each test's tie."""
+        """The listed tests, each with its unit."""
         lines = [json.loads(text) for word, text in self.marks() if word == "TESTS"]
-        tests = {file + rest: tie for file, tie, rests in lines for rest in rests}
+        tests = {file + rest: unit for file, unit, rests in lines for rest in rests}
         assert ("LISTED", str(len(tests))) in self.marks(), self.log
         return tests
 
@@ -54,7 +54,7 @@ class Suite:
         self.program = [str(Path(sys.executable).with_name("pytest"))]
         self.list_args: list[str] = []
         self.timeout = 600.0
-        # Each test names the plugins that it is about.
+        # Each test enables only the plugins that it needs.
         self.env = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 
     def write(self, path: str, text: str) -> None:

@@ -1,4 +1,4 @@
-"""What the log and the exit code say, whatever the tests do."""
+"""Tests for the plugin's log and exit code, however the user's tests behave."""
 
 import os
 import signal
@@ -41,7 +41,7 @@ def test_every_kind_of_test_gets_its_outcome(suite: Suite) -> None:
     )
     ran = suite.run(*suite.listing())
     assert ran.words() == "FAILED FAILED SKIPPED PASSED PASSED FAILED FAILED FAILED SKIPPED"
-    assert ran.code == 1
+    assert ran.code == ONLY_FAILURES
     assert "failed on teardown: OSError: still open" in ran.log
 
 
@@ -165,3 +165,64 @@ def test_a_hang_that_holds_the_interpreter_shows_its_stack_and_output(suite: Sui
         os.killpg(process.pid, signal.SIGKILL)
     assert "last words" in log
     assert "waiting for db" in log
+
+
+def test_a_late_test_of_a_batch_gets_its_whole_timeout_before_its_stack_is_shown(suite: Suite) -> None:
+    suite.write(
+        "test_s.py", "import time, pytest\n@pytest.mark.parametrize('n', range(40))\ndef test(n): time.sleep(0.25)"
+    )
+    suite.timeout = 11
+    ran = suite.run(*suite.listing())
+    assert ran.code == 0
+    assert "Stack shortly before" not in ran.log.partition("START 1 ")[2]
+
+
+@pytest.mark.parametrize(
+    ("plugin", "mark"), [("pytest_rerunfailures", "reruns=1"), ("flaky.flaky_pytest_plugin", "max_runs=2")]
+)
+def test_a_pass_on_a_plugins_rerun_is_flaky(suite: Suite, plugin: str, mark: str) -> None:
+    suite.use(plugin)
+    suite.write(
+        "test_r.py",
+        f"""
+        import pytest
+        pytestmark = pytest.mark.flaky({mark})
+        tries = []
+        def test_recovers(): tries.append(1); assert len(tries) > 1
+        def test_passes(): pass
+        def test_fails(): assert 0
+        @pytest.mark.xfail
+        def test_expected(): assert 0
+        """,
+    )
+    assert suite.batch()[0] == "FLAKY PASSED FAILED SKIPPED"
+    assert suite.run("test_r.py::test_recovers").code == 0
+
+
+@pytest.mark.skipif(pytest.version_tuple < (9,), reason="only a later pytest-rerunfailures reruns for a subtest")
+def test_a_rerun_makes_up_for_a_failed_subtest(suite: Suite) -> None:
+    suite.use("pytest_rerunfailures")
+    suite.write(
+        "test_r.py",
+        """
+        import pytest
+        pytestmark = pytest.mark.flaky(reruns=1)
+        tries = []
+        def test_recovers(subtests):
+            tries.append(1)
+            with subtests.test(): assert len(tries) > 1
+        def test_fails(subtests):
+            with subtests.test(): assert 0
+        """,
+    )
+    assert suite.batch()[0] == "FLAKY FAILED"
+    assert suite.run("test_r.py::test_recovers").code == 0
+
+
+@pytest.mark.skipif(pytest.version_tuple >= (9,), reason="pytest-forked does not work with it")
+def test_a_plugin_may_run_a_test_in_a_child_process(suite: Suite) -> None:
+    suite.use("pytest_forked")
+    suite.write(
+        "test_f.py", "import pytest\npytestmark = pytest.mark.forked\ndef test_a(): pass\ndef test_b(): assert 0"
+    )
+    assert suite.batch() == ("PASSED FAILED", ONLY_FAILURES)

@@ -1,4 +1,4 @@
-"""Every process has the listing's configuration, and runs the tests that it is asked to."""
+"""Every process has the listing's configuration, and runs exactly the selected tests."""
 
 import sys
 
@@ -146,10 +146,10 @@ def test_the_coverage_floor_is_noted_and_not_checked(suite: Suite) -> None:
     assert not (suite.root / ".coverage").exists()
     ran = suite.run(first)
     assert (ran.words(), ran.code) == ("PASSED", 0)
-    assert ("FLOOR", "100% of coverage is not checked") in ran.marks()
+    assert "the coverage floor of 100% was not checked" in dict(ran.marks())["WARNING"]
 
 
-def test_a_skip_for_want_of_a_prerequisite_is_told_from_a_true_one(suite: Suite) -> None:
+def test_a_skip_for_a_missing_prerequisite_differs_from_a_real_skip(suite: Suite) -> None:
     suite.use("pytest_dependency")
     suite.write(
         "test_d.py",
@@ -176,10 +176,47 @@ def test_a_skip_for_want_of_a_prerequisite_is_told_from_a_true_one(suite: Suite)
     assert (ran.words(), ran.code) == ("NEEDS NEEDS SKIPPED SKIPPED", 0)
 
 
-def test_pytest_depends_likewise(suite: Suite) -> None:
+def test_pytest_depends_reports_a_missing_prerequisite_too(suite: Suite) -> None:
     suite.use("pytest_depends")
     suite.write(
         "test_d.py", "import pytest\ndef test_a(): assert 0\n@pytest.mark.depends(on='test_a')\ndef test_b(): pass"
     )
     assert suite.batch()[0] == "FAILED SKIPPED"
     assert suite.run("test_d.py::test_b").words() == "NEEDS"
+
+
+@pytest.mark.parametrize(
+    ("conftest", "is_ordered"),
+    [
+        ("", False),
+        ("def pytest_collection_modifyitems(items): del items[0]", False),
+        ("def pytest_collection_modifyitems(items): items.reverse()", True),
+        ("def pytest_configure(config): config.pluginmanager.register(object(), 'django')", True),
+    ],
+)
+def test_a_listing_says_whether_a_hook_has_chosen_the_order(suite: Suite, conftest: str, is_ordered: bool) -> None:
+    suite.write("conftest.py", conftest)
+    # pytest itself reorders these tests, to set the fixture up only twice.
+    suite.write(
+        "test_a.py",
+        """
+        import pytest
+        @pytest.fixture(scope="module", params=[1, 2])
+        def db(): pass
+        def test_a(db): pass
+        def test_b(db): pass
+        """,
+    )
+    assert ("ORDERED" in dict(suite.run().marks())) == is_ordered
+
+
+def test_files_with_dependencies_are_groups(suite: Suite) -> None:
+    marked = "import pytest\n@pytest.mark.dependency({})\ndef test_a(): pass\ndef test_b(): pass"
+    suite.write("test_a.py", marked.format(""))
+    suite.write("test_b.py", marked.format(""))
+    suite.write("test_c.py", "def test_a(): pass")
+    first, second, third, fourth, free = suite.run().tests().values()
+    assert first == second != third == fourth != free is None
+    suite.write("test_b.py", marked.format("depends=['test_a.py::test_a'], scope='session'"))
+    first, _, _, fourth, free = suite.run().tests().values()
+    assert first == fourth != free

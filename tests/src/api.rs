@@ -1,4 +1,4 @@
-//! Blocking JSON requests to the API server: far cheaper to poll with than kubectl.
+//! Blocking JSON requests to the API server, which are far cheaper to poll with than kubectl.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -56,7 +56,7 @@ impl Api {
         }))
     }
 
-    /// For asynchronous code, on [`runtime`].
+    /// The underlying client, for asynchronous code that runs on [`runtime`].
     pub fn client(&self) -> kube::Client {
         self.0.clone()
     }

@@ -1,4 +1,5 @@
-//! The clusters that tests run on: one that all share, and further ones for tests that break or change theirs.
+//! The clusters that tests run on: a shared cluster, and private clusters for tests that break or
+//! change a cluster.
 
 use std::collections::BTreeMap;
 use std::env;
@@ -41,9 +42,9 @@ fn script(dir: &Path) -> Command {
 pub enum Component {
     ApiServer,
     ControllerManager,
-    /// That of a cluster's only node.
+    /// The kubelet of a cluster that has one node.
     Kubelet,
-    /// Only a cluster of several nodes has one.
+    /// Only a cluster of several nodes has a registry.
     Registry,
     Scheduler,
 }
@@ -60,18 +61,19 @@ impl Component {
     }
 }
 
-/// Extra flags for a control plane, separated by spaces. With none, it is a stock one.
+/// Extra flags for a control plane's components, separated by spaces. The default is a stock
+/// control plane.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Flags<'a> {
     pub api_server: &'a str,
     pub controller_manager: &'a str,
     pub scheduler: &'a str,
-    /// Gives it the [`NODES`], IPv6 and a registry, in place of one node.
+    /// Gives the cluster the three [`NODES`], IPv6 and a registry, instead of one node.
     pub three_nodes: bool,
 }
 
 impl Flags<'_> {
-    /// With a control plane that soon notices a lost node.
+    /// Three nodes, with a control plane that soon notices a lost node.
     pub fn three_nodes() -> Self {
         let controller_manager = "--node-monitor-grace-period=20s";
         Self { controller_manager, three_nodes: true, ..Self::default() }
@@ -99,8 +101,8 @@ impl Cluster {
         SHARED.get_or_init(|| Arc::new(connect())).clone()
     }
 
-    /// Starts a cluster for the caller alone, which goes down with its last handle.
-    /// Tests that call this belong in a module named `disruptive`.
+    /// Starts a private cluster, which stops when its last handle is dropped. Tests that call this
+    /// function belong in a module named `disruptive`.
     pub fn own(flags: Flags<'_>) -> Arc<Self> {
         Self::launch(flags, Some(Slot::take()))
     }
@@ -123,7 +125,8 @@ impl Cluster {
             supplied_kubeconfig().is_none(),
             "this test starts a local cluster, but TESTJOBS_KUBECONFIG is set"
         );
-        // Inside the shared cluster's folder, so that taking that one down also ends those of a killed test.
+        // The folder is inside the shared cluster's, so that stopping the shared cluster also stops
+        // the clusters of a killed test.
         let dir = Self::shared().dir().join(format!("own/{:08x}", rand::random::<u32>()));
         let owned = Owned { dir: dir.clone(), _slot: slot };
         script(&dir)
@@ -163,7 +166,7 @@ impl Cluster {
         Self { dir, admin, api, _owned: owned }
     }
 
-    /// A new namespace, deleted when it is dropped.
+    /// Creates a namespace, which is deleted when the value is dropped.
     pub fn namespace(self: &Arc<Self>) -> Namespace {
         Namespace::create(self.clone())
     }
@@ -173,7 +176,7 @@ impl Cluster {
         &self.admin
     }
 
-    /// Requests as the administrator.
+    /// An API client with the administrator's rights.
     pub fn api(&self) -> &Api {
         &self.api
     }
@@ -198,7 +201,8 @@ impl Cluster {
         script(self.dir()).arg("load").arg(archive).run().success();
     }
 
-    /// Loads a folder as an image. `config` is the image's, such as `{"Entrypoint": [..], "WorkingDir": ..}`.
+    /// Loads a folder as an image. `config` is the image's configuration, such as `{"Entrypoint":
+    /// [..], "WorkingDir": ..}`.
     pub fn load_rootfs(&self, name: &str, rootfs: &Path, config: &Value) {
         let archive = NamedTempFile::new().unwrap();
         let mut pack = Command::new(repository().join("tests/cluster/archive"));
@@ -207,7 +211,7 @@ impl Cluster {
         self.load_archive(archive.path());
     }
 
-    /// Puts a static busybox and its applets into `rootfs/bin`, and makes `rootfs/tmp`.
+    /// Puts a static busybox and its applets into `rootfs/bin`, and creates `rootfs/tmp`.
     pub fn add_busybox(rootfs: &Path) {
         script(&shared_dir()).arg("busybox").arg(rootfs).run().success();
     }
@@ -232,7 +236,7 @@ impl Cluster {
         self.control("thaw", component.program());
     }
 
-    /// Takes one of the [`NODES`] off the network. Its pods run on.
+    /// Takes one of the [`NODES`] off the network. The node's pods keep running.
     pub fn cut(&self, node: &str) {
         self.control("cut", node);
     }
@@ -265,7 +269,8 @@ impl Drop for Owned {
     }
 }
 
-/// Leave to run a cluster of one's own. More at once would starve each other on a small machine.
+/// A permit to run a private cluster. The number is limited, since more clusters would starve each
+/// other on a small machine.
 struct Slot;
 
 static FREE_SLOTS: (Mutex<usize>, Condvar) = (Mutex::new(3), Condvar::new());

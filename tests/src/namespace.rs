@@ -9,7 +9,8 @@ use crate::{Api, Cluster, Kind, Shell, name_of, until};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
-/// Deleted on drop. If the test has failed, its Jobs, pods and events are printed first.
+/// A namespace that is deleted on drop. If the test has failed, the namespace's Jobs, pods and
+/// events are printed first.
 pub struct Namespace {
     name: String,
     admin: Shell,
@@ -56,7 +57,12 @@ impl Namespace {
         &self.editor
     }
 
-    /// A user who has only these RBAC rules here. They must allow listing Jobs.
+    /// A user who has only this built-in role here.
+    pub fn user_with_role(&self, role: &str) -> Shell {
+        user(self.cluster.api(), &self.admin, &self.name, "ClusterRole", role)
+    }
+
+    /// A user who has only these RBAC rules here. The rules must allow listing Jobs.
     pub fn user_with(&self, rules: &Value) -> Shell {
         let role = format!("role-{:08x}", rand::random::<u32>());
         let path = format!("/apis/{RBAC}/v1/namespaces/{}/roles", self.name);
@@ -107,14 +113,17 @@ impl Namespace {
         self.list(kind, "testjobs.dev/test-job=true")
     }
 
-    /// Every Job, pod and ConfigMap, as `Kind/name`, apart from the ConfigMap that every namespace has.
+    /// Every Job, pod and ConfigMap, and the Secrets of runs, as `Kind/name`. The ConfigMap that
+    /// every namespace has is left out.
     #[track_caller]
     pub fn contents(&self) -> Vec<String> {
         let names = |kind| {
             let objects = self.query(kind, "fieldSelector=metadata.name!=kube-root-ca.crt");
             objects.into_iter().map(move |object| format!("{kind:?}/{}", name_of(&object)))
         };
-        [Kind::Job, Kind::Pod, Kind::ConfigMap].into_iter().flat_map(names).collect()
+        let ours = self.list(Kind::Secret, "testjobs.dev/record-part");
+        let secrets = ours.iter().map(|secret| format!("Secret/{}", name_of(secret)));
+        [Kind::Job, Kind::Pod, Kind::ConfigMap].into_iter().flat_map(names).chain(secrets).collect()
     }
 
     #[track_caller]
@@ -140,12 +149,13 @@ impl Drop for Namespace {
                 state.lines().take(30).for_each(|line| eprintln!("{line}"));
             }
         }
-        // A test may have left its cluster broken, and then the cluster goes whole.
+        // An error is ignored: a test may have left its cluster broken, and then the whole cluster
+        // is removed.
         let _ = self.cluster.api().delete(&format!("/api/v1/namespaces/{}", self.name));
     }
 }
 
-/// A service account bound to one role, once the binding has taken effect.
+/// Creates a service account bound to one role, and waits until the binding has taken effect.
 fn user(api: &Api, admin: &Shell, namespace: &str, role_kind: &str, role: &str) -> Shell {
     let accounts = Kind::ServiceAccount.path(namespace);
     api.post(&accounts, &json!({"metadata": {"name": role}})).unwrap();

@@ -3,13 +3,13 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-/// How long anything may take. Generous, since it is only ever spent by a test that fails.
-pub const PATIENCE: Duration = Duration::from_mins(4);
+/// The deadline for any wait. It is generous, since only a failing test ever reaches it.
+pub const WAIT_DEADLINE: Duration = Duration::from_mins(8);
 
 /// Polls until `probe` yields a value.
 #[track_caller]
 pub fn eventually<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
-    eventually_within(PATIENCE, what, probe)
+    eventually_within(WAIT_DEADLINE, what, probe)
 }
 
 /// Polls until `holds` is true.

@@ -9,19 +9,19 @@ use std::time::Duration;
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use crate::{PATIENCE, RunReport, eventually_within, until};
+use crate::{RunReport, WAIT_DEADLINE, eventually_within, until};
 
 /// Ways to run any [`Command`].
 pub trait CommandExt {
-    /// Starts it, with `input` on stdin.
+    /// Starts the command, with `input` on stdin.
     fn start_with(&mut self, input: impl AsRef<[u8]>) -> Background;
 
-    /// Starts it.
+    /// Starts the command.
     fn start(&mut self) -> Background {
         self.start_with("")
     }
 
-    /// Runs it to its end.
+    /// Runs the command to its end.
     #[track_caller]
     fn run(&mut self) -> Output {
         self.start().wait()
@@ -52,7 +52,7 @@ pub enum Signal {
     Cont,
 }
 
-/// A running process. Dropping it kills it.
+/// A running process, which is killed when this value is dropped.
 pub struct Background {
     line: String,
     child: Child,
@@ -80,12 +80,12 @@ impl Background {
         self.child.try_wait().unwrap().is_none()
     }
 
-    /// What it has printed so far.
+    /// What the process has printed on stdout so far.
     pub fn stdout(&self) -> String {
         text(&self.stdout)
     }
 
-    /// What it has printed so far.
+    /// What the process has printed on stderr so far.
     pub fn stderr(&self) -> String {
         text(&self.stderr)
     }
@@ -108,7 +108,7 @@ impl Background {
 
     #[track_caller]
     pub fn wait(self) -> Output {
-        self.wait_within(PATIENCE)
+        self.wait_within(WAIT_DEADLINE)
     }
 
     #[track_caller]
@@ -135,10 +135,11 @@ impl Drop for Background {
     }
 }
 
-/// What a process left behind. A test that fails while it holds one prints it.
+/// A finished process's exit code and output. They are printed if the test fails while it holds
+/// this value.
 pub struct Output {
     line: String,
-    /// `None` if a signal killed it.
+    /// `None` if a signal killed the process.
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,

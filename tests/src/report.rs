@@ -1,4 +1,5 @@
-//! `run.json` as the contract states it. The plugin's own types are not used, so that a change to them shows.
+//! `run.json` as its documentation states it. The plugin's own types are not used, so that an
+//! accidental change to those types fails a test.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -23,7 +24,15 @@ pub struct RunReport {
     pub finished_at: Option<Timestamp>,
     #[serde(deserialize_with = "counts_of_tests")]
     pub summary: BTreeMap<String, usize>,
+    #[serde(default)]
+    pub problems: Vec<Problem>,
     pub tests: Vec<TestReport>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct Problem {
+    pub reason: String,
+    pub message: String,
 }
 
 /// The summary without its `cases`.
@@ -45,7 +54,15 @@ pub struct TestReport {
     pub reason: Option<String>,
     pub message: Option<String>,
     pub duration_seconds: Option<f64>,
+    #[serde(default)]
+    pub cases: Vec<Case>,
     pub attempts: Vec<Attempt>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct Case {
+    pub name: String,
+    pub verdict: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -57,6 +74,7 @@ pub struct Attempt {
     pub exit_code: Option<i32>,
     pub job: Option<String>,
     pub worker: Option<u32>,
+    pub turn: Option<String>,
     pub pod: Option<String>,
     pub node: Option<String>,
     #[serde(rename = "imageID")]
@@ -81,7 +99,7 @@ impl RunReport {
         Self::parse(&fs::read_to_string(results.join("run.json")).expect("run.json"))
     }
 
-    /// The one test of this name.
+    /// The only test of this name.
     #[track_caller]
     pub fn test(&self, name: &str) -> &TestReport {
         let found: Vec<_> = self.tests.iter().filter(|test| test.name == name).collect();
@@ -95,6 +113,11 @@ impl RunReport {
             self.tests.iter().map(|test| (test.name.as_str(), test.outcome().0)).collect();
         verdicts.sort_unstable();
         verdicts
+    }
+
+    /// The reason of each problem.
+    pub fn problem_reasons(&self) -> Vec<&str> {
+        self.problems.iter().map(|problem| problem.reason.as_str()).collect()
     }
 }
 

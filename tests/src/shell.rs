@@ -38,7 +38,7 @@ impl Shell {
         shell
     }
 
-    /// The same user on another machine: in an empty folder.
+    /// The same user in an empty folder, as if on another machine.
     #[must_use]
     pub fn elsewhere(&self) -> Self {
         self.with_kubeconfig(|_| ())
@@ -73,6 +73,15 @@ impl Shell {
     /// Writes a file in the working folder.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         fs::write(self.dir().join(name), content).unwrap();
+    }
+
+    /// Creates or replaces a file in the working folder atomically, as an editor does, so that a
+    /// watch never sees a part of the file. Missing folders are created.
+    pub fn save(&self, name: &str, text: &str) {
+        let (draft, path) = (self.home.path().join("draft"), self.dir().join(name));
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&draft, text).unwrap();
+        fs::rename(draft, path).unwrap();
     }
 
     /// Any program, with this user's kubeconfig and folder, and with kubectl and the plugin on `PATH`.

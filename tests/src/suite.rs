@@ -1,13 +1,14 @@
 //! The images with real test suites, from `tests/suites`.
 
 use std::fmt;
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
 use crate::{Cluster, CommandExt, repository};
 
-/// A suite is displayed as its folder, which for most is also their `--framework`.
+/// A suite displays as the name of its folder, which for most suites is also the value of
+/// `--framework`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Suite {
     Pytest,
@@ -21,19 +22,33 @@ pub enum Suite {
     Junit,
     Nextest,
     Ctest,
+    /// Only Python's toolchain, as in the stock image.
+    Python,
+    /// Only Node's toolchain, as in the stock image.
+    Node,
+    /// The server behind [`Index`](crate::Index).
+    Index,
 }
 
 impl Suite {
-    /// Where the pytest image has its packages, among them networkx with its tests.
+    /// The folder of the pytest image's packages, which include networkx with its tests.
     pub const PYTHON_PACKAGES: &str = "/usr/local/packages";
 
     /// Builds the image unless it is cached, loads it, and returns its name.
     pub fn load(self, cluster: &Cluster) -> String {
-        let mut build = Command::new(repository().join("tests/suites/suites"));
-        let build = build.arg("build").arg(self.to_string()).start();
-        let archive = build.wait_within(Duration::from_mins(20)).success().text();
-        cluster.load_archive(Path::new(&archive));
+        cluster.load_archive(&self.prepare("build"));
         format!("localhost/suite-{self}:local")
+    }
+
+    /// The folder with the image's files, for `tests/suites/enter`.
+    pub(crate) fn unpack(self) -> PathBuf {
+        self.prepare("unpack")
+    }
+
+    fn prepare(self, verb: &str) -> PathBuf {
+        let mut script = Command::new(repository().join("tests/suites/suites"));
+        let script = script.arg(verb).arg(self.to_string()).start();
+        script.wait_within(Duration::from_mins(20)).success().text().into()
     }
 }
 

@@ -11,14 +11,14 @@ use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Background, Cluster, CommandExt, PATIENCE, bin_dir, repository};
+use crate::{Background, Cluster, CommandExt, WAIT_DEADLINE, bin_dir, repository};
 
 /// The name by which the API server calls the webhook.
 pub const WEBHOOK_HOST: &str = "testjobs-webhook.testjobs-system.svc";
 
 impl Cluster {
-    /// A cluster with the shipped manifests, for tests that change nothing outside their namespace.
-    /// They belong in a module named `webhook`.
+    /// A cluster with the shipped manifests applied, for tests that change nothing outside their
+    /// namespace. Such tests belong in a module named `webhook`.
     pub fn with_webhook() -> Arc<Self> {
         Self::pooled("webhook", |cluster| cluster.deploy_webhook())
     }
@@ -66,7 +66,7 @@ pub struct LocalWebhook {
 }
 
 impl LocalWebhook {
-    /// Starts it, and waits until it is ready.
+    /// Starts the webhook, and waits until it is ready.
     pub fn start(args: &[&str]) -> Self {
         let tls_dir = TempDir::new().unwrap();
         let certificate = write_certificate(&tls_dir);
@@ -84,7 +84,7 @@ impl LocalWebhook {
         webhook
     }
 
-    /// Replaces the certificate's files. From now on, connections trust only the new one.
+    /// Replaces the certificate's files. From now on, connections trust only the new certificate.
     pub fn renew_certificate(&mut self) {
         self.certificate = write_certificate(&self.tls_dir);
     }
@@ -117,7 +117,7 @@ impl LocalWebhook {
 fn socket(address: SocketAddr) -> std::io::Result<TcpStream> {
     let socket = TcpStream::connect(address)?;
     socket.set_nodelay(true)?;
-    socket.set_read_timeout(Some(PATIENCE))?;
+    socket.set_read_timeout(Some(WAIT_DEADLINE))?;
     Ok(socket)
 }
 

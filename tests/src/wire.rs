@@ -1,4 +1,5 @@
-//! A TCP proxy on loopback before the API server. It cannot see requests, and so carries `attach` too.
+//! A TCP proxy on loopback in front of the API server. The proxy does not parse requests, so it
+//! also carries `attach`.
 
 use std::future::pending;
 use std::time::Duration;
@@ -18,7 +19,7 @@ enum Fault {
     Silence,
 }
 
-/// Stops when dropped.
+/// The proxy stops when this value is dropped.
 pub struct Wire {
     shell: Shell,
     faults: watch::Sender<Fault>,
@@ -26,7 +27,7 @@ pub struct Wire {
 }
 
 impl Wire {
-    /// For the user of `shell`, with this `delay` added each way.
+    /// Starts a proxy for the user of `shell`, which adds `delay` in each direction.
     pub fn start(shell: &Shell, delay: Duration) -> Self {
         let listener = runtime().block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let mut upstream = String::new();
@@ -36,11 +37,11 @@ impl Wire {
             *server = format!("https://{}", listener.local_addr().unwrap()).into();
         });
         let faults = watch::Sender::new(Fault::Cut);
-        let news = faults.clone();
+        let sender = faults.clone();
         let server = runtime().spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
-                connections.spawn(carry(client, upstream.clone(), delay, news.subscribe()));
+                connections.spawn(carry(client, upstream.clone(), delay, sender.subscribe()));
                 while connections.try_join_next().is_some() {}
             }
         });
@@ -52,7 +53,7 @@ impl Wire {
         &self.shell
     }
 
-    /// Closes every connection that is open now. New ones work.
+    /// Closes every connection that is open now. New connections work.
     pub fn cut(&self) {
         self.faults.send_replace(Fault::Cut);
     }
@@ -85,7 +86,7 @@ async fn carry(
     let mut both = Box::pin(both);
     tokio::select! {
         _ = &mut both => {}
-        // No longer polled, but not dropped: the sockets stay open.
+        // The connection is no longer polled, but is not dropped, so its sockets stay open.
         _ = faults.changed() => if *faults.borrow() == Fault::Silence { pending::<()>().await },
     }
 }

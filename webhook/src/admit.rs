@@ -1,4 +1,4 @@
-//! From a review's request to the policy's answer. No I/O.
+//! Applies the policy to an admission request. This module does no I/O.
 
 use serde_json::value::RawValue;
 use testjobs_common::policy::{Decision, Denial, Job, Policy};
@@ -12,7 +12,7 @@ pub struct Admission {
 }
 
 impl Admission {
-    /// The `decision` of the log and the metrics.
+    /// The value of the `decision` field in the log and the metrics.
     pub fn summary(&self) -> &'static str {
         match &self.answer {
             Err(_) => "denied",
@@ -23,7 +23,8 @@ impl Admission {
     }
 }
 
-/// A create fails closed, and all else fails open.
+/// Decides on a request. A create that cannot be read is denied. Any other request that cannot be
+/// read is allowed.
 pub fn admit(policy: &Policy, request: &Request) -> Admission {
     if !request.is_for_a_job() {
         return Admission { job: None, answer: Ok(Decision::default()) };

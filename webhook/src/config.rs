@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use anyhow::Context;
 use testjobs_common::policy::Policy;
 
-/// The admission webhook that keeps test Jobs single-pod and self-cleaning.
+/// The admission webhook that makes each test Job run a single pod and remove itself afterwards.
 #[derive(Debug, clap::Parser)]
 #[command(name = "testjobs-webhook", version)]
 pub struct Config {
-    /// The policy file, read once at the start [default: the built-in policy]
+    /// The policy file, which is read once at start-up [default: the built-in policy]
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
 
@@ -18,19 +18,19 @@ pub struct Config {
     #[arg(long, requires = "policy")]
     pub(crate) check: bool,
 
-    /// Serve tls.crt and tls.key from this folder, and keep no CA in the cluster
+    /// Use tls.crt and tls.key from this folder, instead of keeping a CA in the cluster
     #[arg(long, value_name = "DIR", env = "TESTJOBS_TLS_DIR")]
     pub(crate) tls_dir: Option<PathBuf>,
 
-    /// Where to serve reviews, over TLS
+    /// The address on which to serve admission reviews, over TLS
     #[arg(long, value_name = "ADDRESS", default_value = "[::]:10250")]
     pub(crate) listen: SocketAddr,
 
-    /// Where to serve /healthz, /readyz and /metrics, over plain HTTP
+    /// The address on which to serve /healthz, /readyz and /metrics, over plain HTTP
     #[arg(long, value_name = "ADDRESS", default_value = "[::]:8080")]
     pub(crate) metrics_listen: SocketAddr,
 
-    /// How long to go on serving after SIGTERM, while the Service stops sending requests
+    /// How long to keep serving after SIGTERM, while the Service stops sending requests
     #[arg(long, value_name = "SECONDS", default_value_t = 10)]
     pub(crate) drain_seconds: u64,
 

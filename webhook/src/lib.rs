@@ -1,4 +1,5 @@
-//! The admission server: it applies the policy of `testjobs-common` to every client's test Jobs.
+//! The admission webhook, which applies the policy of `testjobs-common` to every client's test
+//! Jobs.
 
 mod admit;
 mod certs;
@@ -21,13 +22,14 @@ pub use self::config::Config;
 use self::routes::App;
 use self::server::Server;
 
-/// Serves until a signal, then drains. A second signal ends it at once.
+/// Serves until a signal arrives, and then drains. A second signal ends the process at once.
 pub async fn run(config: Config) -> anyhow::Result<()> {
     let policy = config.policy()?;
     if config.check {
         return Ok(());
     }
-    // Libraries stay at "warn" whatever the setting: their debug events can quote the Secret.
+    // Libraries log at most warnings whatever the setting, because their debug events can quote the
+    // Secret.
     let filter = Targets::new()
         .with_default(config.log_level.min(tracing::Level::WARN))
         .with_target(module_path!(), config.log_level);
@@ -36,7 +38,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
 
     let mut signals = Signals::listen()?;
     let app = Arc::new(App::new(policy));
-    let source = certs::Source::new(config.tls_dir)?;
+    let provider = certs::Provider::new(config.tls_dir)?;
     let tls = app.certificate.acceptor()?;
     let reviews = Server::bind(config.listen, routes::reviews(&app), Some(tls)).await?;
     let probes = Server::bind(config.metrics_listen, routes::probes(&app), None).await?;
@@ -47,7 +49,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
         metrics_listen = %probes.address()?,
         "listening"
     );
-    tokio::spawn(source.keep_current(app.certificate.clone(), app.metrics.clone()));
+    tokio::spawn(provider.keep_current(app.certificate.clone(), app.metrics.clone()));
     tokio::spawn(probes.serve_until(std::future::pending()));
     let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
     let serving = tokio::spawn(reviews.serve_until(async { _ = stopped.await }));
@@ -60,7 +62,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
         drop(stop);
         serving.await
     };
-    // Either arm ends the process, so nothing resumes the other.
+    // Either branch ends the process, so cancelling the other future is safe.
     tokio::select! {
         served = finish => served.context("the server failed")?,
         () = signals.next() => bail!("stopped by a second signal"),

@@ -51,7 +51,7 @@ impl Metrics {
         metrics
     }
 
-    /// In the `OpenMetrics` text format.
+    /// Encodes the metrics in the `OpenMetrics` text format.
     pub fn encode(&self) -> Result<String, std::fmt::Error> {
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &self.registry)?;

@@ -1,4 +1,5 @@
-//! `AdmissionReview` on the wire. Objects stay raw text until the envelope is understood.
+//! Parses and writes `AdmissionReview` messages. The objects in a review stay raw text until the
+//! review itself has been parsed.
 
 use json_patch::PatchOperation;
 use k8s_openapi::ByteString;
@@ -8,7 +9,7 @@ use testjobs_common::policy::{Decision, Denial, Warning};
 
 const API_VERSION: &str = "admission.k8s.io/v1";
 
-/// How deep a review may nest. That of a Job with every field set stays under 30.
+/// How deep a review may nest. The review of a Job with every field set is under 30 levels deep.
 pub const MAX_DEPTH: usize = 128;
 
 #[derive(Debug, thiserror::Error)]
@@ -85,9 +86,10 @@ impl<'a> Request<'a> {
     }
 }
 
-/// `serde_json` bounds the depth of what it keeps, but not of what it skips, which is most of a Job.
+/// `serde_json` limits the depth of the values that it keeps, but not of the values that it skips,
+/// which are most of a Job.
 fn nests_too_deep(json: &[u8]) -> bool {
-    // Counting is vectorised, and settles it for an ordinary review.
+    // Counting brackets is vectorised, and is enough to accept an ordinary review.
     if json.iter().filter(|byte| matches!(byte, b'{' | b'[')).count() <= MAX_DEPTH {
         return false;
     }
@@ -149,7 +151,7 @@ impl Patch {
     }
 }
 
-/// The answer to the request with this `uid`.
+/// Encodes the response to the request with this `uid`.
 pub fn respond(uid: &str, answer: &Result<Decision, Denial>) -> serde_json::Result<Vec<u8>> {
     let response = match answer {
         Ok(Decision { patch, warnings }) => {

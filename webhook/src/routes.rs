@@ -25,11 +25,12 @@ use crate::review::{self, Malformed, Request};
 /// An update's review holds two objects, and the API server accepts 3 MiB for each.
 const MAX_BODY: usize = 8 << 20;
 
-/// Larger bodies take turns, which bounds memory and never holds up an ordinary review.
+/// Only a few bodies larger than this are read at once, which bounds memory and never delays an
+/// ordinary review.
 const SMALL_BODY: u64 = 64 << 10;
 const LARGE_BODIES_AT_ONCE: usize = 4;
 
-/// By now the API server has given up on the answer.
+/// After this long, the API server has stopped waiting for the answer.
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct App {
@@ -51,7 +52,8 @@ impl App {
         }
     }
 
-    /// Goes on answering, but reports itself as not ready and sheds its connections.
+    /// Starts to drain: the server keeps answering, but reports itself as not ready and asks
+    /// clients to close their connections.
     pub fn drain(&self) {
         self.draining.store(true, Ordering::Relaxed);
     }
@@ -111,13 +113,14 @@ async fn mutate(State(app): State<Arc<App>>, body: Body) -> Response {
         Err(refusal) => {
             let (status, reason) = refusal.classify();
             app.metrics.refusals.get_or_create(&[("reason", reason)]).inc();
-            // Only the sender gets the details, which can quote the body.
+            // The details can quote the body, so they go to the sender and not into the log.
             warn!(reason, "refused");
             (status, format!("{refusal}\n")).into_response()
         }
     };
-    // The API server keeps using its connections to a pod that has left the Service. Closing one
-    // from this side could cross with a request, so the answer asks the API server to close it.
+    // The API server keeps using its connections to a pod that has left the Service. Closing a
+    // connection from this side could race with a request, so the response asks the API server to
+    // close the connection.
     if app.is_draining() {
         response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     }
@@ -125,7 +128,7 @@ async fn mutate(State(app): State<Arc<App>>, body: Body) -> Response {
 }
 
 async fn receive(app: &App, body: Body) -> Result<Bytes, Refusal> {
-    let _turn = match body.size_hint().exact() {
+    let _permit = match body.size_hint().exact() {
         Some(size) if size > MAX_BODY as u64 => return Err(Refusal::TooLarge),
         Some(size) if size <= SMALL_BODY => None,
         _ => app.large_bodies.acquire().await.ok(),
@@ -142,7 +145,7 @@ fn answer(app: &App, body: &[u8]) -> Result<Vec<u8>, Refusal> {
     let admission = admit(&app.policy, &request);
     let (operation, decision) = (request.operation.as_str(), admission.summary());
     app.metrics.reviews.get_or_create(&[("operation", operation), ("decision", decision)]).inc();
-    // Nothing of the Job but its name: its environment and arguments can hold secrets.
+    // Only the Job's name is logged, since its environment and arguments can hold secrets.
     info!(
         uid = request.uid,
         operation,

@@ -1,6 +1,6 @@
-//! Connections: how many, how slow, and how they end.
+//! Accepts connections, limits their number and idle time, and shuts them down gracefully.
 //!
-//! HTTP/1.1 only, which is all that the API server speaks to a Service.
+//! The server speaks only HTTP/1.1, which is all that the API server uses to call a Service.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::pin::pin;
@@ -21,19 +21,19 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tracing::debug;
 
-/// For each port. Further clients wait in the listener's queue.
+/// The most open connections on each port. Further clients wait in the listener's queue.
 const MAX_CONNECTIONS: usize = 1024;
 
 const MAX_BUFFER: usize = 32 << 10;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// From the end of one request to the end of the next one's headers. The API server drops an idle
-/// connection after 90s, and must be the first to do so: it does not retry a review that meets a
-/// closing connection.
+/// The longest time from the end of one request to the end of the next request's headers. The API
+/// server drops an idle connection after 90 seconds, and must be the side that closes first,
+/// because it does not retry a review that meets a closing connection.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(100);
 
-/// How long requests under way may take once the listener is closed.
+/// How long requests in progress may take once the listener is closed.
 const FINISH_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Server {
@@ -48,7 +48,8 @@ impl Server {
         router: Router,
         tls: Option<TlsAcceptor>,
     ) -> anyhow::Result<Self> {
-        // On Linux, all of IPv6 takes in IPv4. The second is for a kernel with no IPv6.
+        // On Linux, the IPv6 wildcard address also accepts IPv4. The IPv4 address is a fallback for
+        // a kernel without IPv6.
         let without_ipv6 = (address.ip() == Ipv6Addr::UNSPECIFIED)
             .then(|| (Ipv4Addr::UNSPECIFIED, address.port()).into());
         let addresses: Vec<SocketAddr> = [address].into_iter().chain(without_ipv6).collect();
@@ -61,17 +62,18 @@ impl Server {
         self.listener.local_addr()
     }
 
-    /// Accepts connections until `stop`, then finishes the requests under way.
+    /// Accepts connections until `stop` completes, and then finishes the requests in progress.
     pub async fn serve_until(mut self, stop: impl Future<Output = ()>) {
         let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         let shutdown = GracefulShutdown::new();
         let mut stop = pin!(stop);
         loop {
-            // This `accept` waits out errors such as a full table of files.
+            // This `accept` retries after errors such as running out of file descriptors.
             let next = async {
                 (slots.clone().acquire_owned().await, Listener::accept(&mut self.listener).await)
             };
-            // Dropping `next` gives back its slot and loses no connection; `stop` is only borrowed.
+            // Cancelling `next` returns its slot and loses no connection. `stop` is only borrowed,
+            // so it survives the loop.
             let (slot, (stream, peer)) = tokio::select! {
                 next = next => next,
                 () = &mut stop => break,
@@ -96,11 +98,11 @@ async fn connect(
     watcher: Watcher,
 ) -> anyhow::Result<()> {
     stream.set_nodelay(true)?;
-    let Some(tls) = tls else { return converse(stream, router, watcher).await };
-    converse(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??, router, watcher).await
+    let Some(tls) = tls else { return serve_http(stream, router, watcher).await };
+    serve_http(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??, router, watcher).await
 }
 
-async fn converse(
+async fn serve_http(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     router: Router,
     watcher: Watcher,

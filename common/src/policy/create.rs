@@ -23,7 +23,9 @@ pub(super) fn apply(policy: &Policy, job: &Job, draft: &mut Draft) -> Result<(),
     let restart_policy = spec.template.spec.restart_policy.as_deref();
     require(draft, RESTART_POLICY, restart_policy, "Never", Some("Always"));
     if spec.ignores_some_failures() {
-        let text = format_args!("has an Ignore rule, so this Job can start more than one pod");
+        let text = format_args!(
+            "has an Ignore rule, so this Job can start more than one pod: remove the rule to prevent that"
+        );
         draft.warn(FAILURE_POLICY, text);
     }
 
@@ -37,7 +39,9 @@ pub(super) fn apply(policy: &Policy, job: &Job, draft: &mut Draft) -> Result<(),
     Ok(())
 }
 
-/// Defaulting precedes admission, so the server's default counts as no choice at all.
+/// Sets a field to `wanted`, with a warning if that overrides the author's choice. The API server
+/// fills in defaults before admission, so a value equal to the server's `default` does not count as
+/// a choice.
 fn require<T>(draft: &mut Draft, path: Path, given: Option<T>, wanted: T, default: Option<T>)
 where
     T: Copy + PartialEq + Into<Value>,
@@ -62,7 +66,8 @@ fn bound_ttl(policy: &Policy, job: &Job, draft: &mut Draft) {
     }
 }
 
-/// A label that the Job's own selector reads stays, since the two must go on matching.
+/// Sets the policy's labels. A label that the Job's own selector uses is left unchanged, since the
+/// selector must keep matching.
 fn label(
     policy: &Policy,
     draft: &mut Draft,
@@ -76,7 +81,7 @@ fn label(
         .filter(|&(key, value)| given(key) != Some(value))
         .partition(|(key, _)| selected(key));
     for (key, value) in kept {
-        let text = format_args!("cannot be {value:?}, because spec.selector reads it");
+        let text = format_args!("cannot be {value:?}, because spec.selector uses this label");
         draft.warn(&[path, &[key]].concat(), text);
     }
     if !settable.is_empty() {

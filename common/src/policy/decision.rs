@@ -1,4 +1,4 @@
-//! What the policy answers, and the draft on which the rules write it.
+//! The policy's decision about a Job, and the draft in which the rules build that decision.
 
 use std::fmt;
 
@@ -10,14 +10,15 @@ use serde_json::{Map, Value};
 use super::Mode;
 use super::job::Metadata;
 
-/// The changes that admit a Job, and what its author should know.
+/// The patch that makes a Job meet the policy, and the warnings for the Job's author.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Decision {
     pub patch: Vec<PatchOperation>,
     pub warnings: Vec<Warning>,
 }
 
-/// One line for the Job's author. It names no Job, so that clients can show each line once.
+/// One line for the Job's author. A warning does not name the Job, so that a client can show it
+/// once for many Jobs.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Warning(String);
 
@@ -32,8 +33,8 @@ impl fmt::Display for Warning {
 pub enum Denial {
     #[error(
         "spec.completions: an Indexed Job with {0} completions cannot be a test Job, which runs \
-         one pod and would report that shard's result for all; make a Job for each shard, or \
-         label this one testjobs.dev/test-job=false"
+         one pod and would report that shard's result for all shards; create a Job for each shard, \
+         or label this Job testjobs.dev/test-job=false"
     )]
     Sharded(i64),
     #[error("not a valid Job: {0}")]
@@ -49,7 +50,8 @@ impl Denial {
 /// A path from the Job's root.
 pub(super) type Path<'a> = &'a [&'a str];
 
-/// A decision in the making. Only this type knows of `warn` mode.
+/// A decision that is being built. Only this type treats `warn` mode differently from `enforce`
+/// mode.
 pub(super) struct Draft {
     mode: Mode,
     decision: Decision,
@@ -64,7 +66,7 @@ impl Draft {
         self.decision
     }
 
-    /// Sets a field that the author left to the server.
+    /// Sets a field that the author left unset or at the server's default.
     pub fn fill(&mut self, path: Path, value: impl Into<Value>) {
         let value = value.into();
         match self.mode {
@@ -73,7 +75,7 @@ impl Draft {
         }
     }
 
-    /// Overrides the author's choice, and says so.
+    /// Overrides the author's choice, with a warning.
     pub fn replace(&mut self, path: Path, given: impl Into<Value>, value: impl Into<Value>) {
         let (given, value) = (given.into(), value.into());
         let verb = if self.mode == Mode::Enforce { "was" } else { "would be" };
@@ -85,7 +87,8 @@ impl Draft {
         self.add(path, value);
     }
 
-    /// Makes room for labels under `path`, since a JSON patch cannot add to a missing parent.
+    /// Creates the map of labels at `path` if it is missing, since a JSON patch cannot add to a
+    /// missing parent.
     pub fn prepare_labels(&mut self, path: Path, metadata: Option<&Metadata>) {
         if metadata.is_none() {
             self.add(&path[..path.len() - 1], Map::new().into());
@@ -116,7 +119,7 @@ impl Draft {
         self.decision.warnings.push(Warning(format!("testjobs: {text}")));
     }
 
-    /// `add` also replaces a member that exists.
+    /// A JSON patch's `add` operation also replaces an existing member.
     fn add(&mut self, path: Path, value: Value) {
         if self.mode == Mode::Enforce {
             let path = PointerBuf::from_tokens(path.iter().copied());

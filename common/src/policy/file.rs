@@ -7,7 +7,8 @@ use serde::{Deserialize, Deserializer};
 
 use crate::{labels, yaml};
 
-/// What a platform team can choose. [`Policy::default`] equals a file that sets nothing.
+/// The settings that a platform team can choose. [`Policy::default`] equals a policy file that sets
+/// nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Policy {
@@ -39,11 +40,11 @@ enum Kind {
 pub enum Mode {
     #[default]
     Enforce,
-    /// Changes and denies nothing, and warns of all that `Enforce` would do.
+    /// Changes and denies nothing, but warns about everything that `Enforce` would do.
     Warn,
 }
 
-/// A section whose lines are all commented out is null.
+/// Reads null as the default, since a YAML section whose lines are all commented out is null.
 fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     section: D,
 ) -> Result<T, D::Error> {
@@ -79,7 +80,7 @@ impl Policy {
     }
 }
 
-/// Seconds, with `0 <= min <= default <= max`.
+/// The default TTL and its bounds in seconds, with `0 <= min <= default <= max`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(remote = "Self", default, deny_unknown_fields)]
 pub(super) struct Ttl {
@@ -112,7 +113,8 @@ impl Ttl {
     }
 }
 
-/// Checked on loading, because one invalid label would make the server refuse every test Job.
+/// A label's key. Labels are checked when the policy is loaded, because one invalid label would
+/// make the API server refuse every test Job.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]
 struct LabelKey(String);

@@ -19,7 +19,8 @@ pub(super) const POD_LABELS: Path = &["spec", "template", "metadata", "labels"];
 
 type Labels = BTreeMap<String, String>;
 
-/// A view of a Job. Deserializing it skips every other field without keeping it.
+/// The fields of a Job that the policy needs. Deserializing skips all other fields without storing
+/// them.
 #[derive(Debug, Deserialize)]
 pub struct Job {
     pub(super) metadata: Option<Metadata>,
@@ -102,7 +103,7 @@ struct Requirement {
 }
 
 impl Job {
-    /// The Job's name or, while it has none yet, the prefix that its name will be made from.
+    /// The Job's name, or its `generateName` prefix if the Job has no name yet.
     pub fn name(&self) -> Option<&str> {
         let metadata = self.metadata.as_ref()?;
         metadata.name.as_deref().or(metadata.generate_name.as_deref())
@@ -120,7 +121,8 @@ impl Job {
     pub(super) fn synced_by(&self) -> Option<&'static str> {
         let metadata = self.metadata.as_ref()?;
         let annotations = metadata.annotations.as_ref();
-        // A hook runs once for each sync, and an owned Job only inherited its marks.
+        // A hook runs once for each sync, and a Job with an owner only inherited the GitOps tool's
+        // labels and annotations.
         let hook = annotations.is_some_and(|a| a.argo_hook.is_some() || a.helm_hook.is_some());
         let owned = metadata.owner_references.iter().flatten().any(|o| o.controller == Some(true));
         let has = |key| metadata.label(key).is_some();

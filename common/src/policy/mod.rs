@@ -1,7 +1,7 @@
-//! The rules that keep a test Job single-pod and self-cleaning.
+//! The rules that make a test Job run a single pod and remove itself afterwards.
 //!
-//! The rules read a [`Job`], a view of the few fields that they care about, and answer with a
-//! JSON patch. All other fields, unknown ones included, are therefore left as they are.
+//! The rules read a [`Job`], which has only the few fields that they need, and return a JSON patch.
+//! All other fields, including unknown fields, are therefore left unchanged.
 
 mod create;
 mod decision;
@@ -26,14 +26,14 @@ impl Policy {
         Ok(decision.warnings)
     }
 
-    /// What to do with a new test Job.
+    /// Decides how to admit a new test Job.
     pub fn on_create(&self, job: &Job) -> Result<Decision, Denial> {
         let mut draft = Draft::new(self.mode);
         create::apply(self, job, &mut draft)?;
         Ok(draft.finish())
     }
 
-    /// What to do with a change to a Job. A change is corrected, never denied.
+    /// Decides how to admit an update of a Job. An update is corrected, and never denied.
     pub fn on_update(&self, old: &Job, new: &Job) -> Decision {
         let mut draft = Draft::new(self.mode);
         update::apply(self, old, new, &mut draft);

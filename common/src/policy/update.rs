@@ -1,7 +1,8 @@
-//! The guard on updates: a field that met the policy goes on meeting it.
+//! The rules for an update of a Job: a field that met the policy must keep meeting the policy.
 //!
-//! A field that the update does not change is never touched, so a Job from before the webhook or
-//! from an earlier policy can be updated and deleted as ever. Nor is the immutable pod template.
+//! A field that the update does not change is never touched, so a Job that predates the webhook or
+//! the current policy can still be updated and deleted. The pod template is immutable, and is never
+//! touched either.
 
 use super::decision::Draft;
 use super::job::{BACKOFF_LIMIT, COMPLETIONS, DEADLINE, JOB_LABELS, PARALLELISM, TTL};

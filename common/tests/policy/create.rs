@@ -32,7 +32,7 @@ fn each_overridden_choice_gets_a_warning_that_names_its_field() {
     testjobs: spec.completions was changed from 4 to 1
     testjobs: spec.parallelism was changed from 2 to 1
     testjobs: spec.template.spec.restartPolicy was changed from "OnFailure" to "Never"
-    testjobs: spec.podFailurePolicy has an Ignore rule, so this Job can start more than one pod
+    testjobs: spec.podFailurePolicy has an Ignore rule, so this Job can start more than one pod: remove the rule to prevent that
     testjobs: spec.ttlSecondsAfterFinished was changed from 0 to 30
     testjobs: metadata.labels[team] was changed from "shop" to "platform"
     "#);
@@ -79,7 +79,7 @@ fn a_job_that_gitops_would_recreate_gets_a_warning_in_place_of_a_ttl() {
 }
 
 #[test]
-fn hooks_and_owned_jobs_get_a_ttl_despite_gitops_marks() {
+fn hooks_and_owned_jobs_get_a_ttl_despite_gitops_labels() {
     for mut metadata in [
         json!({"annotations": {"argocd.argoproj.io/hook": "PostSync"}}),
         json!({"annotations": {"helm.sh/hook": "test"}}),
@@ -102,7 +102,7 @@ fn a_pod_label_that_the_selector_reads_is_kept() {
         job["spec"]["template"]["metadata"]["labels"],
         json!({"team": "shop", "example.com/cost-centre": "4711", "testjobs.dev/test-job": "true"})
     );
-    assert!(warnings[0].contains("spec.selector reads it"), "{warnings:?}");
+    assert!(warnings[0].contains("spec.selector uses this label"), "{warnings:?}");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use testjobs_common::policy::Policy;
 use crate::{HEADER, created, custom_policy, job, policy};
 
 #[test]
-fn the_shipped_file_and_a_bare_one_equal_the_default() {
+fn the_shipped_file_and_a_minimal_file_equal_the_default() {
     let shipped = Policy::from_yaml(include_bytes!("../../../manifests/policy.yaml")).unwrap();
     assert_eq!(shipped, Policy::default());
     assert_eq!(policy(""), Policy::default());

@@ -1,11 +1,12 @@
-//! Jobs that mix every field that the policy reads or that validation ties to one.
-//! Most are valid. The end-to-end tests send them to a real API server.
+//! Generates Jobs that mix every field that the policy reads, or that the API server validates
+//! together with such a field. Most of the Jobs are valid. The end-to-end tests send them to a real
+//! API server.
 
 use proptest::prelude::*;
 use proptest::sample::select;
 use serde_json::{Value, json};
 
-/// Merges in at most one of `options`.
+/// Generates one of the JSON `options`, or no change.
 fn one_of(options: Value) -> impl Strategy<Value = Value> {
     let options = serde_json::from_value::<Vec<Value>>(options).unwrap();
     prop_oneof![Just(json!({})), select(options)]

@@ -1,4 +1,4 @@
-//! The policy, through its public interface.
+//! Tests the policy through its public interface.
 #![allow(clippy::unwrap_used, reason = "helpers of tests fail as tests do")]
 
 mod create;

@@ -12,7 +12,8 @@ fn policies() -> impl Strategy<Value = Policy> {
     select(vec![Policy::default(), custom_policy()])
 }
 
-/// Jobs with fields of a later Kubernetes at every level that the policy writes to.
+/// Generates Jobs with unknown fields, as a later Kubernetes may add, at every level that the
+/// policy writes to.
 fn future_jobs() -> impl Strategy<Value = Value> {
     let leaf = prop_oneof![
         Just(Value::Null),
@@ -45,7 +46,7 @@ fn removals() -> impl Strategy<Value = Vec<Value>> {
     subsequence(all, 0..=5)
 }
 
-/// The Job without the fields that a policy may set, and without maps that only held those.
+/// The Job without the fields that a policy may set, and without maps that held only those fields.
 fn rest(job: &Value) -> Value {
     let labels =
         json!({"testjobs.dev/test-job": null, "team": null, "example.com/cost-centre": null});
@@ -67,7 +68,8 @@ fn assert_single_pod(job: &Value) {
     assert_eq!(job["metadata"]["labels"]["testjobs.dev/test-job"], "true");
 }
 
-/// The Job after admission, or `None` after the one stated denial.
+/// The Job after admission, or `None` if it was denied as an Indexed Job, which is the only
+/// expected denial.
 fn admitted(policy: &Policy, job: &Value) -> Option<Value> {
     let mut job = job.clone();
     match policy.enforce(&mut job) {

@@ -1,4 +1,4 @@
-//! `cancel`.
+//! The `cancel` command.
 
 use std::sync::Arc;
 
@@ -44,7 +44,8 @@ impl CancelArgs {
         }
         let mut signals = Signals::listen()?;
         for record in begun {
-            // A run with no driver gets this one. Of the logs, the record keeps the tails.
+            // If the run has no driver, this process stops its Jobs. The folder of logs is thrown
+            // away, but the record keeps the end of each log.
             let plan = Arc::new(
                 signals.abort(async { record.plan(&record.read().await?.head).await }).await?.plan,
             );
@@ -65,7 +66,8 @@ impl CancelArgs {
     }
 }
 
-/// Whether there is a run to ask. A record that has no plan has nothing to keep either.
+/// Stores a request to cancel the run. Returns false for a record with no plan, which has no
+/// results worth keeping.
 async fn ask_to_stop(record: &Record) -> anyhow::Result<bool> {
     if record.is_incomplete().await? {
         return Ok(false);

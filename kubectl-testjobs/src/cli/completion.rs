@@ -1,4 +1,4 @@
-//! `completion`, and the answers to a shell or kubectl that asks for completions.
+//! The `completion` command, and the answers to a shell or kubectl that asks for completions.
 
 use std::env;
 use std::ffi::OsString;
@@ -9,20 +9,20 @@ use clap::{Arg, ArgMatches, Command, CommandFactory, FromArgMatches, ValueEnum};
 use clap_complete::engine::{ArgValueCandidates, CompletionCandidate};
 use clap_complete::env::{self as shells, CompleteEnv, EnvCompleter};
 
-use super::{Cli, list};
+use super::which_run::WhichRun;
+use super::{Cli, list, run_name};
 use crate::console::{Console, print};
-use crate::inspect::Viewer;
 use crate::k8s::GlobalArgs;
 use crate::model::{Exit, Run};
 use crate::runner::Session;
 
 const PROGRAM: &str = "kubectl-testjobs";
 
-/// Set by a shell's script when it asks.
+/// The variable that a shell's completion script sets when it calls this program.
 const VARIABLE: &str = "TESTJOBS_COMPLETE";
 
-/// Somebody has pressed Tab and is waiting.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// The limit is short because the user has pressed Tab and is waiting.
+const LOOKUP_LIMIT: Duration = Duration::from_secs(5);
 
 /// Print a script that sets up completion
 #[derive(Debug, clap::Args)]
@@ -34,7 +34,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
   # Complete `kubectl-testjobs`
   source <(kubectl testjobs completion bash)")]
 pub struct CompletionArgs {
-    /// What the script is for
+    /// The shell, or kubectl, that will use the script
     shell: Shell,
 }
 
@@ -65,8 +65,8 @@ impl CompletionArgs {
     }
 }
 
-/// Answers if this process was started to complete a line, and says whether it was. Such a line is
-/// unfinished, so this comes before parsing.
+/// Prints completions if this process was started to complete a line, and returns whether it was.
+/// Such a line is unfinished, so call this before parsing.
 pub fn answer() -> bool {
     let mut words: Vec<OsString> = env::args_os().skip(1).collect();
     if words.first().is_some_and(|word| word == "__complete") {
@@ -74,13 +74,13 @@ pub fn answer() -> bool {
         let _ = print(|out| answer_kubectl(words, out));
         return true;
     }
-    // A shell's script gives `--`, and then the line.
+    // A shell's script passes `--`, and then the words of the line.
     let complete = CompleteEnv::with_factory(|| command(words.get(1..).unwrap_or_default()));
     let folder = env::current_dir().ok();
     complete.var(VARIABLE).try_complete(env::args_os(), folder.as_deref()).unwrap_or(true)
 }
 
-/// In Cobra's protocol: a line for each candidate, and then a directive.
+/// Answers in Cobra's protocol: a line for each candidate, and then a directive.
 fn answer_kubectl(words: Vec<OsString>, out: &mut dyn Write) -> io::Result<()> {
     const NO_SPACE: u8 = 2;
     const NO_FILES: u8 = 4;
@@ -109,7 +109,8 @@ fn answer_kubectl(words: Vec<OsString>, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, ":{directive}")
 }
 
-/// The command line, with arguments that take their candidates from the cluster that `line` names.
+/// The command line's definition, in which runs and tests are completed from the cluster that
+/// `line` names.
 fn command(line: &[OsString]) -> Command {
     let before = &line[..line.len().saturating_sub(1)];
     let given = Cli::command().ignore_errors(true).try_get_matches_from(before).unwrap_or_default();
@@ -135,24 +136,30 @@ fn look_up(wanted: Wanted, given: &ArgMatches) -> anyhow::Result<Vec<CompletionC
     let session = Session::new(GlobalArgs::from_arg_matches(given)?, Console::default());
     let ask = async {
         let cluster = session.cluster()?;
-        if matches!(wanted, Wanted::Runs) {
+        let Some((_, given)) = given.subcommand() else { return Ok(Vec::new()) };
+        // After `--last`, the first argument is a test's name.
+        let is_last = matches!(given.try_get_one("last"), Ok(Some(&true)));
+        if matches!(wanted, Wanted::Runs) && !is_last {
             let runs = list::runs(&cluster, None, false).await?.into_iter();
             let candidate = |run: Run| {
                 CompletionCandidate::new(run.id).help(Some(run.state.to_string().into()))
             };
             return Ok(runs.map(candidate).collect());
         }
-        let run = given.subcommand().and_then(|(_, given)| given.get_one::<String>("run"));
-        let Some(run) = run else { return Ok(Vec::new()) };
-        let tests = Viewer::find(&cluster, run).await?.look().await?.tests;
-        // A control character would break the protocol's lines, or command the terminal.
+        let which = match given.try_get_one::<String>("run")? {
+            Some(name) if !is_last => WhichRun::Named(run_name(name).map_err(anyhow::Error::msg)?),
+            None if is_last => WhichRun::last(&cluster)?,
+            _ => return Ok(Vec::new()),
+        };
+        let tests = which.view(&cluster).await?.refresh().await?.tests;
+        // A control character would break the protocol's lines, or reach the terminal.
         let offered = tests
-            .each()
+            .iter()
             .filter(|test| test.iteration == 1 && !test.name.contains(char::is_control));
         Ok(offered.map(|test| CompletionCandidate::new(&test.name)).collect())
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let answer = runtime.block_on(async { tokio::time::timeout(PATIENCE, ask).await });
+    let answer = runtime.block_on(async { tokio::time::timeout(LOOKUP_LIMIT, ask).await });
     runtime.shutdown_background();
     answer?
 }

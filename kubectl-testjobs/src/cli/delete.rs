@@ -1,4 +1,4 @@
-//! `delete`.
+//! The `delete` command.
 
 use k8s_openapi::api::batch::v1::Job;
 use kube::ResourceExt;
@@ -18,7 +18,7 @@ use crate::runner::Session;
 pub struct DeleteArgs {
     #[command(flatten)]
     targets: Targets,
-    /// Return only when all of it is gone
+    /// Return only when all of the run's objects are gone
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
     #[arg(default_value = "true", default_missing_value = "true", action = clap::ArgAction::Set)]
     wait: bool,

@@ -1,4 +1,4 @@
-//! `discover`.
+//! The `discover` command.
 
 use std::io::{self, IsTerminal};
 
@@ -9,8 +9,9 @@ use crate::console::{Printable, print};
 use crate::input::InputArgs;
 use crate::model::Exit;
 use crate::report::Output;
-use crate::runner::start::{fit, resolve};
-use crate::runner::{Session, discovery};
+use crate::runner::discovery::{Lister, discover};
+use crate::runner::start::{fit_to_namespace, pin_images, resolve};
+use crate::runner::{Session, workdir};
 
 /// Print the names of the tests that `run` would run
 #[derive(Debug, clap::Args)]
@@ -28,10 +29,14 @@ pub struct DiscoverArgs {
 impl DiscoverArgs {
     pub async fn execute(self, session: &Session) -> anyhow::Result<Exit> {
         let mut request = resolve(session, self.input)?;
+        let mut signals = Signals::listen()?;
         if request.discovery().is_some() {
-            fit(session, &mut request).await?;
+            signals.abort(Box::pin(fit_to_namespace(session, &mut request))).await?;
+            workdir::resolve(&session.cluster()?, &mut request, &mut signals).await?;
+            pin_images(session, &mut request, &mut signals).await?;
         }
-        let plan = discovery::plan(session, &request, &mut Signals::listen()?).await?;
+        let plan = discover(session, &request, Lister::Jobs, &mut signals).await?.plan;
+        drop(signals);
         let mut tests = plan.tests.iter().filter(|test| test.iteration == 1);
         print(|out| {
             match self.output.filter(|output| output.is_structured()) {

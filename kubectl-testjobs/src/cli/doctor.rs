@@ -1,4 +1,4 @@
-//! `doctor`. Every check works with the `edit` role alone, and creates nothing.
+//! The `doctor` command. Every check works with the `edit` role alone, and creates nothing.
 
 use std::io::{self, Write};
 use std::time::Duration;
@@ -19,21 +19,22 @@ use crate::store::room;
 
 const OLDEST_MINOR: u32 = 30;
 
-/// A run would wait out an outage; a diagnosis should name it.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// The deadline is short because `doctor` should report an outage, where a run would wait it out.
+const RETRY_DEADLINE: Duration = Duration::from_secs(2);
 
-/// Check the cluster, your rights, the quota and the webhook, and say how to mend what is wrong
+/// Check the cluster, your rights, the quota and the webhook, and say how to fix what is wrong
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Exits 3 if a check fails.\n\nExamples:\n  kubectl testjobs doctor -n ci")]
 pub struct DoctorArgs {
-    /// Fail unless the webhook enforces its policy here. The plugin itself does not need it
+    /// Fail unless the webhook enforces its policy in this namespace. The plugin itself does not
+    /// need the webhook
     #[arg(long)]
     require_webhook: bool,
 }
 
 impl DoctorArgs {
     pub async fn execute(self, session: &Session) -> anyhow::Result<Exit> {
-        let cluster = session.cluster()?.with_patience(PATIENCE);
+        let cluster = session.cluster()?.with_retry_deadline(RETRY_DEADLINE);
         let mut failed = false;
         let mut report = |subject, finding: Finding| {
             failed |= finding.level == Level::Failed;
@@ -42,7 +43,7 @@ impl DoctorArgs {
         report("version", version(&cluster.fetch("/version").await?))?;
         report("rights", rights(&cluster).await?)?;
         report("quota", quota(&cluster).await)?;
-        // Together, since a silent webhook holds up each.
+        // These checks run concurrently, since a webhook that does not answer delays each of them.
         let (pods, mut webhook, record) =
             tokio::join!(pods(&cluster), webhook(&cluster), preflight::try_record(&cluster));
         report("pods", pods)?;
@@ -110,7 +111,8 @@ fn version(server: &Value) -> Finding {
 
 async fn rights(cluster: &Cluster) -> Result<Finding, ApiError> {
     let namespace = cluster.namespace();
-    let missing = preflight::missing_rights(cluster, &preflight::rights(true)).await?;
+    let all = [&preflight::rights(true)[..], &preflight::SECRET_RIGHTS].concat();
+    let missing = preflight::missing_rights(cluster, &all).await?;
     let names = missing.iter().map(Right::to_string).collect::<Vec<_>>().join(", ");
     let fact = format!("in namespace {namespace} you may not: {names}");
     let remedy = format!(
@@ -121,21 +123,26 @@ async fn rights(cluster: &Cluster) -> Result<Finding, ApiError> {
     } else if preflight::rights(false).iter().any(|needed| missing.contains(needed)) {
         Finding::failed(fact, remedy)
     } else {
-        Finding::warning(fact, format!("Only --artifacts needs these. {remedy}"))
+        let for_secrets = |right| preflight::SECRET_RIGHTS.contains(right);
+        let users = if missing.iter().all(for_secrets) {
+            "--source and --env need"
+        } else if missing.iter().any(for_secrets) {
+            "--artifacts, --source and --env need"
+        } else {
+            "--artifacts needs"
+        };
+        Finding::warning(fact, format!("Only {users} these. {remedy}"))
     })
 }
 
 async fn quota(cluster: &Cluster) -> Finding {
     match room::quotas(cluster).await {
-        Ok(quotas) => {
-            match room::lack_for_run(cluster, None, Settings::default().start_timeout, false).await
-            {
-                Some(lack) => {
-                    Finding::failed(usage(&quotas).fact, format!("No run can start: {lack}."))
-                }
-                None => usage(&quotas),
+        Ok(quotas) => match room::lack_for_run(cluster, None, &Settings::default()).await {
+            Some(lack) => {
+                Finding::failed(usage(&quotas).fact, format!("No run can start: {lack}."))
             }
-        }
+            None => usage(&quotas),
+        },
         Err(error) => Finding::warning(
             format!("not checked: {error}"),
             "A run does not need to read the quota.",
@@ -151,7 +158,8 @@ fn usage(quotas: &[ResourceQuota]) -> Finding {
         for (resource, hard) in status.hard.iter().flatten().filter(|(name, _)| runs_use(name)) {
             let (used, hard) = (used.get(resource).map_or("0", |used| &used.0), &hard.0);
             let line = format!("{resource} {used}/{hard} ({})", quota.name_any());
-            // The server writes equal quantities alike, and a lowered count can be exceeded.
+            // The server formats equal quantities identically. A count can exceed a quota that was
+            // lowered.
             let counts = used.parse::<u64>().ok().zip(hard.parse::<u64>().ok());
             if used == hard || counts.is_some_and(|(used, hard)| used > hard) {
                 full.push(line.clone());
@@ -164,16 +172,17 @@ fn usage(quotas: &[ResourceQuota]) -> Finding {
             "A run waits for room. Raise the quota, or free some with kubectl testjobs delete.";
         return Finding::warning(format!("used up: {}", full.join(", ")), remedy);
     }
-    Finding::ok(if all.is_empty() { "none limits a run".into() } else { all.join(", ") })
+    Finding::ok(if all.is_empty() { "no quota limits a run".into() } else { all.join(", ") })
 }
 
 fn runs_use(resource: &str) -> bool {
     let prefixes = ["count/", "requests.", "limits."];
     let name = prefixes.iter().find_map(|prefix| resource.strip_prefix(prefix)).unwrap_or(resource);
-    ["jobs.batch", "pods", "configmaps", "cpu", "memory", "ephemeral-storage"].contains(&name)
+    ["jobs.batch", "pods", "configmaps", "secrets", "cpu", "memory", "ephemeral-storage"]
+        .contains(&name)
 }
 
-/// A Job that leaves all that the policy sets to the server.
+/// A Job that sets none of the fields that the webhook's policy would set.
 fn probe(labels: &Value) -> Value {
     json!({
         "metadata": {"generateName": "testjobs-doctor-", "labels": labels},
@@ -185,7 +194,7 @@ fn probe(labels: &Value) -> Value {
 }
 
 async fn pods(cluster: &Cluster) -> Finding {
-    // Opted out, so that this check says the same whatever state the webhook is in.
+    // The Job opts out of the webhook, so that this check does not depend on the webhook's state.
     let Err(error) = preflight::try_job(cluster, &probe(&json!({labels::TEST_JOB: "false"}))).await
     else {
         return Finding::ok("a dry run of a plain test is not refused");
@@ -206,12 +215,12 @@ async fn pods(cluster: &Cluster) -> Finding {
     }
 }
 
-/// The finding for a refusal that is a webhook's doing.
+/// The finding for a refusal, if an admission webhook caused it.
 fn by_webhook(refusal: &str) -> Option<Finding> {
     let remedy = if is_webhook_failure(refusal) {
         "To find it: kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations"
     } else if refusal.contains("admission webhook") && refusal.contains("denied the request") {
-        "It may yet admit your own suite: try kubectl testjobs run --dry-run=server."
+        "The webhook may still admit your own suite: try kubectl testjobs run --dry-run=server."
     } else {
         return None;
     };
@@ -246,7 +255,7 @@ async fn webhook(cluster: &Cluster) -> Finding {
     }
 }
 
-/// Reads the response's own headers, because `warn` mode shows only in them.
+/// Finds out what the webhook does to `job`. Its `warn` mode shows only in the response's headers.
 async fn treatment(cluster: &Cluster, job: Value) -> Result<Treatment, ApiError> {
     let response = cluster.open(cluster.creation(Resource::Jobs, &job, true)?).await?;
     let mut warnings = response.headers().get_all(header::WARNING).iter();
@@ -266,7 +275,10 @@ fn outage(message: &str) -> Finding {
     const PODS: &str = "-n testjobs-system -l app.kubernetes.io/name=testjobs-webhook";
     if !(is_webhook_failure(message) && message.contains(".testjobs.dev\"")) {
         return by_webhook(message).unwrap_or_else(|| {
-            Finding::warning(format!("not checked: {message}"), "Mend that, and check again.")
+            Finding::warning(
+                format!("not checked: {message}"),
+                "Fix that error, and run doctor again.",
+            )
         });
     }
     let remedy = if message.contains("x509") {

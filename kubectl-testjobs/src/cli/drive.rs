@@ -1,4 +1,4 @@
-//! `drive`, which the Job of `submit --driver-image` runs.
+//! The hidden `drive` command, which the Job of `submit --driver-image` runs.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use crate::model::Exit;
 use crate::runner::{OnSignal, RunClient, Session};
 use crate::store::Record;
 
-/// Drive a run from inside the cluster, and exit with 0 once it needs no driver, whatever its verdict
+/// Drive a run from inside the cluster, and exit with 0 once the run is over, whatever its result
 #[derive(Debug, clap::Args)]
 pub struct DriveArgs {
     run: RunId,
@@ -26,8 +26,8 @@ impl DriveArgs {
         let plan = Arc::new(record.plan(&record.read().await?.head).await?.plan);
         preflight::require_rights(record.cluster(), &plan).await?;
         let mut client = RunClient::new(self.run.as_str(), Some(self.results_dir), None)?;
-        client.take_charge();
-        let (exit, run) = client.see_through(session, record, &plan, OnSignal::Detach).await;
+        client.run_in_cluster();
+        let (exit, run) = client.drive_and_report(session, record, &plan, OnSignal::Detach).await;
         Ok(if run.state.is_over() { Exit::Success } else { exit })
     }
 }

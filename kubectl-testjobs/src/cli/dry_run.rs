@@ -1,4 +1,4 @@
-//! `--dry-run`, for the commands that start a run.
+//! Implements `--dry-run` for the commands that start a run.
 
 use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
@@ -14,13 +14,15 @@ use crate::console::Printable;
 use crate::console::signals::Signals;
 use crate::engine::{PROBES, Queue};
 use crate::input::Request;
+use crate::job::secrets::Secrets;
 use crate::job::{JobRequest, Namer};
 use crate::journal::Ledger;
 use crate::k8s::{Cluster, Resource, preflight};
 use crate::model::{Execution, Exit, Next, Outcome, Plan, SourceSummary, TestId, Verdict, Work};
 use crate::report::Output;
+use crate::runner::Session;
 use crate::runner::create::check;
-use crate::runner::{Session, discovery};
+use crate::runner::discovery::{Lister, discover, listing_id};
 use crate::source::Snapshot;
 
 #[derive(Clone, Copy, Debug, clap::Args)]
@@ -47,29 +49,33 @@ impl PrintArgs {
         self.dry_run != DryRun::None
     }
 
-    /// The run to rehearse. If its tests would have to be listed, that is rehearsed instead.
-    pub async fn plan_or_rehearse_listing(
+    /// Returns the plan if the input names the tests. Otherwise prints the Jobs that would list the
+    /// tests, and returns `None`.
+    pub async fn plan_or_print_listing(
         self,
         session: &Session,
         request: &mut Request,
     ) -> anyhow::Result<Option<Arc<Plan>>> {
         if self.dry_run == DryRun::Server {
-            crate::runner::start::fit(session, request).await?;
+            crate::runner::start::fit_to_namespace(session, request).await?;
         }
         if let Some((_, snapshot)) = &request.source {
             show_source(session, snapshot);
         }
         let Some(listing) = request.discovery() else {
-            return discovery::plan(session, request, &mut Signals::listen()?).await.map(Some);
+            let discovered =
+                discover(session, request, Lister::Jobs, &mut Signals::listen()?).await?;
+            return Ok(Some(discovered.plan));
         };
         session.console.note(
-            "A dry run cannot list the tests. These are the Jobs that would; `discover` runs them.",
+            "A dry run cannot list the tests. It shows the Jobs that would list them. To see the \
+             tests, use `kubectl testjobs discover`.",
         );
-        self.rehearse(session, &discovery::id(request), &listing).await.map(|_| None)
+        self.print_run(session, &listing_id(request), &listing).await.map(|_| None)
     }
 
     /// Prints the Jobs that a driver would start if every test passed.
-    pub async fn rehearse(
+    pub async fn print_run(
         self,
         session: &Session,
         id: &RunId,
@@ -80,7 +86,7 @@ impl PrintArgs {
         let workers: Vec<Work> = queue.first_workers().into_iter().map(Work::Worker).collect();
         let (guessing, window) = (queue.is_guessing(), settings.parallelism.get() as usize);
         let window = if guessing { window.min(PROBES) } else { window };
-        // The first slot to come free is filled before its batch's time is on record.
+        // The first free slot is filled before its batch's duration is in the journal.
         let first: Vec<_> =
             (1..=window).rev().chain([1]).map_while(|idle| queue.pop(idle)).collect();
         let mut idle = 1;
@@ -92,17 +98,19 @@ impl PrintArgs {
             for tests in &first {
                 queue.learn(&passed_at_once(tests));
             }
-            // The rest of the window opens with the first time that is known.
+            // The remaining slots open once the first duration is known.
             idle += settings.parallelism.get() as usize - window;
         }
         let later = (1..=idle).rev().chain(std::iter::repeat(1)).map_while(|idle| queue.pop(idle));
         let batches = first.into_iter().chain(later).map(Work::Tests);
-        self.show(session, id, plan, workers.into_iter().chain(batches), settings.ttl).await?;
+        self.print_jobs(session, id, plan, workers.into_iter().chain(batches), settings.ttl)
+            .await?;
         Ok(Exit::Success)
     }
 
-    /// Prints a Job for each piece of work, and holds only a few at a time.
-    pub async fn show(
+    /// Prints a Job for each item of `work`, with only a few Jobs in memory at a time. The Secrets
+    /// of `--env` follow, so that the output shows each variable's value, and can be applied.
+    pub async fn print_jobs(
         self,
         session: &Session,
         id: &RunId,
@@ -114,6 +122,9 @@ impl PrintArgs {
         if let Some(cluster) = &server {
             check(cluster, id, plan).await?;
             preflight::try_record(cluster).await?;
+            if plan.settings.secrets_to_store() > 0 {
+                preflight::try_secret(cluster).await?;
+            }
         }
         let ledger = Ledger::new(plan.clone());
         let namer = Namer { run: id.clone(), record_uid: String::new() };
@@ -126,22 +137,22 @@ impl PrintArgs {
             };
             let name = &name;
             if server.is_none() && !self.output.is_some_and(Output::is_structured) {
-                return Ok(json!({"metadata": {"name": name}}));
+                return Ok(json!({"kind": "Job", "metadata": {"name": name}}));
             }
-            let mut job = crate::job::build(
+            let job = crate::job::build(
                 plan,
                 &JobRequest { run: id, owner: None, name, work: &work, ttl },
             );
-            if let Some(namespace) = &session.global.namespace {
-                job["metadata"]["namespace"] = json!(namespace);
-            }
+            let job = in_namespace(session, job);
             let Some(cluster) = &server else { return Ok(job) };
             let own_pod = test.is_some_and(|test| test.overrides.is_some());
             let whose = test.map_or("a worker", |test| &test.name);
             (as_stored(cluster, job, own_pod).await)
                 .with_context(|| format!("the cluster refuses the Job of {whose}"))
         };
-        let mut jobs = std::pin::pin!(stream::iter(work).map(job).buffered(16));
+        let secrets = Secrets { run: id, owner: None }.of_env(&plan.settings.env_secrets);
+        let secrets = stream::iter(secrets.map(|secret| Ok(in_namespace(session, secret))));
+        let mut jobs = std::pin::pin!(stream::iter(work).map(job).buffered(16).chain(secrets));
         let mut out = BufWriter::new(io::stdout());
         let (mut written, mut first) = (Ok(()), true);
         while written.is_ok()
@@ -156,33 +167,41 @@ impl PrintArgs {
         }
     }
 
-    /// Writes one item of the list, and before the `first` the list's opening.
-    fn write(self, out: &mut dyn Write, job: &Value, first: bool) -> io::Result<()> {
-        let name = crate::k8s::name_of(job);
+    /// Writes one item of the list, preceded by the list's opening if the item is the `first`.
+    fn write(self, out: &mut dyn Write, item: &Value, first: bool) -> io::Result<()> {
+        let name = crate::k8s::name_of(item);
+        let kind = if item["kind"] == "Secret" { "secret" } else { "job.batch" };
         match self.output {
-            Some(Output::Name) => writeln!(out, "job.batch/{name}"),
-            Some(Output::Ndjson) => Output::Ndjson.write(out, job),
+            Some(Output::Name) => writeln!(out, "{kind}/{name}"),
+            Some(Output::Ndjson) => Output::Ndjson.write(out, item),
             Some(Output::Json) => {
                 let opening = "{\n  \"apiVersion\": \"v1\",\n  \"kind\": \"List\",\n  \"items\": [";
                 out.write_all(if first { opening } else { "," }.as_bytes())?;
-                let text = serde_json::to_string_pretty(job)?;
+                let text = serde_json::to_string_pretty(item)?;
                 text.split('\n').try_for_each(|line| write!(out, "\n    {line}"))
             }
             Some(Output::Yaml) => {
                 if first {
                     out.write_all(b"apiVersion: v1\nkind: List\nitems:\n")?;
                 }
-                Output::Yaml.write(out, &std::slice::from_ref(job))
+                Output::Yaml.write(out, &std::slice::from_ref(item))
             }
             None | Some(Output::Wide) => {
                 let by = if self.dry_run == DryRun::Server { "server " } else { "" };
-                writeln!(out, "job.batch/{name} created ({by}dry run)")
+                writeln!(out, "{kind}/{name} created ({by}dry run)")
             }
         }
     }
 }
 
-pub fn show_source(session: &Session, Snapshot { scan, source }: &Snapshot) {
+fn in_namespace(session: &Session, mut object: Value) -> Value {
+    if let Some(namespace) = &session.global.namespace {
+        object["metadata"]["namespace"] = json!(namespace);
+    }
+    object
+}
+
+pub fn show_source(session: &Session, Snapshot { scan, source, .. }: &Snapshot) {
     let SourceSummary { files, bytes, .. } = source.summary;
     session.console.note(format!("--source would send {files} files, of {bytes} bytes:"));
     let sent = scan.files.keys().map(|path| ("send", path));
@@ -191,7 +210,8 @@ pub fn show_source(session: &Session, Snapshot { scan, source }: &Snapshot) {
     }
 }
 
-/// The check of the whole run does not speak for a Job that has its `own_pod`.
+/// The Job as the server would store it. If a test's overrides give the Job its `own_pod`, that pod
+/// is validated too, since the check of the whole run did not cover it.
 async fn as_stored(cluster: &Cluster, job: Value, own_pod: bool) -> anyhow::Result<Value> {
     let stored = preflight::unless_queued(cluster.dry_run(Resource::Jobs, &job).await)?;
     if own_pod {

@@ -1,6 +1,6 @@
-//! `gc`.
+//! The `gc` command.
 
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use testjobs_common::labels;
@@ -12,6 +12,8 @@ use crate::model::Exit;
 use crate::observe::JOB_NAME_LABEL;
 use crate::runner::Session;
 use crate::store::{Record, RecordSummary};
+
+const OWNER_IS_GONE: &str = "left: it is part of a record whose owner is gone";
 
 /// Remove finished test pods whose Job is gone and runs that were never fully created, and report other orphans
 #[derive(Debug, clap::Args)]
@@ -46,24 +48,35 @@ impl GcArgs {
         let maps =
             cluster.list(Resource::ConfigMaps, &by_label(labels::RECORD_PART), orphan).await?;
         for map in &maps {
-            self.report("configmap", map, "left: it is part of a record whose owner is gone")?;
+            self.report("configmap", map, OWNER_IS_GONE)?;
         }
-        let forbidden = |error: &anyhow::Error| {
-            error.downcast_ref().and_then(ApiError::code) == Some(http::StatusCode::FORBIDDEN)
+        // The CronJob's role must not read every Secret of the cluster, so the CronJob reports no
+        // Secrets.
+        let ours = by_label(labels::RECORD_PART);
+        let mut secrets = match cluster.list_metadata(Resource::Secrets, &ours).await {
+            Err(error) if error.is_forbidden() => Vec::new(),
+            listed => listed?,
         };
-        let unborn = match self.remove_unborn(&cluster).await {
-            // Whoever may only remove pods leaves such a run to its TTL.
+        secrets.retain(|secret| secret.owner_references.as_ref().is_none_or(Vec::is_empty));
+        for metadata in secrets.iter().cloned() {
+            let secret = Secret { metadata, ..Secret::default() };
+            self.report("secret", &secret, OWNER_IS_GONE)?;
+        }
+        let forbidden =
+            |error: &anyhow::Error| error.downcast_ref().is_some_and(ApiError::is_forbidden);
+        let incomplete = match self.remove_incomplete(&cluster).await {
+            // A user who may delete only pods leaves incomplete runs to their TTL.
             Err(error) if forbidden(&error) => 0,
             count => count?,
         };
-        if pods.is_empty() && maps.is_empty() && unborn == 0 {
+        if pods.is_empty() && maps.is_empty() && secrets.is_empty() && incomplete == 0 {
             session.console.note("No orphans found.");
         }
         Ok(Exit::Success)
     }
 
-    /// Removes the runs whose creation was cut off, and says how many there were.
-    async fn remove_unborn(&self, cluster: &Cluster) -> anyhow::Result<usize> {
+    /// Removes the runs whose creation was cut off, and returns how many there were.
+    async fn remove_incomplete(&self, cluster: &Cluster) -> anyhow::Result<usize> {
         let runs = Record::list(cluster, None).await?;
         let mut count = 0;
         for RecordSummary { record, .. } in runs.iter().filter(|run| !run.has_head) {
@@ -110,7 +123,8 @@ fn reason_to_keep(pod: &Pod) -> Option<&'static str> {
     }
 }
 
-/// Only if it is still the pod that was listed, and still an orphan.
+/// Deletes a pod if it is still the pod that was listed, and still an orphan. Returns whether it
+/// did.
 async fn delete(cluster: &Cluster, listed: &Pod) -> anyhow::Result<bool> {
     let fresh: Option<Pod> = cluster.get(Resource::Pods, &listed.name_any()).await?;
     let Some(pod) = fresh.filter(|pod| pod.uid() == listed.uid() && reason_to_keep(pod).is_none())

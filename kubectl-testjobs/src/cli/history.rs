@@ -1,4 +1,4 @@
-//! `history`.
+//! The `history` command.
 
 use std::io::{self, Write};
 
@@ -20,7 +20,7 @@ use crate::store::history::{HistorySummary, StoredHistory};
   kubectl testjobs history main
   kubectl testjobs history main --quarantine 5 >quarantine.txt")]
 pub struct HistoryArgs {
-    /// The history's name. Without it, the namespace's histories are listed
+    /// The history's name. Without a name, list the namespace's histories
     name: Option<String>,
     /// Print a file for --quarantine, of the tests that were flaky in at least this share of their runs
     #[arg(long, value_name = "PERCENT", value_parser = percent, requires = "name", conflicts_with_all = ["delete", "output"])]

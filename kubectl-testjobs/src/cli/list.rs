@@ -1,6 +1,7 @@
-//! `list`.
+//! The `list` command.
 
 use futures::{StreamExt, stream};
+use testjobs_common::labels;
 
 use crate::console::print;
 use crate::inspect::{Foreign, Recorded};
@@ -53,15 +54,20 @@ impl ListArgs {
     }
 }
 
-/// Our runs and other clients', oldest first, without their tests. If `counted`, the tests that
-/// ended with no driver there are looked up too.
+/// Lists recorded runs and other clients' runs, oldest first, without their tests. With `counted`,
+/// the counts include tests that ended while the run had no driver.
 pub async fn runs(
     cluster: &Cluster,
     selector: Option<&str>,
     counted: bool,
 ) -> anyhow::Result<Vec<Run>> {
+    // The workers that `--watch` keeps have a record too, but are not a run.
+    let not_workers = format!("!{}", labels::WATCH);
+    let ours = selector
+        .filter(|given| !given.trim().is_empty())
+        .map_or(not_workers.clone(), |given| format!("{given},{not_workers}"));
     let (recorded, foreign) =
-        tokio::try_join!(Record::list(cluster, selector), Foreign::list(cluster, selector))?;
+        tokio::try_join!(Record::list(cluster, Some(&ours)), Foreign::list(cluster, selector))?;
     let overview = async |listed: RecordSummary| {
         if counted { up_to_date(listed).await } else { listed.overview }
     };
@@ -74,13 +80,14 @@ pub async fn runs(
     Ok(runs)
 }
 
-/// The head says it all, unless the run has neither an end nor a driver.
+/// The run's overview. The record's head is current, unless the run is unfinished and has no
+/// driver.
 async fn up_to_date(RecordSummary { record, overview, has_head }: RecordSummary) -> Run {
     if !has_head || !matches!(overview.state, State::Submitted | State::Abandoned) {
         return overview;
     }
     let console = record.cluster().console().clone();
-    match async { Recorded::open(record).await?.look().await }.await {
+    match async { Recorded::open(record).await?.refresh().await }.await {
         Ok(run) => Run { summary: run.summary, ..overview },
         Err(error) => {
             console.warn(format!("the counts of run {} may be too low: {error:#}", overview.id));

@@ -1,4 +1,4 @@
-//! The command line: a file for each command, with its arguments and its wiring.
+//! The command line. Each command has a file with its arguments and the calls that carry it out.
 
 mod cancel;
 mod completion;
@@ -9,18 +9,23 @@ mod drive;
 mod dry_run;
 mod gc;
 mod history;
+mod init;
 mod list;
 mod logs;
+#[cfg(test)]
+mod manual;
 #[cfg(test)]
 pub mod reference;
 mod rerun;
 mod results;
 mod run;
+mod short_help;
 mod status;
 mod submit;
 mod targets;
 mod version;
 mod wait;
+mod which_run;
 
 use std::process::ExitCode;
 
@@ -41,7 +46,7 @@ Examples:
   # Run a command for each line of a file
   kubectl testjobs run --image shop-tests:42 --tests-from list.txt -- ./run-one {test}
 
-  # Start a suite here, and see it to its end from anywhere
+  # Start a suite here, and wait for its results on any machine
   kubectl testjobs submit -f suite.yaml --run-id nightly
   kubectl testjobs wait nightly
 
@@ -51,12 +56,12 @@ Exit codes:
   2  bad input; nothing was created
   3  no test failed, but the run is incomplete or the cluster refused
   4  no tests
-  130, 143  a signal";
+  130, 143  stopped by Ctrl-C or SIGTERM";
 
 /// Run each test of an image as a Kubernetes Job
 #[derive(Debug, Parser)]
 #[command(name = "kubectl-testjobs", bin_name = "kubectl testjobs", version, after_help = EXAMPLES)]
-#[command(max_term_width = 120)]
+#[command(max_term_width = 120, mut_subcommands = short_help::shorten)]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -66,6 +71,7 @@ pub struct Cli {
 
 #[derive(Debug, clap::Subcommand)]
 enum Command {
+    Init(init::InitArgs),
     Run(run::RunArgs),
     Submit(submit::SubmitArgs),
     Wait(wait::WaitArgs),
@@ -89,6 +95,7 @@ enum Command {
 impl Command {
     async fn execute(self, session: &Session) -> anyhow::Result<Exit> {
         match self {
+            Self::Init(args) => args.execute(session),
             Self::Run(args) => Box::pin(args.execute(session)).await,
             Self::Submit(args) => Box::pin(args.execute(session)).await,
             Self::Wait(args) => Box::pin(args.execute(session)).await,
@@ -109,12 +116,12 @@ impl Command {
     }
 }
 
-/// The whole program.
+/// Parses the command line, runs the command, and returns the exit code.
 pub fn main() -> ExitCode {
     if completion::answer() {
         return ExitCode::SUCCESS;
     }
-    let Cli { command, global } = Cli::try_parse().unwrap_or_else(|error| misuse(&error));
+    let Cli { command, global } = Cli::try_parse().unwrap_or_else(|error| exit_with_usage(&error));
     if let Some(level @ 4..) = global.verbosity {
         let filter = if level >= 6 {
             "kubectl_testjobs=debug,kube_client=debug"
@@ -134,27 +141,28 @@ pub fn main() -> ExitCode {
 }
 
 /// Ends the program for a command line that does not parse, or that asks for help.
-fn misuse(error: &clap::Error) -> ! {
+fn exit_with_usage(error: &clap::Error) -> ! {
     if error.use_stderr() {
         let words: Vec<String> =
             std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
         let cli = Cli::command();
         if let Some(at) = words.iter().position(|word| cli.find_subcommand(word).is_some()) {
-            results::vacate_after_misuse(&words[at], &words[at + 1..]);
+            results::clear_after_usage_error(&words[at], &words[at + 1..]);
         }
     }
     error.exit()
 }
 
 fn execute(command: Command, session: &Session) -> anyhow::Result<Exit> {
-    // The engine runs on this thread. Two more serve any number of Jobs, on a machine of any size.
+    // The engine runs on this thread. Two more threads are enough for the I/O of any number of
+    // Jobs, so the count does not grow with the machine.
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let exit = runtime.block_on(async {
-        crate::console::signals::exit_unless_held()?;
+        crate::console::signals::exit_unless_deferred()?;
         Box::pin(command.execute(session)).await
     });
-    // Long enough for tasks to drop their temporary files, and no wait for a stuck name lookup.
+    // Tasks get time to drop their temporary files, but a stuck DNS lookup is not waited for.
     runtime.shutdown_timeout(std::time::Duration::from_secs(1));
     match exit? {
         Exit::Success if session.fails_on_warning() => {
@@ -164,7 +172,8 @@ fn execute(command: Command, session: &Session) -> anyhow::Result<Exit> {
     }
 }
 
-/// A run's id, or the name or run label of other clients' Jobs. It goes into URLs and paths.
+/// Parses a run's id, or the name or run label of other clients' Jobs. The name is checked because
+/// it goes into URLs and paths.
 fn run_name(text: &str) -> Result<String, &'static str> {
     let name = ["job/", "jobs/", "job.batch/"]
         .iter()

@@ -30,7 +30,7 @@ fn reference() -> String {
         writeln!(page, "| [`{name}`](#{name}) | {} |", cell(&about.to_string())).unwrap();
     }
     page += &examples(&cli);
-    // Groups of options that several commands share are given once.
+    // A group of options that several commands share is printed once.
     let mut given: Vec<(String, &str)> = Vec::new();
     for command in cli.get_subcommands().filter(|command| !command.is_hide_set()) {
         let name = command.get_name();
@@ -59,11 +59,11 @@ fn reference() -> String {
 }
 
 fn examples(command: &Command) -> String {
-    let text = command.get_after_help().map(|text| format!("\n```text\n{text}\n```\n"));
-    text.unwrap_or_default()
+    let text = command.get_after_long_help().or(command.get_after_help());
+    text.map(|text| format!("\n```text\n{text}\n```\n")).unwrap_or_default()
 }
 
-/// A table for each heading.
+/// Returns a Markdown table of options for each help heading.
 fn tables(command: &Command, global: bool) -> Vec<(Option<&str>, String)> {
     let mut tables: Vec<(Option<&str>, String)> = Vec::new();
     for arg in command.get_arguments() {

@@ -1,4 +1,4 @@
-//! `rerun`.
+//! The `rerun` command.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -6,33 +6,39 @@ use std::sync::Arc;
 use testjobs_common::naming::RunId;
 
 use super::dry_run::{PrintArgs, show_source};
-use super::{results, run_name};
+use super::results;
+use super::which_run::RunArg;
 use crate::console::Printable;
-use crate::inspect::Viewer;
-use crate::job::check_wrapped;
-use crate::model::{Digests, Exit, Outcome, Plan, Test};
-use crate::runner::start::find_existing;
-use crate::runner::{OnSignal, RunClient, Session};
-use crate::source::Folder;
+use crate::input::{SourceOptions, add_flags};
+use crate::job::{check_wrapped, env};
+use crate::model::{Digests, Exit, Outcome, Plan, SourceStore, Test};
+use crate::runner::checkout::Checkout;
+use crate::runner::started::StartedRuns;
+use crate::runner::{OnSignal, RunClient, Session, existing, images};
+use crate::source::{Folder, salted};
 use crate::store::{Record, Vanished};
 
 /// Start a new run of the tests that did not pass
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Examples:\n  kubectl testjobs rerun shop-7k2xq")]
+#[command(
+    after_help = "Examples:\n  kubectl testjobs rerun shop-7k2xq\n  kubectl testjobs rerun --last --source . -- -vv"
+)]
 pub struct RerunArgs {
-    /// The run's id
-    #[arg(value_parser = run_name)]
-    run: String,
+    #[command(flatten)]
+    run: RunArg,
+    /// Flags to add to the run's command, or to the framework's default program
+    #[arg(last = true, value_name = "FLAGS")]
+    flags: Vec<String>,
     /// Run every test again
     #[arg(long)]
     all: bool,
-    /// Run the tests of this Job, or of this turn of a worker, again, in one batch as they ran there
+    /// Rerun the tests of this Job, or of this assignment of a worker, together in one batch
     #[arg(long, value_name = "JOB", conflicts_with = "all")]
     job: Option<String>,
-    /// Use the image that its tag names now, and not the digest that the run tested
+    /// Use the image that the tag refers to now, instead of the digest that the run tested
     #[arg(long)]
     unpin: bool,
-    /// Lay this folder's files over the working directory, in place of those that the run had
+    /// Copy this folder's files over the working directory, instead of the files that the run had
     #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     source: Option<PathBuf>,
     /// Send only the files of --source that differ from this commit
@@ -49,8 +55,19 @@ pub struct RerunArgs {
 }
 
 impl RerunArgs {
-    /// The new run stores its own copy, since the old one's goes with its record.
-    async fn choose_source(&self, session: &Session, plan: &mut Plan) -> anyhow::Result<()> {
+    /// Loads the content of the Secrets into `plan`. The new run stores its own copies, since the
+    /// old Secrets are deleted with their record.
+    async fn fill_secrets(
+        &self,
+        session: &Session,
+        record: &Record,
+        plan: &mut Plan,
+    ) -> anyhow::Result<()> {
+        if plan.settings.env_secrets.count > 0 {
+            plan.settings.env_secrets = record.env_secrets(&plan.settings.env_secrets).await?;
+        } else if record.plan(&record.read().await?.head).await?.predates_secrets() {
+            env::move_to_secrets(plan)?;
+        }
         if let Some(path) = &self.source {
             let wrappable = plan
                 .parts
@@ -67,23 +84,55 @@ impl RerunArgs {
             }
             plan.settings.source = Some(snapshot.source);
         } else if let Some(source) = &mut plan.settings.source {
-            let id: RunId = self.run.parse()?;
-            let record = Record::open(&session.cluster()?, &id).await?.ok_or(Vanished(id))?;
             *source = record.source(source).await?;
+            if let (SourceStore::ConfigMaps, Some(archive)) = (source.store, &source.archive) {
+                *source = salted(archive, source.summary.files, source.summary.bytes);
+            }
         }
         Ok(())
     }
 
+    /// Where the new run's source comes from, if this machine knows. Warns if the source is the
+    /// stored one, and the user is in a checkout that has changed since.
+    fn check_source(&self, record: &Record, plan: &Plan) -> Option<Checkout> {
+        if let Some(folder) = self.source.clone() {
+            let options = SourceOptions { folder, since: self.source_since.clone() };
+            return Checkout::of(&options, self.results_dir.as_deref());
+        }
+        let (stored, notes) =
+            (plan.settings.source.as_ref()?, StartedRuns::here(record.cluster())?);
+        let runs: Vec<_> = notes.all().collect();
+        let mut notes_of_run = runs.iter().filter(|run| run.uid == record.uid);
+        let checkout = notes_of_run.clone().find_map(|run| run.checkout.clone())?;
+        let is_related = notes.folder.starts_with(&checkout.root)
+            || notes_of_run.any(|run| run.folder == notes.folder);
+        let later = runs.iter().filter(|run| run.noted_at >= checkout.packed_at);
+        let later: Vec<_> = later.map(|run| run.results.clone()).collect();
+        if is_related && checkout.differs_from(stored, &later) {
+            record.cluster().console().warn(format!(
+                "the checkout has changed since run {} stored its files, and this rerun tests the \
+                 stored files. To test your changes, give {}",
+                record.id,
+                checkout.flags(&notes.folder)
+            ));
+        }
+        Some(checkout)
+    }
+
     pub async fn execute(self, session: &Session) -> anyhow::Result<Exit> {
         if !self.print.is_dry_run() {
-            results::vacate(self.results_dir.clone(), self.run_id.as_ref().map(RunId::as_str))?;
+            results::clear_folder(
+                self.results_dir.clone(),
+                self.run_id.as_ref().map(RunId::as_str),
+            )?;
         }
         let cluster = session.cluster()?;
-        let (mut plan, ledger) =
-            Viewer::find(&cluster, &self.run).await?.into_recorded("rerun").await?;
+        let which = self.run.resolve(session)?;
+        let run = which.name();
+        let (mut plan, ledger) = which.view(&cluster).await?.into_recorded("rerun").await?;
         if ledger.finished_at().is_none() {
             return Err(Exit::BadInput
-                .because(format!("run {} is not over: wait for it, or cancel it", self.run)));
+                .because(format!("run {run} is not over: use `wait` or `cancel` first")));
         }
         Arc::make_mut(&mut plan).settings.driven_in_cluster = false;
         let tests = &mut Arc::make_mut(&mut plan).tests;
@@ -92,37 +141,50 @@ impl RerunArgs {
                 .executions()
                 .find(|job| job.name == *name && !job.outcomes.is_empty())
                 .ok_or_else(|| {
-                    Exit::BadInput.because(format!("run {} had no Job {name:?}", self.run))
+                    Exit::BadInput.because(format!(
+                        "run {run} had no Job {name:?}: `status -o wide` names its Jobs"
+                    ))
                 })?;
-            let tied = |it: &Outcome| Test { tie: Some(0), ..ledger.plan().test(it.test).clone() };
-            *tests = job.outcomes.iter().map(tied).collect();
+            let in_one_unit =
+                |it: &Outcome| Test { unit: Some(0), ..ledger.plan().test(it.test).clone() };
+            *tests = job.outcomes.iter().map(in_one_unit).collect();
         } else if !self.all {
             *tests = ledger.unsuccessful().map(|id| ledger.plan().test(id).clone()).collect();
         }
         if plan.tests.is_empty() {
             return Err(Exit::NoTests.because(format!(
-                "no tests to run: all of run {} passed, and --all is not given",
-                self.run
+                "no tests to run: all of run {run} passed. To run them again, give --all"
             )));
         }
+        add_flags(Arc::make_mut(&mut plan), &self.flags)
+            .map_err(|it| Exit::BadInput.because(it))?;
         let digests = if self.unpin { Digests::default() } else { ledger.digests().clone() };
         for (image, digest) in digests.0.iter().filter(|(image, _)| !image.contains('@')) {
             let pinned = format!("{image}@{digest}");
-            session
-                .console
-                .note(format!("Using {}, as that run did. See --unpin.", Printable(&pinned)));
+            session.console.note(format!(
+                "Using {}, as that run did. To use the tag's current image, give --unpin.",
+                Printable(&pinned)
+            ));
         }
         Arc::make_mut(&mut plan).settings.digests = digests;
-        self.choose_source(session, Arc::make_mut(&mut plan)).await?;
-        let id = self.run_id.unwrap_or_else(|| RunId::generate(&self.run, rand::random()));
+        Arc::make_mut(&mut plan).settings.pull_policies.clear();
+        let old_id: RunId = run.parse()?;
+        let old = Record::open(&cluster, &old_id).await?.ok_or(Vanished(old_id))?;
+        self.fill_secrets(session, &old, Arc::make_mut(&mut plan)).await?;
+        let checkout = self.check_source(&old, &plan);
+        let id = self.run_id.unwrap_or_else(|| RunId::generate(run, rand::random()));
         if self.print.is_dry_run() {
-            return self.print.rehearse(session, &id, &plan).await;
+            return self.print.print_run(session, &id, &plan).await;
         }
-        if find_existing(&cluster, &id).await?.is_some() {
-            return Err(Exit::BadInput.because(format!("run {id} already exists")));
+        if existing::find(&cluster, &id).await?.is_some() {
+            return Err(
+                Exit::BadInput.because(format!("run {id} already exists: choose another --run-id"))
+            );
         }
         let mut client = RunClient::new(id.as_str(), self.results_dir, self.print.output)?;
-        let record = client.start(session, &id, &plan).await?;
+        client.checkout = checkout;
+        Box::pin(images::pin(&cluster, &id, Arc::make_mut(&mut plan), &mut client.signals)).await?;
+        let record = client.create(session, &id, &plan, None).await?;
         client.finish(session, record, &plan, OnSignal::Cancel).await
     }
 }

@@ -1,4 +1,5 @@
-//! Clears the results folder as soon as a command is pointed at it, whatever then goes wrong.
+//! Removes old reports from the results folder as soon as a command names the folder, so that a
+//! later error cannot leave an earlier run's results looking current.
 
 use std::path::{Path, PathBuf};
 
@@ -7,32 +8,32 @@ use testjobs_common::labels;
 
 use super::run_name;
 use crate::console::signals::Signals;
-use crate::input::{Destination, InputArgs, Request};
+use crate::input::{DEFAULT_SUITE, Destination, InputArgs, Request};
 use crate::report::folder;
 use crate::runner::start::accept;
 use crate::runner::{Session, results_folder};
 
-/// `run` is the id, where one was given. A signal takes effect only afterwards.
-pub fn vacate(results_dir: Option<PathBuf>, run: Option<&str>) -> anyhow::Result<()> {
+/// Clears the folder, and defers any signal until that is done. `run` is the run's id, if known.
+pub fn clear_folder(results_dir: Option<PathBuf>, run: Option<&str>) -> anyhow::Result<()> {
     let mut signals = Signals::listen()?;
     let cleared = clear(results_dir, run);
-    signals.unheld(|| cleared)?
+    signals.interruptible(|| cleared)?
 }
 
-/// With neither a folder nor an id, the folder would have been a new one.
+/// With neither a folder nor an id given, the run gets a new folder, so nothing needs clearing.
 fn clear(results_dir: Option<PathBuf>, run: Option<&str>) -> anyhow::Result<()> {
     let run = run.filter(|run| labels::is_name(run));
     if results_dir.is_none() && run.is_none() {
         return Ok(());
     }
-    folder::vacate(&results_folder(results_dir, run.unwrap_or_default()), run)
+    folder::clear(&results_folder(results_dir, run.unwrap_or_default()), run)
 }
 
-/// Reads the input first, since `--timings` may name the folder's own `run.json`.
-pub async fn resolve_and_vacate(session: &Session, input: InputArgs) -> anyhow::Result<Request> {
+/// Reads the input and then clears the folder, since `--timings` may name the folder's `run.json`.
+pub async fn resolve_and_clear(session: &Session, input: InputArgs) -> anyhow::Result<Request> {
     let mut signals = Signals::listen()?;
-    let meant = input.destination();
-    // On a thread of its own, which a signal can leave behind in a read that never returns.
+    let destination = input.destination();
+    // A read may never return, so the input is read on a thread that a signal can abandon.
     let (sender, resolved) = tokio::sync::oneshot::channel();
     std::thread::spawn(move || _ = sender.send(input.resolve()));
     let request = signals
@@ -40,20 +41,21 @@ pub async fn resolve_and_vacate(session: &Session, input: InputArgs) -> anyhow::
         .await;
     match &request {
         Ok(request) => clear(request.results_dir.clone(), Some(request.run_id.as_str()))?,
-        Err(_) => _ = clear(meant.results_dir, meant.run_id.as_deref()),
+        Err(_) => _ = clear(destination.results_dir, destination.run_id.as_deref()),
     }
     // A signal may have come while the folder was cleared.
-    signals.unheld(|| request)?
+    signals.interruptible(|| request)?
 }
 
-/// For a command line that does not parse. `words` are those after the name of the `command`.
-pub fn vacate_after_misuse(command: &str, words: &[String]) {
-    if let Some(meant) = meant_by(command, words) {
-        _ = clear(meant.results_dir, meant.run_id.as_deref());
+/// Clears the folder named by a command line that does not parse. `words` are the arguments after
+/// the name of the `command`.
+pub fn clear_after_usage_error(command: &str, words: &[String]) {
+    if let Some(destination) = destination_in(command, words) {
+        _ = clear(destination.results_dir, destination.run_id.as_deref());
     }
 }
 
-fn meant_by(command: &str, words: &[String]) -> Option<Destination> {
+fn destination_in(command: &str, words: &[String]) -> Option<Destination> {
     let words = words.split(|word| word == "--").next()?;
     let values = |flag: &'static str| {
         words.iter().enumerate().filter_map(move |(index, word)| match word.strip_prefix(flag)? {
@@ -72,7 +74,9 @@ fn meant_by(command: &str, words: &[String]) -> Option<Destination> {
         "wait" => operands.next().and_then(|(_, word)| run_name(word).ok()),
         _ => return None,
     };
-    let suites = values("--filename").chain(values("-f")).map(Path::new);
+    let has_no_image = ["--filename", "-f", "--image", "--pod-template"].map(value) == [None; 4];
+    let default = (command == "run" && has_no_image).then_some(DEFAULT_SUITE);
+    let suites = values("--filename").chain(values("-f")).chain(default).map(Path::new);
     let results_dir = value("--results-dir").map(PathBuf::from);
     Some(suites.fold(Destination { results_dir, run_id }, Destination::over_suite))
 }
@@ -97,16 +101,16 @@ mod tests {
                 results_dir: dir.map(Into::into),
                 run_id: id.map(Into::into),
             });
-            assert_eq!(meant_by(command, &words), expected, "{line}");
+            assert_eq!(destination_in(command, &words), expected, "{line}");
         }
     }
 
     #[test]
-    fn any_of_its_suites_may_name_the_folder() {
+    fn any_suite_file_may_name_the_folder() {
         let folder = tempfile::tempdir().unwrap();
         let first = folder.path().join("a.yaml");
         std::fs::write(&first, "runId: ci").unwrap();
         let words = ["-f", first.to_str().unwrap(), "--filename=b.yaml", "--bad"].map(String::from);
-        assert_eq!(meant_by("run", &words).unwrap().run_id.as_deref(), Some("ci"));
+        assert_eq!(destination_in("run", &words).unwrap().run_id.as_deref(), Some("ci"));
     }
 }

@@ -1,30 +1,31 @@
-//! `status`.
+//! The `status` command.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use k8s_openapi::api::core::v1::Event;
 use tokio::time::sleep;
 
-use super::run_name;
+use super::which_run::{RunBeforeTest, WhichRun};
 use crate::console::print;
 use crate::inspect::{POLL, Viewer};
 use crate::k8s::{Cluster, Resource, by_field};
-use crate::model::{Exit, Run, TestResult};
+use crate::model::{Exit, Run};
 use crate::report::{Output, ndjson, tables};
 use crate::runner::Session;
 
-/// Show a row for each test of a run, or all that is known of one test
+/// Show a row for each test of a run, or the details of one test
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   kubectl testjobs status shop-7k2xq -w
+  kubectl testjobs status --last
   kubectl testjobs status shop-7k2xq 'tests/test_cart.py::test_checkout'")]
 pub struct StatusArgs {
-    /// The run's id
-    #[arg(value_parser = run_name)]
-    run: String,
+    #[command(flatten)]
+    run: RunBeforeTest,
     /// Show every attempt of this test, with its node, reason and events
     test: Option<String>,
-    /// Go on printing changes until every test has its verdict
+    /// Keep printing changes until every test has a verdict
     #[arg(short, long)]
     watch: bool,
     /// The output format
@@ -36,14 +37,21 @@ pub struct StatusArgs {
 }
 
 impl StatusArgs {
-    pub async fn execute(self, session: &Session) -> anyhow::Result<Exit> {
+    pub async fn execute(mut self, session: &Session) -> anyhow::Result<Exit> {
+        let which = self.run.resolve(session, &mut self.test)?;
         let cluster = session.cluster()?;
-        let mut viewer = Viewer::find(&cluster, &self.run).await?;
+        let mut viewer = match which.look_up(&cluster).await? {
+            Some(found) => Some(Viewer::open(&cluster, found).await?),
+            None => None,
+        };
         let mut shown = HashMap::new();
         loop {
-            let mut run = viewer.look().await?;
+            let mut run = match &mut viewer {
+                Some(viewer) => viewer.refresh().await?,
+                None => saved(&which, &cluster)?,
+            };
             select(&mut run, self.test.as_deref())?;
-            let last = !self.watch || is_settled(&run);
+            let last = !self.watch || viewer.is_none() || is_settled(&run);
             match self.output {
                 Some(output @ (Output::Json | Output::Yaml)) if last => {
                     print(|out| output.write(out, &run))?
@@ -61,7 +69,8 @@ impl StatusArgs {
         }
     }
 
-    /// `shown` has the status last printed for each position in the run.
+    /// Prints the tests whose status has changed. `shown` has the status last printed for each
+    /// test.
     fn print_changes(
         &self,
         session: &Session,
@@ -73,7 +82,7 @@ impl StatusArgs {
             let status = (tables::status(test), test.attempts.len());
             shown.insert(*index, status.clone()) != Some(status)
         });
-        let changed: Vec<&TestResult> = changed.map(|(_, test)| test).collect();
+        let changed: Vec<_> = changed.map(|(_, test)| test).collect();
         print(|out| match self.output {
             Some(Output::Name) if first => {
                 changed.iter().try_for_each(|test| writeln!(out, "{}", test.name))
@@ -85,7 +94,7 @@ impl StatusArgs {
             }
             output => tables::tests(
                 out,
-                &changed,
+                changed.into_iter(),
                 tables::Style { wide: output.is_some(), headers: first && !self.no_headers },
             ),
         })?;
@@ -96,14 +105,25 @@ impl StatusArgs {
     }
 }
 
-/// Whether nothing more will change unless somebody acts. A driver still has to end its run.
+/// The saved results of the last run, whose record is gone. A `--watch` leaves only those behind.
+fn saved(which: &WhichRun, cluster: &Cluster) -> anyhow::Result<Run> {
+    let folder = which.results_folder(None);
+    let saved = if matches!(which, WhichRun::Last(_)) { which.saved(&folder)? } else { None };
+    let run = saved.ok_or_else(|| which.not_found(cluster))?;
+    let (id, folder) = (&run.id, folder.display());
+    cluster.console().note(format!("Run {id} is no longer in the cluster. Reading {folder}."));
+    Ok(run)
+}
+
+/// Whether the run will not change unless somebody acts. A run with a driver is not settled until
+/// the driver has recorded its end.
 pub fn is_settled(run: &Run) -> bool {
     run.state.is_over()
         || (run.state != crate::model::State::Running
             && run.tests.iter().all(|test| test.verdict.is_some()))
 }
 
-/// Leaves only the iterations of one test, if one is named.
+/// If a test is named, removes every other test from `run`.
 pub fn select(run: &mut Run, name: Option<&str>) -> anyhow::Result<()> {
     let Some(name) = name else { return Ok(()) };
     if !run.tests.iter().any(|test| test.name == name) {
@@ -111,16 +131,17 @@ pub fn select(run: &mut Run, name: Option<&str>) -> anyhow::Result<()> {
         let hint = near.map(|test| format!("; did you mean {:?}?", test.name)).unwrap_or_default();
         return Err(Exit::BadInput.because(format!("run {} has no test {name:?}{hint}", run.id)));
     }
-    run.tests.retain(|test| test.name == name);
+    run.tests = run.tests.iter().filter(|test| test.name == name).map(Cow::into_owned).collect();
     Ok(())
 }
 
 async fn describe(cluster: &Cluster, run: &Run) -> anyhow::Result<()> {
     let mut events: HashMap<&str, Vec<Event>> = HashMap::new();
-    let attempts = run.tests.iter().flat_map(|test| &test.attempts);
+    let tests: Vec<_> = run.tests.iter().collect();
+    let attempts = tests.iter().flat_map(|test| &test.attempts);
     for name in attempts.flat_map(|it| [it.job.as_deref(), it.pod.as_deref()]).flatten() {
         let selector = format!("involvedObject.name={name}");
         events.insert(name, cluster.list(Resource::Events, &by_field(&selector), Some).await?);
     }
-    Ok(print(|out| run.tests.iter().try_for_each(|test| tables::describe(out, test, &events)))?)
+    Ok(print(|out| tests.iter().try_for_each(|test| tables::describe(out, test, &events)))?)
 }

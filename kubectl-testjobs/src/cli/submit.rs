@@ -1,4 +1,4 @@
-//! `submit`.
+//! The `submit` command.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,17 +16,20 @@ use crate::journal::Ledger;
 use crate::k8s::Resource;
 use crate::model::{Exit, Plan, TestId, Work};
 use crate::runner::create::create_record;
-use crate::runner::start::{consult, prepare, resolve, resumable};
-use crate::runner::{Session, remote};
+use crate::runner::discovery::{Lister, discover};
+use crate::runner::existing::resume_or_replace;
+use crate::runner::start::{Prepared, checkout, prepare, resolve};
+use crate::runner::started::StartedRuns;
+use crate::runner::{Session, remote, results_folder};
 use crate::store::Record;
 
-/// Every Job of a submitted run is an object in etcd at once, with its pod.
+/// The limit exists because all of a submitted run's Jobs and pods are in etcd at once.
 const MAX_SUBMITTED_JOBS: usize = 3000;
 
-/// Create all of a run's Jobs at once, print its id, and return
+/// Create all of a run's Jobs at once, print the run's id, and return
 ///
-/// Nothing drives the run until `wait` does, so only then are tests retried, timed out or cancelled.
-/// With --driver-image, a Job drives it instead, just as `run` would.
+/// Tests are retried, timed out or cancelled only while `wait` is running. With --driver-image, a
+/// Job in the cluster does that instead, just as `run` would.
 #[derive(Debug, clap::Args)]
 #[command(
     after_help = "Examples:\n  run=$(kubectl testjobs submit -f suite.yaml)\n  kubectl testjobs wait \"$run\""
@@ -45,16 +48,14 @@ impl SubmitArgs {
             return Err(Exit::BadInput.because("submit cannot honour --watch: use run"));
         }
         if self.print.is_dry_run() {
-            if let Some(mut plan) =
-                self.print.plan_or_rehearse_listing(session, &mut request).await?
-            {
+            if let Some(mut plan) = self.print.plan_or_print_listing(session, &mut request).await? {
                 if request.driver.is_some() {
-                    return self.print.rehearse(session, &request.run_id, &plan).await;
+                    return self.print.print_run(session, &request.run_id, &plan).await;
                 }
                 let batches = all_at_once(&mut plan, request.parallelism_stated)?;
                 let ttl = ttl(&plan);
                 self.print
-                    .show(
+                    .print_jobs(
                         session,
                         &request.run_id,
                         &plan,
@@ -66,34 +67,43 @@ impl SubmitArgs {
             return Ok(Exit::Success);
         }
         let mut signals = Signals::listen()?;
-        consult(session, &mut request, &mut signals).await?;
-        let (mut plan, existing) = prepare(session, &request, &mut signals).await?;
+        let results = results_folder(request.results_dir.clone(), request.run_id.as_str());
+        let checkout = checkout(&request);
+        let Prepared { known_plan, existing } =
+            prepare(session, &mut request, &mut signals).await?;
+        let mut plan = match known_plan {
+            Some(plan) => plan,
+            None => discover(session, &request, Lister::Jobs, &mut signals).await?.plan,
+        };
         let batches = if let Some(pod) = &request.driver {
             Arc::make_mut(&mut plan).settings.driven_in_cluster = true;
             signals.abort(remote::check(&session.cluster()?, &request.run_id, &plan, pod)).await?;
             Vec::new()
         } else {
-            signals.unheld(|| all_at_once(&mut plan, request.parallelism_stated))??
+            signals.interruptible(|| all_at_once(&mut plan, request.parallelism_stated))??
         };
-        let record =
-            if let Some(record) = resumable(&request, &mut plan, existing, &mut signals).await? {
-                if let Some(pod) = &request.driver {
-                    signals.abort(remote::resume(&record, pod)).await?;
-                }
-                record
-            } else {
-                let record =
-                    create_record(&session.cluster()?, &request.run_id, &plan, None, &mut signals)
-                        .await?;
-                signals.abort(create_jobs(&record, &plan, &batches)).await?;
-                if let Some(pod) = &request.driver
-                    && let Err(error) = signals.abort(remote::start(&record, &plan, pod)).await
-                {
-                    _ = signals.abort(async { Ok(record.delete().await?) }).await;
-                    return Err(error);
-                }
-                record
-            };
+        let record = if let Some(record) =
+            resume_or_replace(&request, &mut plan, existing, &mut signals).await?
+        {
+            StartedRuns::note(&record, &results, checkout);
+            if let Some(pod) = &request.driver {
+                signals.abort(remote::resume(&record, pod)).await?;
+            }
+            record
+        } else {
+            let record =
+                create_record(&session.cluster()?, &request.run_id, &plan, None, &mut signals)
+                    .await?;
+            StartedRuns::note(&record, &results, checkout);
+            signals.abort(create_jobs(&record, &plan, &batches)).await?;
+            if let Some(pod) = &request.driver
+                && let Err(error) = signals.abort(remote::start(&record, &plan, pod)).await
+            {
+                _ = signals.abort(async { Ok(record.delete().await?) }).await;
+                return Err(error);
+            }
+            record
+        };
         let overview = signals.abort(record.read()).await?.head.overview;
         drop(signals);
         print(|out| match self.print.output.filter(|output| output.is_structured()) {
@@ -104,7 +114,8 @@ impl SubmitArgs {
     }
 }
 
-/// Fits a plan to `submit`, which leaves no driver behind.
+/// Returns the tests of each Job, and raises the plan's parallelism to match. Refuses options that
+/// need a driver, since plain `submit` leaves none behind.
 fn all_at_once(plan: &mut Arc<Plan>, parallelism_stated: bool) -> anyhow::Result<Vec<Vec<TestId>>> {
     let batches = Queue::new(&Ledger::new(plan.clone())).all_at_once();
     let (jobs, parallelism) = (batches.len(), plan.settings.parallelism);
@@ -115,7 +126,7 @@ fn all_at_once(plan: &mut Arc<Plan>, parallelism_stated: bool) -> anyhow::Result
     if plan.saves_artifacts() {
         return refuse("--artifacts, which are fetched as each test ends".into());
     } else if plan.settings.workers.is_some() {
-        return refuse("--workers, which are handed their tests by a driver".into());
+        return refuse("--workers, which need a running client to send them tests".into());
     } else if jobs > MAX_SUBMITTED_JOBS {
         return refuse(format!("{jobs} Jobs, since it creates at most {MAX_SUBMITTED_JOBS}"));
     } else if parallelism_stated && (parallelism.get() as usize) < jobs {
@@ -127,7 +138,7 @@ fn all_at_once(plan: &mut Arc<Plan>, parallelism_stated: bool) -> anyhow::Result
     Ok(batches)
 }
 
-/// Nobody is there to save the Jobs' verdicts, so they stay for as long as the record does.
+/// The TTL of the Jobs. No driver stores their verdicts, so they must last as long as the record.
 fn ttl(plan: &Plan) -> Duration {
     plan.settings.ttl.max(plan.settings.record_ttl)
 }

@@ -1,4 +1,4 @@
-//! `version`.
+//! The `version` command.
 
 use serde_json::{Value, json};
 
@@ -11,7 +11,7 @@ use crate::runner::Session;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  kubectl testjobs version --client -o json")]
 pub struct VersionArgs {
-    /// Only the plugin's; no cluster is needed
+    /// Print only the plugin's version, which needs no cluster
     #[arg(long)]
     client: bool,
     /// The output format

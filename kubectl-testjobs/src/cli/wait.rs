@@ -1,31 +1,37 @@
-//! `wait`.
+//! The `wait` command.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{results, run_name};
-use crate::inspect::{Found, Viewer, not_found, parse_size};
+use anyhow::ensure;
+
+use super::results;
+use super::which_run::{RunArg, WhichRun};
+use crate::inspect::{Found, Viewer, parse_size, too_old_to_drive};
 use crate::k8s::preflight;
 use crate::model::Exit;
 use crate::report::Output;
+use crate::runner::started::StartedRuns;
 use crate::runner::{OnSignal, RunClient, Session};
 
-/// Drive a submitted or abandoned run to its end, from any machine
+/// Finish a submitted or abandoned run, from any machine
 ///
-/// Results and exit code are those of `run`. While another client drives the run, this follows it.
-/// A signal only detaches. It also waits for test Jobs that other clients made.
+/// The results and exit code are the same as those of `run`. If another client is driving the run,
+/// this command follows along. Ctrl-C stops only the waiting, not the run. This command can also
+/// wait for test Jobs that other clients created.
 #[derive(Debug, clap::Args)]
 #[command(
     after_help = "Examples:\n  kubectl testjobs wait shop-7k2xq\n  kubectl testjobs wait job/smoke-test\n  kubectl testjobs wait nightly --expect 12"
 )]
 pub struct WaitArgs {
-    /// The run's id
-    #[arg(value_parser = run_name)]
-    run: String,
-    /// How many Jobs another client's run has. One that never comes, or has expired, is an error
-    #[arg(long, value_name = "N", value_parser = parse_size)]
+    #[command(flatten)]
+    run: RunArg,
+    /// The number of Jobs in another client's run. A Job that never appears, or has expired, is an
+    /// error
+    #[arg(long, value_name = "N", value_parser = parse_size, conflicts_with = "last")]
     expect: Option<usize>,
-    /// How long to wait for a missing Job of such a run once the others have ended [default: 1m]
+    /// How long to wait for a missing Job of another client's run, once its other Jobs have ended
+    /// [default: 1m]
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     join_timeout: Option<Duration>,
     /// Where reports, logs and artifacts go [default: testjobs-results/RUN]
@@ -38,14 +44,24 @@ pub struct WaitArgs {
 
 impl WaitArgs {
     pub async fn execute(self, session: &Session) -> anyhow::Result<Exit> {
-        results::vacate(self.results_dir.clone(), Some(&self.run))?;
-        let mut client = RunClient::new(&self.run, self.results_dir, self.output)?;
+        // A folder that the user names must not keep old reports, even if there is no last run.
+        let which = self.run.resolve(session).inspect_err(|_| {
+            _ = results::clear_folder(self.results_dir.clone(), None);
+        })?;
+        let (name, folder) = (which.name(), which.results_folder(self.results_dir.clone()));
+        if matches!(which, WhichRun::Last(_)) && self.results_dir.is_none() {
+            // The saved results may be all that is left of the last run, so they stay if it is gone.
+            let cluster = session.cluster()?;
+            which.look_up(&cluster).await?.ok_or_else(|| which.not_found(&cluster))?;
+        }
+        results::clear_folder(Some(folder.clone()), Some(name))?;
+        let mut client = RunClient::new(name, Some(folder.clone()), self.output)?;
         let cluster = session.cluster()?;
         let find = async {
-            let found = Found::by_name(&cluster, &self.run).await?;
-            // With a size, even the first Job may be yet to come.
-            let awaited = self.expect.map(|_| Found::Foreign(self.run.clone(), Vec::new()));
-            let found = found.or(awaited).ok_or_else(|| not_found(&cluster, &self.run))?;
+            let found = which.look_up(&cluster).await?;
+            // With `--expect`, even the first Job may not exist yet.
+            let awaited = self.expect.map(|_| Found::Foreign(name.to_owned(), Vec::new()));
+            let found = found.or(awaited).ok_or_else(|| which.not_found(&cluster))?;
             Viewer::open(&cluster, found).await
         };
         let recorded = match client.signals.abort(find).await? {
@@ -58,12 +74,14 @@ impl WaitArgs {
         let tests = recorded.plan.tests.len();
         if let Some(expected) = self.expect.filter(|&expected| expected > tests) {
             return Err(Exit::BadInput
-                .because(format!("--expect {expected}: run {} has only {tests} tests", self.run)));
+                .because(format!("--expect {expected}: run {name} has only {tests} tests")));
         }
         if !recorded.state.is_over() {
+            ensure!(recorded.can_be_driven, too_old_to_drive(name));
             let rights = preflight::require_rights(&cluster, &recorded.plan);
             client.signals.abort(rights).await?;
         }
+        StartedRuns::move_results(&recorded.record, &folder);
         client.finish(session, recorded.record, &recorded.plan, OnSignal::Detach).await
     }
 }

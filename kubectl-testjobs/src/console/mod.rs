@@ -15,16 +15,17 @@ pub const BAD: Style = AnsiColor::Red.on_default().bold();
 pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
 pub const BOLD: Style = Style::new().bold();
 
-/// Writes to stderr around the progress bar. A closed stderr is not an error: the run goes on.
+/// Writes to stderr without disturbing the progress bar. A closed stderr is not an error, so that
+/// the run continues.
 #[derive(Clone, Debug)]
 pub struct Console {
     pub bar: ProgressBar,
-    warned: Arc<Mutex<HashSet<String>>>,
+    shown: Arc<Mutex<HashSet<String>>>,
 }
 
 impl Default for Console {
     fn default() -> Self {
-        Self { bar: ProgressBar::hidden(), warned: Arc::default() }
+        Self { bar: ProgressBar::hidden(), shown: Arc::default() }
     }
 }
 
@@ -40,10 +41,21 @@ impl Console {
         self.write(&format!("{}\n", Printable(&message.to_string())));
     }
 
+    /// Shows a line of progress, unless it has been shown before.
+    pub fn note_once(&self, message: &str) {
+        if self.is_new(message) {
+            self.note(message);
+        }
+    }
+
+    fn is_new(&self, message: &str) -> bool {
+        self.shown.lock().unwrap_or_else(PoisonError::into_inner).insert(message.to_owned())
+    }
+
     /// Shows each distinct warning once.
     pub fn warn(&self, message: impl Display) {
         let message = message.to_string();
-        if self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(message.clone()) {
+        if self.is_new(&message) {
             self.write(&format!("{DOUBTFUL}warning:{DOUBTFUL:#} {}\n", Printable(&message)));
         }
     }
@@ -64,13 +76,14 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result
     }
 }
 
-/// Text that stays on its line and in its column, and cannot command the terminal.
+/// Displays text with control characters escaped, so that the text stays on one line and cannot
+/// send escape sequences to the terminal.
 pub struct Printable<'a>(pub &'a str);
 
 impl Display for Printable<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.chars().try_for_each(|c| match c {
-            // These reverse the direction of the text after them.
+            // These characters reverse the direction of the text after them.
             '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => c.escape_unicode().fmt(f),
             c if c.is_control() => c.escape_debug().fmt(f),
             c => f.write_char(c),

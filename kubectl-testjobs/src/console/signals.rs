@@ -1,4 +1,5 @@
-//! SIGINT and SIGTERM. Either ends the process at once, unless a [`Signals`] holds it back.
+//! Handles SIGINT and SIGTERM. Either signal ends the process at once, unless a [`Signals`] defers
+//! it.
 
 use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -12,8 +13,8 @@ use tokio::sync::watch;
 
 use crate::model::Exit;
 
-/// How many [`Signals`] hold signals back.
-static HOLDS: AtomicUsize = AtomicUsize::new(0);
+/// The number of [`Signals`] that currently defer signals.
+static DEFERRALS: AtomicUsize = AtomicUsize::new(0);
 
 #[cfg(unix)]
 struct Listener {
@@ -49,13 +50,14 @@ impl Listener {
     }
 }
 
-/// Acts from another thread, since the main one may be computing, or blocked on a pipe.
-pub fn exit_unless_held() -> io::Result<()> {
+/// Spawns the task that ends the process at a signal. The task runs on another thread, since the
+/// main thread may be computing, or blocked on a pipe.
+pub fn exit_unless_deferred() -> io::Result<()> {
     let mut listener = Listener::new()?;
     tokio::spawn(async move {
         loop {
             let exit = listener.next().await;
-            if HOLDS.load(Ordering::SeqCst) == 0 {
+            if DEFERRALS.load(Ordering::SeqCst) == 0 {
                 std::process::exit(exit as i32);
             }
         }
@@ -63,21 +65,21 @@ pub fn exit_unless_held() -> io::Result<()> {
     Ok(())
 }
 
-/// While it exists, neither signal ends the process: each waits here.
+/// While this value exists, a signal does not end the process, but waits to be read from here.
 pub struct Signals {
     listener: Listener,
-    /// Counts as one SIGINT once it is true.
+    /// A condition that counts as one SIGINT when it becomes true.
     pub also: Option<watch::Receiver<bool>>,
 }
 
 impl Signals {
     pub fn listen() -> io::Result<Self> {
         let listener = Listener::new()?;
-        HOLDS.fetch_add(1, Ordering::SeqCst);
+        DEFERRALS.fetch_add(1, Ordering::SeqCst);
         Ok(Self { listener, also: None })
     }
 
-    /// Cancel safe.
+    /// Waits for a signal, and returns the exit code for it. The future is cancel safe.
     pub async fn next(&mut self) -> Exit {
         let Some(also) = &mut self.also else { return self.listener.next().await };
         let exit = tokio::select! {
@@ -88,33 +90,34 @@ impl Signals {
         exit
     }
 
-    /// Drops `work` at a signal.
+    /// Runs `work`, or drops it and returns an error if a signal arrives first.
     pub async fn abort<T>(
         &mut self,
         work: impl Future<Output = anyhow::Result<T>>,
     ) -> anyhow::Result<T> {
         tokio::select! {
             biased;
-            exit = self.next() => Err(stopped(exit)),
+            exit = self.next() => Err(stopped_by(exit)),
             result = work => result,
         }
     }
 
     /// Lets a signal end the process during `work`, which must leave nothing to clean up.
-    pub fn unheld<T>(&mut self, work: impl FnOnce() -> T) -> anyhow::Result<T> {
-        HOLDS.fetch_sub(1, Ordering::SeqCst);
-        let result = self.next().now_or_never().map_or_else(|| Ok(work()), |e| Err(stopped(e)));
-        HOLDS.fetch_add(1, Ordering::SeqCst);
+    pub fn interruptible<T>(&mut self, work: impl FnOnce() -> T) -> anyhow::Result<T> {
+        DEFERRALS.fetch_sub(1, Ordering::SeqCst);
+        let result = self.next().now_or_never().map_or_else(|| Ok(work()), |e| Err(stopped_by(e)));
+        DEFERRALS.fetch_add(1, Ordering::SeqCst);
         result
     }
 }
 
 impl Drop for Signals {
     fn drop(&mut self) {
-        HOLDS.fetch_sub(1, Ordering::SeqCst);
+        DEFERRALS.fetch_sub(1, Ordering::SeqCst);
     }
 }
 
-fn stopped(exit: Exit) -> anyhow::Error {
-    exit.because("stopped by a signal")
+/// The error for work that was cut short by the signal with this exit code.
+pub fn stopped_by(exit: Exit) -> anyhow::Error {
+    exit.because(if exit == Exit::Terminated { "stopped by SIGTERM" } else { "stopped by Ctrl-C" })
 }

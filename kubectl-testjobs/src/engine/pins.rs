@@ -1,34 +1,29 @@
-//! Settles the digest of each image, by one rule for a driver and for a viewer.
+//! Pins each image tag to one digest, so that all tests of a run use the same image even if the tag
+//! moves. The driver and the read-only commands, such as `status`, share this rule.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::journal::Ledger;
 use crate::model::{Digests, Part};
 
+/// The digest that each image is pinned to, and the images that tests have really run in.
 #[derive(Debug)]
 pub struct Pins {
-    /// With those that the record does not have.
+    /// The pinned digests, including those that are not stored yet.
     digests: Digests,
-    /// By image: the `imageID` of each pod whose tests have ended.
+    /// For each image, the `imageID` of every pod whose tests have ended.
     used: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl Pins {
     pub fn new(ledger: &Ledger) -> Self {
         let mut pins = Self { digests: ledger.digests().clone(), used: BTreeMap::new() };
-        let mut firsts = BTreeMap::new();
         for execution in ledger.executions() {
             if let Some((outcome, image_id)) =
                 execution.outcomes.first().zip(execution.pod.image_id.as_deref())
             {
-                let part = ledger.plan().part_of(outcome.test);
-                pins.note_use(part, Some(image_id));
-                firsts.entry(&part.image).or_insert((part, image_id));
+                pins.note_use(ledger.plan().part_of(outcome.test), Some(image_id));
             }
-        }
-        // A record of version 1 has attempts and no digest.
-        for (part, image_id) in firsts.into_values() {
-            pins.see(part, Some(image_id));
         }
         pins
     }
@@ -37,20 +32,23 @@ impl Pins {
         &self.digests
     }
 
+    /// Whether any test has run to its end in this image.
     pub fn has_run(&self, image: &str) -> bool {
         self.used.contains_key(image)
     }
 
-    /// The first pod to resolve a tag decides for the run, unless tests have already counted on
-    /// something else: no digest would then be true of the run, and the summary warns of that.
-    /// Returns the digest if this pod has decided.
+    /// Takes in a pod's `imageID`, and returns the digest if this pod pins the image.
+    ///
+    /// The first pod to resolve a tag decides for the whole run. The exception is a run in which
+    /// tests have already ended in a different image: no one digest would describe that run, and
+    /// the summary warns about it.
     pub fn see(&mut self, part: &Part, image_id: Option<&str>) -> Option<String> {
         let mut used = self.used.get(&part.image).into_iter().flatten();
-        let is_free = used.all(|it| Some(it.as_str()) == image_id);
-        self.digests.learn(part.pulled_image().filter(|_| is_free), image_id)
+        let can_pin = used.all(|it| Some(it.as_str()) == image_id);
+        self.digests.learn(part.pulled_image().filter(|_| can_pin), image_id)
     }
 
-    /// For a pod whose tests have ended, after [`Self::see`].
+    /// Records the image of a pod whose tests have ended. Call [`Self::see`] first.
     pub fn note_use(&mut self, part: &Part, image_id: Option<&str>) {
         if let Some(image_id) = image_id
             && self.used.get(&part.image).is_none_or(|used| !used.contains(image_id))

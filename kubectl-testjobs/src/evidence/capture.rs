@@ -1,8 +1,8 @@
-//! One reading of a log, in bounded memory.
+//! Captures one reading of a log, in bounded memory.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
@@ -10,20 +10,25 @@ use super::stamps::{Stamps, Times};
 use super::unnamed;
 use crate::framework::{Reader, Reading};
 
-/// How much of the end of a log goes into the record.
+/// How much of the end of a log is stored in the run's record.
 const TAIL_BYTES: usize = 4 << 10;
 const TAIL_LINES: usize = 40;
 
-/// How much of the start of two readings is compared, to tell whether they are of one file.
+/// How many bytes at the start of two readings are compared, to see whether both read the same
+/// file.
 const HEAD_BYTES: usize = 256;
 
-/// How much of the end of two readings is compared, to tell whether one stopped short.
+/// How many bytes at the end of two readings are compared, to see whether one reading stopped
+/// early.
 const END_BYTES: usize = 1 << 10;
 
-/// The verdict never depends on the disk: the tail and the framework's reports come from the stream.
+/// One reading of a log. The tail and the framework's reports come from the stream, so a verdict
+/// never depends on the disk.
 pub struct Capture {
-    /// The log's file, which has no name until this reading is chosen.
+    /// The saved log. The file has no name until [`Self::finish`] chooses this reading.
     file: Option<File>,
+    /// Where the log goes, as long as it has no file and `head` holds all of it.
+    unopened: Option<PathBuf>,
     disk_error: Option<io::Error>,
     reader: Option<Reader>,
     stamps: Stamps,
@@ -42,18 +47,35 @@ pub struct Captured {
 
 impl Capture {
     pub fn new(destination: Option<&Path>, reader: Option<Reader>) -> Self {
-        let create = |folder: &Path| {
+        let mut capture = Self::lazy(None, reader);
+        if let Some(path) = destination {
+            capture.open(path);
+        }
+        capture
+    }
+
+    /// Creates the unnamed file, with what was read so far.
+    fn open(&mut self, destination: &Path) {
+        let create = || {
+            let folder = destination.parent().unwrap_or(destination);
             fs::create_dir_all(folder)?;
-            tempfile::tempfile_in(folder)
+            let mut file = tempfile::tempfile_in(folder)?;
+            file.write_all(&self.head).map(|()| file)
         };
-        let (file, disk_error) = match destination.and_then(Path::parent).map(create).transpose() {
-            Ok(file) => (file, None),
-            Err(error) => (None, Some(error)),
-        };
+        match create() {
+            Ok(file) => self.file = Some(file),
+            Err(error) => self.disk_error = Some(error),
+        }
+    }
+
+    /// A capture that keeps a short log in memory, and saves that log in one write. A worker's
+    /// assignments have thousands of such logs.
+    pub fn lazy(destination: Option<PathBuf>, reader: Option<Reader>) -> Self {
         let (stamps, times) = Default::default();
         Self {
-            file,
-            disk_error,
+            file: None,
+            unopened: destination,
+            disk_error: None,
             reader,
             stamps,
             times,
@@ -63,7 +85,8 @@ impl Capture {
         }
     }
 
-    /// Whether [`Self::receive`] expects a time before each line. Only reports need them.
+    /// Whether [`Self::receive`] expects a timestamp before each line. Only a framework's reports
+    /// need timestamps.
     pub fn wants_times(&self) -> bool {
         self.reader.is_some()
     }
@@ -81,7 +104,7 @@ impl Capture {
         self.store(&text);
     }
 
-    /// Takes the next bytes of the log itself.
+    /// Takes the next bytes of the log, without timestamps.
     pub fn feed(&mut self, bytes: &[u8]) {
         if let Some(reader) = &mut self.reader {
             reader.feed(bytes);
@@ -89,13 +112,16 @@ impl Capture {
         self.store(bytes);
     }
 
-    /// The same, with the time at which they were written.
+    /// Like [`Self::feed`], with the time at which the bytes were written.
     pub fn feed_at(&mut self, bytes: &[u8], at: Option<Timestamp>) {
         self.advance_to(at);
         self.feed(bytes);
     }
 
     fn store(&mut self, bytes: &[u8]) {
+        if let Some(path) = self.unopened.take_if(|_| self.head.len() + bytes.len() > HEAD_BYTES) {
+            self.open(&path);
+        }
         if let (Some(file), None) = (&mut self.file, &self.disk_error) {
             self.disk_error = file.write_all(bytes).err();
         }
@@ -105,19 +131,29 @@ impl Capture {
         self.tail.drain(..self.tail.len().saturating_sub(TAIL_BYTES));
     }
 
+    /// When a test last began, continued or ended.
+    pub fn last_progress_at(&self) -> Option<Timestamp> {
+        self.reader.as_ref()?.last_progress_at()
+    }
+
     pub fn head(&self) -> &[u8] {
         &self.head
     }
 
-    /// Whether this reading ends as `other` does, which may be only the end of one.
+    /// Whether this reading ends with the same bytes as `other`, which may hold only the end of the
+    /// log.
     pub fn ends_like(&self, other: &Self) -> bool {
         self.tail.ends_with(&other.tail[other.tail.len().saturating_sub(END_BYTES)..])
     }
 
-    /// Adds a reading of the log's last file to that of a follower which stopped short of its end.
-    pub fn completed_by(mut self, last: Self) -> Self {
+    /// Completes the reading of a follower that stopped early with `last`, a reading of the log's
+    /// newest file. A follower that was cut off may have stopped in the middle of a line.
+    pub fn completed_by(mut self, last: Self, was_cut_off: bool) -> Self {
         if last.size >= self.size && last.head.starts_with(&self.head) {
             return last;
+        }
+        if was_cut_off && self.tail.last().is_some_and(|&byte| byte != b'\n') {
+            self.feed(b"\n");
         }
         let saved = last.file.as_ref().filter(|_| last.disk_error.is_none());
         if saved.is_none_or(|file| self.replay(file, &last.times).is_err()) {
@@ -142,14 +178,22 @@ impl Capture {
         }
     }
 
-    /// The kubelet appends this to a followed log when its node is out of inotify instances.
+    /// Whether the log ends in the error that the kubelet appends when its node has run out of
+    /// inotify instances.
     pub fn ends_in_kubelet_error(&self) -> bool {
         String::from_utf8_lossy(&self.tail).contains("failed to create fsnotify watcher")
     }
 
-    /// Makes this reading the file at `destination`.
+    /// Saves this reading as the file at `destination`.
     pub fn finish(mut self, destination: Option<&Path>) -> Captured {
         let mut saved = false;
+        if let Some(path) = self.unopened.take() {
+            // This fails for a folder's first log, and where an earlier driver has saved the log.
+            saved = File::create_new(&path).and_then(|mut it| it.write_all(&self.head)).is_ok();
+            if !saved {
+                self.open(&path);
+            }
+        }
         if let Some((file, destination)) = self.file.zip(destination) {
             match unnamed::persist(file, destination) {
                 Ok(()) => saved = true,
@@ -205,7 +249,7 @@ mod tests {
     }
 
     #[test]
-    fn the_last_file_follows_a_rotated_one_and_replaces_a_part_of_itself() {
+    fn the_newest_file_is_appended_to_a_rotated_file_or_replaces_its_own_prefix() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("a.log");
         let reading = |text: &str| {
@@ -213,8 +257,8 @@ mod tests {
             capture.feed(text.as_bytes());
             capture
         };
-        for last in ["two\n", "one\ntwo\n"] {
-            let captured = reading("one\n").completed_by(reading(last)).finish(Some(&path));
+        for (first, last) in [("one\n", "two\n"), ("one", "two\n"), ("one", "one\ntwo\n")] {
+            let captured = reading(first).completed_by(reading(last), true).finish(Some(&path));
             assert_eq!(fs::read_to_string(&path).unwrap(), "one\ntwo\n");
             assert_eq!(captured.tail.as_deref(), Some("one\ntwo"));
         }
@@ -233,7 +277,7 @@ mod tests {
             capture
         };
         let last = reading(&[(2, "--- FAIL: TestA (1s)"), (3, "=== RUN   TestB"), (4, "FAIL")]);
-        let both = reading(&[(1, "=== RUN   TestA")]).completed_by(last);
+        let both = reading(&[(1, "=== RUN   TestA")]).completed_by(last, false);
         let Reading { shares, last_line_at, .. } = both.finish(Some(&path)).reading;
 
         let log = "\x16=== RUN   TestA\n\x16--- FAIL: TestA (1s)\n\x16=== RUN   TestB\n\x16FAIL\n";
@@ -244,7 +288,7 @@ mod tests {
     }
 
     #[test]
-    fn a_log_has_no_name_until_it_is_chosen_and_then_is_like_any_file() {
+    fn a_log_has_no_name_until_it_is_saved_and_then_has_normal_permissions() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("a.log");
         let mut capture = Capture::new(Some(&path), None);
@@ -254,6 +298,18 @@ mod tests {
         capture.finish(Some(&path));
         let plain = File::create(folder.path().join("plain")).unwrap().metadata().unwrap();
         assert_eq!(fs::metadata(&path).unwrap().permissions(), plain.permissions());
+    }
+
+    #[test]
+    fn a_lazy_capture_saves_a_log_of_any_size_and_replaces_an_earlier_one() {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, size) in [("a", 10), ("b", 10), ("b", 5), ("c", 3 * HEAD_BYTES)] {
+            let (path, log) = (folder.path().join("logs").join(name), b"x".repeat(size));
+            let mut capture = Capture::lazy(Some(path.clone()), None);
+            log.chunks(7).for_each(|chunk| capture.feed(chunk));
+            assert!(capture.finish(Some(&path)).saved);
+            assert_eq!(fs::read(&path).unwrap(), log);
+        }
     }
 
     #[test]

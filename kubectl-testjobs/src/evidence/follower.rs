@@ -9,6 +9,7 @@ use tokio::time::timeout;
 
 use super::capture::Capture;
 use super::{ROTATION_CHECK, source};
+use crate::engine::Progress;
 use crate::k8s::{Cluster, logs};
 use crate::model::since;
 use crate::observe::{Container, PodView};
@@ -16,7 +17,7 @@ use crate::observe::{Container, PodView};
 /// The kubelet ends the stream about a second after the container.
 const SILENCE: Duration = Duration::from_secs(3);
 
-/// Stops when dropped.
+/// A task that streams one log. The task stops when the follower is dropped.
 pub struct Follower {
     pub pod_uid: String,
     state: Arc<Mutex<State>>,
@@ -25,14 +26,15 @@ pub struct Follower {
 
 struct State {
     capture: Option<Capture>,
-    /// It began before the log can have been rotated more than by chance.
+    /// Whether the stream began so soon after the container that the log is unlikely to have been
+    /// rotated.
     prompt: bool,
-    /// Whether the stream ended cleanly, once it has ended.
+    /// `None` while the stream is open, and then whether the stream ended cleanly.
     ended: Option<bool>,
 }
 
 /// What a follower has seen so far.
-pub struct Glimpse {
+pub struct Snapshot {
     pub size: u64,
     pub head: Vec<u8>,
     pub broken: bool,
@@ -40,12 +42,13 @@ pub struct Glimpse {
 }
 
 impl Follower {
-    /// Begins once `turns` has room, and calls `on_end` if the stream ends cleanly.
+    /// Starts streaming once `permits` has a permit free. Calls `on_end` if the stream ends
+    /// cleanly.
     pub fn start(
         cluster: Cluster,
         pod: PodView,
         capture: Capture,
-        turns: Arc<Semaphore>,
+        permits: Arc<Semaphore>,
         on_end: impl FnOnce() + Send + 'static,
     ) -> Self {
         let stamped = capture.wants_times();
@@ -54,7 +57,7 @@ impl Follower {
         let mut follower =
             Self { pod_uid: pod.uid.clone(), state: Arc::clone(&state), task: JoinSet::new() };
         follower.task.spawn(async move {
-            let _turn = turns.acquire().await;
+            let _permit = permits.acquire().await;
             let soon = |start| since(start, cluster.now()) < ROTATION_CHECK;
             lock(&state).prompt = matches!(pod.test, Container::Running(start) if soon(start));
             let feed = |bytes: &[u8]| {
@@ -72,17 +75,28 @@ impl Follower {
         follower
     }
 
-    pub fn glimpse(&self) -> Glimpse {
+    pub fn snapshot(&self) -> Snapshot {
         let state = lock(&self.state);
         let (size, head) =
             state.capture.as_ref().map(|c| (c.size, c.head().to_vec())).unwrap_or_default();
-        Glimpse { size, head, broken: state.ended == Some(false), prompt: state.prompt }
+        Snapshot { size, head, broken: state.ended == Some(false), prompt: state.prompt }
     }
 
-    /// What it read, and whether that is all there is. With `to_the_end`, it waits for the rest.
+    /// The batch's progress. `Unknown` unless the follower has read the log from its beginning and
+    /// is still reading.
+    pub fn progress(&self) -> Progress {
+        let state = lock(&self.state);
+        match state.capture.as_ref().filter(|_| state.prompt && state.ended.is_none()) {
+            Some(capture) => capture.last_progress_at().map_or(Progress::NoTestBegan, Progress::At),
+            None => Progress::Unknown,
+        }
+    }
+
+    /// Returns the capture, and whether the capture is complete. With `to_the_end`, first waits for
+    /// the rest of the stream.
     pub async fn finish(mut self, to_the_end: bool) -> Option<(Capture, bool)> {
         let mut size = None;
-        while to_the_end && size.replace(self.glimpse().size) != size {
+        while to_the_end && size.replace(self.snapshot().size) != size {
             if timeout(SILENCE, self.task.join_next()).await.is_ok() {
                 break;
             }

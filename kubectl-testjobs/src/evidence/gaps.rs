@@ -1,13 +1,14 @@
-//! Compares a results folder with the journal, and fills in what it can.
+//! Compares a results folder with the journal, and restores the missing logs where possible.
 
 use super::Collector;
 use super::capture::Capture;
 use crate::journal::{Gaps, Ledger, artifacts_path, log_path, sidecar_path};
-use crate::k8s::logs::Source;
+use crate::k8s::logs::ContainerRef;
 use crate::model::Keep;
 
 impl Collector {
-    /// Brings in the logs that another driver saved elsewhere: from kept pods, else the record.
+    /// Restores the logs that another driver saved elsewhere: from pods that were kept, or else
+    /// from the tails in the record.
     pub async fn restore(&self, ledger: &Ledger, gaps: &mut Gaps) {
         for execution in ledger.executions().filter(|it| it.log) {
             let path = log_path(&execution.name);
@@ -18,13 +19,14 @@ impl Collector {
             let is_shared = outcomes.clone().any(|it| !it.log_ranges.is_empty());
             let is_kept = self.plan.settings.keep == Keep::All
                 || outcomes.clone().any(|it| !it.verdict.is_good());
-            // The node may now have another part of the log than the ranges were measured in.
-            let is_same = !(execution.is_turn() || is_shared && execution.log_incomplete);
+            // After a rotation, the node may hold a different part of the log than the stored byte
+            // ranges refer to.
+            let is_same = !(execution.is_assignment() || is_shared && execution.log_incomplete);
             if let Some(pod) = execution.pod.name.as_deref().filter(|_| is_kept && is_same) {
                 let container = &self.plan.part_of(first.test).container;
-                self.save(Source { pod, container }, &path).await;
+                self.save(ContainerRef { pod, container }, &path).await;
             }
-            // One test's tail must not pass for the log of its whole batch.
+            // One test's tail must not be mistaken for the log of its whole batch.
             let tail = outcomes.find_map(|it| it.tail.as_ref()).filter(|_| !is_shared);
             if let (false, Some(tail), Some(file)) = (self.has(&path), tail, self.path(&path)) {
                 let mut capture = Capture::new(Some(&file), None);

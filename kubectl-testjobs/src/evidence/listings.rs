@@ -1,4 +1,4 @@
-//! Finds out whether a part's resident processes have collected the same tests.
+//! Checks that the resident workers of a part have all collected the same tests.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Mutex, PoisonError};
@@ -7,13 +7,13 @@ use crate::model::{Cause, PartId, Plan, Reason};
 
 const MOST_NAMED: usize = 5;
 
-/// What the first worker of each part collected.
+/// The tests that the first worker of each part collected.
 #[derive(Default)]
 pub struct Listings(Mutex<HashMap<PartId, BTreeSet<String>>>);
 
 impl Listings {
-    /// The difference from the first. A list that cannot be read has none: a test that its worker
-    /// lacks runs in a Job of its own.
+    /// Describes how the list in `log` differs from the first worker's list. An unreadable list
+    /// counts as no difference, because a test that a worker lacks is then run in its own Job.
     pub fn compare(&self, plan: &Plan, part: PartId, log: &[u8]) -> Option<Cause> {
         let framework = plan.part(part).framework.as_ref().filter(|it| it.has_resident())?;
         let found = framework.found(&[String::from_utf8_lossy(log).into_owned()]).ok()?;
@@ -35,7 +35,7 @@ impl Listings {
         (*first != names).then(|| {
             let message = format!(
                 "two workers collected different tests. Only the first has: {}. Only the other has: \
-                 {}. Give tests fixed names, and their parameters ids=",
+                 {}. Give the tests fixed names, and give their parameters fixed ids with ids= in parametrize",
                 only(first, &names),
                 only(&names, first),
             );

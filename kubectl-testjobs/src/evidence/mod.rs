@@ -1,11 +1,14 @@
-//! Saves an attempt's logs and artifacts. Nothing here fails: what cannot be had is marked missing.
+//! Saves an attempt's logs and artifacts. Nothing here returns an error: whatever cannot be fetched
+//! is marked as missing.
 
+mod assignments;
 mod capture;
 mod follower;
 mod gaps;
 mod listings;
 mod stamps;
-mod turns;
+#[cfg(test)]
+mod tests;
 mod unnamed;
 mod worker;
 
@@ -25,44 +28,54 @@ pub use self::follower::Follower;
 use self::listings::Listings;
 pub use self::unnamed::temporary_file;
 pub use self::worker::WorkerLog;
-use crate::engine::Evidence;
+use crate::engine::{Evidence, Progress};
+use crate::framework::Reader;
 use crate::journal::{artifacts_path, log_path, sidecar_path};
-use crate::k8s::logs::{self, Source};
+use crate::k8s::logs::{self, ContainerRef};
 use crate::k8s::{Cluster, artifacts};
 use crate::model::{PartId, Plan, TestId, since};
 use crate::observe::{Container, PodView};
 
-/// A kubelet by default looks this often for logs of over 10 MiB, and rotates them. It serves only
-/// the current file, and does not say that there were others.
+/// By default the kubelet checks this often for logs over 10 MiB, and rotates them. The kubelet
+/// serves only the current file, and does not reveal that there were earlier files.
 const ROTATION_CHECK: Duration = Duration::from_secs(10);
 
-/// A log of this size may have lost a part to rotation, however it was read.
+/// A log of this size may have lost a part to rotation, no matter how the log was read.
 pub const ROTATION_RISK: u64 = 8 << 20;
 
-/// How long a node gets to deliver a log. Time in which the API server is down does not count.
-const NODE_PATIENCE: Duration = Duration::from_secs(15);
+/// How long to retry fetching a log from a node. Time during which the API server is down does not
+/// count.
+const NODE_RETRY_DEADLINE: Duration = Duration::from_secs(15);
 
-/// Each takes one of the node's 128 inotify instances, which the kubelet needs too.
+/// Each follower uses one of the node's 128 inotify instances, which the kubelet needs too.
 const FOLLOWERS_PER_NODE: usize = 32;
 
 pub struct Collector {
     cluster: Cluster,
     plan: Arc<Plan>,
-    /// With none, logs are only read.
+    /// The results folder. With `None`, logs are read but not saved.
     folder: Option<PathBuf>,
-    turns: Mutex<HashMap<Option<String>, Arc<Semaphore>>>,
+    /// Limits the number of followers on each node.
+    follower_permits: Mutex<HashMap<Option<String>, Arc<Semaphore>>>,
     listings: Listings,
 }
 
-/// The log that speaks for an attempt: the test's, or that of the init container that failed.
-fn source(pod: &PodView) -> Source<'_> {
+/// The container whose log explains an attempt: the test's container, or an init container that
+/// failed.
+fn source(pod: &PodView) -> ContainerRef<'_> {
     let init = pod.failed_init.as_ref().filter(|_| pod.test == Container::Waiting);
-    Source { pod: &pod.name, container: init.map_or(&pod.container, |(name, _)| name) }
+    ContainerRef { pod: &pod.name, container: init.map_or(&pod.container, |(name, _)| name) }
 }
 
 impl Collector {
     pub fn new(cluster: Cluster, plan: Arc<Plan>, folder: Option<PathBuf>) -> Self {
-        Self { cluster, plan, folder, turns: Mutex::default(), listings: Listings::default() }
+        Self {
+            cluster,
+            plan,
+            folder,
+            follower_permits: Mutex::default(),
+            listings: Listings::default(),
+        }
     }
 
     pub fn follow(
@@ -72,12 +85,13 @@ impl Collector {
         pod: PodView,
         on_end: impl FnOnce() + Send + 'static,
     ) -> Follower {
-        let mut turns = self.turns.lock().unwrap_or_else(PoisonError::into_inner);
-        let turns = turns
+        let mut follower_permits =
+            self.follower_permits.lock().unwrap_or_else(PoisonError::into_inner);
+        let follower_permits = follower_permits
             .entry(pod.node.clone())
             .or_insert_with(|| Arc::new(Semaphore::new(FOLLOWERS_PER_NODE)));
         let capture = self.capture(self.path(&log_path(job)).as_deref(), tests);
-        Follower::start(self.cluster.clone(), pod, capture, Arc::clone(turns), on_end)
+        Follower::start(self.cluster.clone(), pod, capture, Arc::clone(follower_permits), on_end)
     }
 
     pub async fn collect(
@@ -100,7 +114,28 @@ impl Collector {
         Evidence { artifacts, ..self.evidence(capture, path.as_deref(), Some(tests[0]), whole) }
     }
 
-    /// Saves a reading of a log that is about `test`, among others.
+    /// The progress of a running batch. `followed` is the progress according to the batch's
+    /// follower. A stream can stall unnoticed, so the log is fetched again before giving an answer
+    /// that would time the batch out.
+    pub async fn progress(&self, tests: &[TestId], pod: &PodView, followed: Progress) -> Progress {
+        let followed_at = match followed {
+            Progress::At(at) => Some(at),
+            Progress::NoTestBegan | Progress::Unknown => None,
+        };
+        let is_recent = |at| since(at, self.cluster.now()) < self.plan.timeout(tests[0]) / 2;
+        if followed_at.is_some_and(is_recent) {
+            return followed;
+        }
+        let Some(fetched) = self.fetch(source(pod), None, tests).await else { return followed };
+        match fetched.last_progress_at().max(followed_at) {
+            Some(at) => Progress::At(at),
+            None if followed == Progress::Unknown && !self.starts_on_time(pod).await => followed,
+            None => Progress::NoTestBegan,
+        }
+    }
+
+    /// Saves a reading of a log and turns the reading into evidence. `test` is any one of the log's
+    /// tests.
     fn evidence(
         &self,
         capture: Capture,
@@ -109,7 +144,7 @@ impl Collector {
         whole: bool,
     ) -> Evidence {
         let Captured { saved, disk_error, tail, reading } = self.keep(capture, path);
-        reading.warnings.iter().for_each(|warning| self.cluster.console().warn(warning));
+        reading.notes.warnings.iter().for_each(|warning| self.cluster.console().warn(warning));
         let hint =
             tail.as_deref().zip(test).and_then(|(tail, test)| self.plan.part_of(test).hint(tail));
         if let Some(hint) = hint {
@@ -119,8 +154,9 @@ impl Collector {
         Evidence { log: saved, log_incomplete, tail, reading, artifacts: false }
     }
 
-    /// A fetch is quick and has a definite end. A follower sees across rotations, and still has the
-    /// log of a pod that is gone. Returns the better of the two, and whether it is whole.
+    /// Returns the better of a fetched log and a followed log, and whether that log is complete. A
+    /// fetch is quick and has a definite end. A follower reads across rotations, and keeps the log
+    /// of a pod that is gone.
     async fn best_log(
         &self,
         path: Option<&Path>,
@@ -132,7 +168,7 @@ impl Collector {
             let fetched = self.fetch(source(pod), path, tests).await?;
             return Some((fetched, self.starts_on_time(pod).await));
         };
-        let seen = follower.glimpse();
+        let seen = follower.snapshot();
         if seen.size >= ROTATION_RISK / 2 && !seen.broken {
             return self.followed_log(path, tests, pod, follower, None).await;
         }
@@ -140,7 +176,8 @@ impl Collector {
             Some(fetched)
                 if fetched.size >= seen.size && fetched.head().starts_with(&seen.head) =>
             {
-                // A follower that has read nothing yet may only be behind, and still get the beginning.
+                // A follower that has read nothing yet may just be slow, and may still get the
+                // beginning.
                 let whole = (seen.prompt && seen.size > 0) || self.starts_on_time(pod).await;
                 if whole || seen.broken || seen.size > 0 {
                     return Some((fetched, whole));
@@ -156,9 +193,10 @@ impl Collector {
         }
     }
 
-    /// A stream can end cleanly and yet early: when the kubelet restarts, or when the container has
-    /// ended and the follower is still in a rotated file. The rest says how the test went.
-    /// `last` is a reading of the last file, if there has been one.
+    /// The follower's log, completed from the node if necessary. A stream can end cleanly but
+    /// early: when the kubelet restarts, or when the container ends while the follower is still in
+    /// a rotated file. The missing end holds the test's result. `last` is a reading of the newest
+    /// file, if one was already fetched.
     async fn followed_log(
         &self,
         path: Option<&Path>,
@@ -175,7 +213,7 @@ impl Collector {
             });
         }
         let (capture, whole) = follower.finish(true).await?;
-        let node = self.cluster.with_patience(NODE_PATIENCE);
+        let node = self.cluster.with_retry_deadline(NODE_RETRY_DEADLINE);
         let read_end = || async {
             let mut end = Capture::new(None, None);
             logs::end(&node, source(pod), |bytes| end.feed(bytes)).await.map(|()| end)
@@ -189,13 +227,13 @@ impl Collector {
             last => last,
         };
         Some(match last {
-            Some(last) => (capture.completed_by(last), whole && self.is_listing()),
+            Some(last) => (capture.completed_by(last, !whole), whole && self.is_listing()),
             None => (capture, false),
         })
     }
 
-    /// A listing's log only needs its beginning and its end to count as whole here. Whoever asked
-    /// for the list checks its middle, by a count or by listing again.
+    /// Whether the run lists tests. A listing's log counts as complete here if it has its beginning
+    /// and its end. The caller checks the middle, by a count or by listing again.
     fn is_listing(&self) -> bool {
         self.plan
             .tests
@@ -204,7 +242,7 @@ impl Collector {
             .is_some_and(|it| it.verbatim)
     }
 
-    /// Whether a log that nobody followed can be trusted to have its beginning.
+    /// Whether a log that was not followed can be trusted to have its beginning.
     async fn starts_on_time(&self, pod: &PodView) -> bool {
         let (start, end) = match &pod.test {
             Container::Running(start) => (Some(*start), Some(self.cluster.now())),
@@ -218,12 +256,12 @@ impl Collector {
 
     async fn fetch(
         &self,
-        source: Source<'_>,
+        source: ContainerRef<'_>,
         path: Option<&Path>,
         tests: &[TestId],
     ) -> Option<Capture> {
         let mut spent = Duration::ZERO;
-        while spent < NODE_PATIENCE {
+        while spent < NODE_RETRY_DEADLINE {
             let start = Instant::now();
             let mut capture = self.capture(path, tests);
             let stamped = capture.wants_times();
@@ -234,7 +272,7 @@ impl Collector {
                 Err(_) => return None,
             }
             spent += start.elapsed();
-            // If it is the API server that is down, wait for it off the node's clock.
+            // If the API server is down, wait for it without using up the node's retry deadline.
             self.cluster.is_up().await.then_some(())?;
         }
         None
@@ -244,10 +282,10 @@ impl Collector {
         let wanted = self.plan.part(part).artifacts.is_some() && pod.test != Container::Waiting;
         let Some(folder) = self.path(&artifacts_path(job)).filter(|_| wanted) else { return false };
         if !pod.helper_running {
-            if pod.mark.is_none() {
+            if pod.interruption.is_none() {
                 self.cluster.console().warn(
-                    "artifacts were not saved, since the container that hands them over is not running: \
-                     if the image has no tar, name one that has with --artifacts-image",
+                    "artifacts were not saved, since the container that copies them is not running: \
+                     if the image has no tar, name an image that has tar with --artifacts-image",
                 );
             }
             return false;
@@ -265,11 +303,12 @@ impl Collector {
         })
     }
 
-    /// Saves the other containers' logs and, with `test_log`, what the test wrote as it was stopped.
+    /// Saves the logs of the other containers. With `test_log`, also saves what the test wrote
+    /// while being stopped.
     pub async fn collect_rest(&self, job: &str, pod: &PodView, test_log: bool) {
         let sidecars = pod.others.iter().map(|container| {
             let path = format!("{}/{}.log", sidecar_path(job), slug(container, MAX_NAME));
-            (Source { pod: &pod.name, container }, path)
+            (ContainerRef { pod: &pod.name, container }, path)
         });
         let logs: Vec<_> = sidecars.chain(test_log.then(|| (source(pod), log_path(job)))).collect();
         for (source, path) in logs {
@@ -277,8 +316,9 @@ impl Collector {
         }
     }
 
-    /// Never replaces a log with a shorter one, or one that starts elsewhere, as rotation leaves.
-    async fn save(&self, source: Source<'_>, path: &str) {
+    /// Fetches and saves a log. After a rotation the node's log may be shorter or start elsewhere,
+    /// and then the saved log is kept.
+    async fn save(&self, source: ContainerRef<'_>, path: &str) {
         let Some(path) = self.path(path) else { return };
         let size = fs::metadata(&path).map_or(0, |file| file.len());
         let continues = |capture: &Capture| {
@@ -293,20 +333,25 @@ impl Collector {
     }
 
     fn capture(&self, path: Option<&Path>, tests: &[TestId]) -> Capture {
-        let reader = tests.first().and_then(|&id| self.plan.part_of(id).framework.as_ref()).map(
-            |framework| {
-                let selectors: Vec<&str> =
-                    tests.iter().map(|&id| self.plan.test(id).selector()).collect();
-                framework.reader(&selectors)
-            },
-        );
-        Capture::new(path, reader)
+        Capture::new(path, self.reader(tests))
+    }
+
+    fn reader(&self, tests: &[TestId]) -> Option<Reader> {
+        let framework = self.plan.part_of(*tests.first()?).framework.as_ref()?;
+        let selectors: Vec<&str> = tests.iter().map(|&id| self.plan.test(id).selector()).collect();
+        Some(framework.reader(&selectors))
+    }
+
+    /// A capture for the lines of a worker that belong to no assignment.
+    fn worker_capture(&self, path: Option<&Path>, part: PartId) -> Capture {
+        let framework = self.plan.part(part).framework.as_ref().filter(|it| it.has_resident());
+        Capture::new(path, framework.map(|framework| framework.reader(&[])))
     }
 
     fn keep(&self, capture: Capture, path: Option<&Path>) -> Captured {
         let captured = capture.finish(path);
         if let Some(error) = &captured.disk_error {
-            self.cluster.console().warn(format!("cannot save logs: {}", error.kind()));
+            self.cluster.console().warn(format!("cannot save logs: {}. Check the results folder, or choose another with --results-dir", error.kind()));
         }
         captured
     }

@@ -1,26 +1,27 @@
-//! The times that the kubelet puts before a log's lines, on request.
+//! Handles the timestamps that the kubelet can put before each line of a log.
 
 use std::io::BufRead;
 
 use jiff::Timestamp;
 
-/// RFC 3339 with nanoseconds and an offset, and a space.
+/// The length of an RFC 3339 time with nanoseconds and an offset, plus a space.
 const LONGEST_STAMP: usize = 36;
 
-const MAX_MARKS: usize = 4096;
+const MAX_STRETCHES: usize = 4096;
 
-/// Shares a stream into lines and their times. Only a line's first part has a time, however the
-/// runtime cut it, and the kubelet's own error texts have none.
+/// Splits a stream into lines and their timestamps. Only the first part of a line has a timestamp,
+/// however the runtime split the line. The kubelet's own error messages have no timestamp.
 #[derive(Default)]
 pub struct Stamps {
-    /// The start of a line, until it is known whether that is a time.
-    held: Vec<u8>,
+    /// The start of a line, buffered until it is known to be a timestamp or not.
+    buffer: Vec<u8>,
     in_line: bool,
     at: Option<Timestamp>,
 }
 
 impl Stamps {
-    /// Takes the next bytes, cut anywhere, and passes on those of the log with their time.
+    /// Takes the next bytes, which may be split anywhere. Calls `sink` with the log's text and the
+    /// time of that text.
     pub fn feed(&mut self, mut bytes: &[u8], mut sink: impl FnMut(&[u8], Option<Timestamp>)) {
         while !bytes.is_empty() {
             if self.in_line {
@@ -30,43 +31,44 @@ impl Stamps {
                 sink(line, self.at);
                 continue;
             }
-            let room = &bytes[..bytes.len().min(LONGEST_STAMP - self.held.len())];
+            let room = &bytes[..bytes.len().min(LONGEST_STAMP - self.buffer.len())];
             let end = room.iter().position(|byte| matches!(byte, b' ' | b'\n'));
             let (start, rest) = bytes.split_at(end.map_or(room.len(), |end| end + 1));
-            self.held.extend(start);
+            self.buffer.extend(start);
             bytes = rest;
-            if end.is_some() || self.held.len() == LONGEST_STAMP {
-                let word = self.held.strip_suffix(b" ").and_then(|it| str::from_utf8(it).ok());
+            if end.is_some() || self.buffer.len() == LONGEST_STAMP {
+                let word = self.buffer.strip_suffix(b" ").and_then(|it| str::from_utf8(it).ok());
                 match word.and_then(|word| word.parse().ok()) {
                     Some(at) => self.at = Some(at),
-                    None => sink(&self.held, self.at),
+                    None => sink(&self.buffer, self.at),
                 }
-                self.in_line = !self.held.ends_with(b"\n");
-                self.held.clear();
+                self.in_line = !self.buffer.ends_with(b"\n");
+                self.buffer.clear();
             }
         }
     }
 }
 
-/// When each stretch of a log was written, in bounded memory. A time may be late, and never early.
+/// Records when each stretch of a log was written, in bounded memory. A recorded time may be late,
+/// but is never early.
 #[derive(Default)]
 pub struct Times {
-    /// Where each stretch ends, and the latest time in it.
-    marks: Vec<(u64, Option<Timestamp>)>,
-    /// A stretch holds the lines of 2 to the power of this many milliseconds.
+    /// The end offset of each stretch, and the latest time in the stretch.
+    ends: Vec<(u64, Option<Timestamp>)>,
+    /// A stretch holds the lines of `2^coarseness` milliseconds.
     coarseness: u32,
 }
 
 impl Times {
     pub fn note(&mut self, end: u64, at: Option<Timestamp>) {
         let slot = |at: Option<Timestamp>| at.map(|at| at.as_millisecond() >> self.coarseness);
-        match self.marks.last_mut() {
+        match self.ends.last_mut() {
             Some(last) if slot(at) <= slot(last.1) => *last = (end, at.max(last.1)),
-            _ => self.marks.push((end, at)),
+            _ => self.ends.push((end, at)),
         }
-        if self.marks.len() > MAX_MARKS {
+        if self.ends.len() > MAX_STRETCHES {
             self.coarseness += 1;
-            for (end, at) in std::mem::take(&mut self.marks) {
+            for (end, at) in std::mem::take(&mut self.ends) {
                 self.note(end, at);
             }
         }
@@ -74,13 +76,13 @@ impl Times {
 
     /// The length and the time of each stretch.
     pub fn stretches(&self) -> impl Iterator<Item = (u64, Option<Timestamp>)> {
-        self.marks
+        self.ends
             .iter()
             .scan(0, |start, &(end, at)| Some((end - std::mem::replace(start, end), at)))
     }
 
     pub fn last(&self) -> Option<Timestamp> {
-        self.marks.last()?.1
+        self.ends.last()?.1
     }
 }
 
@@ -124,6 +126,6 @@ mod tests {
             end += length;
             assert!(time == at(end) && length < 100);
         }
-        assert!(end == 100_000 && times.marks.len() <= MAX_MARKS);
+        assert!(end == 100_000 && times.ends.len() <= MAX_STRETCHES);
     }
 }

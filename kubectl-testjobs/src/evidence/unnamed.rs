@@ -1,10 +1,11 @@
-//! Names a file that was made with no name, so that a process that is killed leaves nothing behind.
+//! Gives a name to an anonymous file. Logs are written without a name, so that a killed process
+//! leaves no partial files.
 
 use std::fs::File;
 use std::io::{self, Seek};
 use std::path::Path;
 
-/// Makes `file`, from `tempfile_in`, the file at `destination`.
+/// Saves `file`, which came from `tempfile_in`, at `destination`.
 pub fn persist(mut file: File, destination: &Path) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     if link(&file, destination).is_ok() {
@@ -17,7 +18,7 @@ pub fn persist(mut file: File, destination: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Needs `/proc`, and a file system that has `O_TMPFILE`.
+/// Links the file without copying. Needs `/proc`, and a file system that supports `O_TMPFILE`.
 #[cfg(target_os = "linux")]
 fn link(file: &File, destination: &Path) -> io::Result<()> {
     use std::os::fd::AsRawFd;
@@ -27,13 +28,13 @@ fn link(file: &File, destination: &Path) -> io::Result<()> {
     let source = format!("/proc/self/fd/{}", file.as_raw_fd());
     let link = |path: &Path| Ok(linkat(CWD, &source, CWD, path, AtFlags::SYMLINK_FOLLOW)?);
     link(destination).or_else(|_: io::Error| {
-        // A link replaces nothing, and a rename does so in one step.
+        // A link cannot replace an existing file, but a rename can, atomically.
         let folder = destination.parent().unwrap_or(Path::new("."));
         Ok(tempfile::Builder::new().make_in(folder, link)?.persist(destination)?)
     })
 }
 
-/// Unlike `tempfile_in`'s, it has the permissions of any new file.
+/// A temporary file with the usual permissions of a new file, which `tempfile_in` would restrict.
 pub fn temporary_file(folder: &Path) -> io::Result<tempfile::NamedTempFile<File>> {
     tempfile::Builder::new().make_in(folder, |path| File::create_new(path))
 }

@@ -1,4 +1,4 @@
-//! Keeps reading a worker's log, whatever happens to the connections.
+//! Keeps reading a worker's log, reconnecting whenever the stream breaks.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use super::turns::TurnLog;
-use super::{Collector, NODE_PATIENCE, source};
-use crate::engine::{Evidence, News};
+use super::assignments::WorkerLogParser;
+use super::{Collector, NODE_RETRY_DEADLINE, source};
+use crate::engine::{Evidence, WorkerEvent};
 use crate::k8s::{ApiError, Cluster, logs};
 use crate::model::PartId;
 use crate::observe::PodView;
@@ -19,9 +19,9 @@ use crate::worker::Token;
 const SILENCE: Duration = Duration::from_secs(12);
 const PAUSE: Duration = Duration::from_secs(1);
 
-type Shared = Arc<Mutex<TurnLog>>;
+type Shared = Arc<Mutex<WorkerLogParser>>;
 
-/// Stops when dropped.
+/// A task that follows one worker's log. The task stops when this value is dropped.
 pub struct WorkerLog {
     collector: Arc<Collector>,
     job: String,
@@ -36,25 +36,30 @@ impl WorkerLog {
         job: &str,
         part: PartId,
         token: Token,
-        tell: impl Fn(News) + Send + Sync + 'static,
+        emit: impl Fn(WorkerEvent) + Send + Sync + 'static,
     ) -> Self {
-        let log =
-            Arc::new(Mutex::new(TurnLog::new(Arc::clone(&collector), job, part, token, tell)));
+        let log = Arc::new(Mutex::new(WorkerLogParser::new(
+            Arc::clone(&collector),
+            job,
+            part,
+            token,
+            Box::new(emit),
+        )));
         Self { collector, job: job.to_owned(), part, log, task: JoinSet::new() }
     }
 
-    /// Leaves out what was written before.
+    /// Ignores everything that was written before `since`.
     pub fn skip_to(&self, since: Timestamp) {
         lock(&self.log).since = Some(since);
     }
 
-    /// With `catch_up`, it says when it has read all that was there before.
+    /// Starts following. With `catch_up`, emits `CaughtUp` once the existing log has been read.
     pub fn follow(&mut self, pod: PodView, catch_up: bool) {
         let (cluster, log) = (self.collector.cluster.clone(), Arc::clone(&self.log));
         self.task.spawn(async move {
             if catch_up {
                 read_all(&cluster, &pod, &log).await;
-                lock(&log).tell(News::CaughtUp);
+                lock(&log).emit(WorkerEvent::CaughtUp);
             }
             loop {
                 let result = read(&cluster, &pod, &log, true).await;
@@ -64,7 +69,8 @@ impl WorkerLog {
         });
     }
 
-    /// Reads the log once more, since a stream can end early. Returns the worker's own lines.
+    /// Reads the log once more, since a stream can end early. Returns the lines outside any
+    /// assignment.
     pub async fn finish(mut self, pod: &PodView) -> Evidence {
         self.task.shutdown().await;
         let (whole, artifacts) = tokio::join!(
@@ -79,10 +85,10 @@ impl WorkerLog {
     }
 }
 
-/// Says whether it reached the end.
+/// Reads the log without following, and returns whether the reading reached the end.
 async fn read_all(cluster: &Cluster, pod: &PodView, log: &Shared) -> bool {
     let mut spent = Duration::ZERO;
-    while spent < NODE_PATIENCE {
+    while spent < NODE_RETRY_DEADLINE {
         let start = Instant::now();
         match read(cluster, pod, log, false).await {
             Err(error) if error.is_transient() => sleep(PAUSE / 2).await,
@@ -113,6 +119,6 @@ async fn read(
     logs::stream_since(cluster, source(pod), since, follow.then_some(SILENCE), true, receive).await
 }
 
-fn lock(log: &Shared) -> MutexGuard<'_, TurnLog> {
+fn lock(log: &Shared) -> MutexGuard<'_, WorkerLogParser> {
     log.lock().unwrap_or_else(PoisonError::into_inner)
 }

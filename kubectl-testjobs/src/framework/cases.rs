@@ -1,4 +1,4 @@
-//! A test's result from those of its cases.
+//! Combines the results of a test's cases into the result of the test.
 
 use std::time::Duration;
 
@@ -10,18 +10,20 @@ use crate::model::{Case, Verdict};
 pub const MAX_CASES: usize = 100_000;
 pub const NAME_BYTES: usize = 1000;
 
-/// The cases of one test, as its report arrives.
+/// Collects the cases of one test while its report is read.
 #[derive(Clone, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts, not one state")]
 pub struct Cases {
     all: Vec<Case>,
     output: Output,
     failed: bool,
     failed_outside: bool,
     too_many: bool,
+    may_be_partial: bool,
 }
 
 impl Cases {
-    /// `message` says why it did not pass, and `details` is its stack and output.
+    /// `message` says why the case did not pass. `details` holds the case's stack and output.
     pub fn add(
         &mut self,
         name: &str,
@@ -51,17 +53,23 @@ impl Cases {
         }
     }
 
-    /// A failure outside any case, as of a hook or of a file that does not load.
+    /// Records a failure outside any case, such as a failed hook or a file that does not load.
     pub fn fail(&mut self, message: &str, details: &str) {
         self.failed_outside = true;
         self.note_failure(message, details);
+    }
+
+    /// Records that a failure may have kept other cases from running, or made them skip.
+    pub fn doubt_completeness(&mut self) {
+        self.may_be_partial = true;
     }
 
     fn note_failure(&mut self, message: &str, details: &str) {
         if !std::mem::replace(&mut self.failed, true) {
             self.output.set_message(message);
         }
-        // The first failure is the likeliest cause, so later ones must not crowd it out.
+        // The first failure is the likeliest cause, so later failures must not crowd out its
+        // details.
         if self.output.has_room_for(details) {
             details.lines().for_each(|line| self.output.push(line));
         }
@@ -71,7 +79,8 @@ impl Cases {
         self.all.is_empty() && !self.failed
     }
 
-    /// For a test whose report is whole. With no `duration`, it is that of its cases.
+    /// The result of a test whose report is complete. `duration` defaults to the sum of the cases'
+    /// durations.
     pub fn ended(self, duration: Option<Duration>) -> Reported {
         let any = |verdict| self.all.iter().any(|case| case.verdict == verdict);
         let status = if self.failed {
@@ -94,14 +103,15 @@ impl Cases {
         match self.output.report(status, duration) {
             Reported::Ended(report) => Reported::Ended(super::Report {
                 cases: self.all,
-                cases_say_all: !self.failed_outside && !self.too_many,
+                cases_say_all: !(self.failed_outside || self.too_many || self.may_be_partial),
                 ..report
             }),
             other => other,
         }
     }
 
-    /// For a test whose report broke off. A failure so far stands, and otherwise it is `instead`.
+    /// The result of a test whose report is incomplete: a failure if one was seen, otherwise
+    /// `instead`.
     pub fn cut_short(self, instead: Reported) -> Reported {
         if self.failed { Self { failed_outside: true, ..self }.ended(None) } else { instead }
     }
@@ -132,7 +142,7 @@ mod tests {
     }
 
     #[test]
-    fn a_test_is_as_good_as_its_worst_case() {
+    fn a_test_has_the_status_of_its_worst_case() {
         for (statuses, expected) in [
             (&[Passed, Skipped][..], Passed),
             (&[Skipped, Skipped], Skipped),
@@ -147,7 +157,7 @@ mod tests {
     }
 
     #[test]
-    fn no_case_or_too_many_is_no_pass_and_says_which() {
+    fn a_report_with_no_cases_or_too_many_is_unusable() {
         for (count, why) in [(0, "is empty"), (MAX_CASES + 1, "over the limit")] {
             let reported = cases(&vec![Passed; count]).ended(None);
             assert!(matches!(reported, Reported::Unusable(text) if text.contains(why)));

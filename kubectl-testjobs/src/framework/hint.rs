@@ -1,4 +1,4 @@
-//! Tells from a plain command's output that a built-in framework wrote it.
+//! Recognizes a built-in framework by the output of a plain command, to suggest `--framework`.
 
 use std::sync::LazyLock;
 
@@ -7,7 +7,7 @@ use regex::RegexSet;
 use super::BUILT_IN;
 use crate::model::{PLACEHOLDER, Part};
 
-/// A line that each framework prints near its end.
+/// A line that each framework prints near the end of its output.
 const SIGNS: [(&str, &str); 13] = [
     ("nextest", r"^ +Summary \[ *[0-9.]+s\] [0-9/]+ tests? run: "),
     ("ctest", r"^[0-9]+% tests passed, [0-9]+ tests failed out of "),
@@ -28,7 +28,8 @@ static LINES: LazyLock<RegexSet> =
     LazyLock::new(|| RegexSet::new(SIGNS.map(|(_, line)| line)).expect("valid patterns"));
 
 impl Part {
-    /// Advice for a `{test}` command that is judged by exit codes, given the end of a test's log.
+    /// Advice for a `{test}` command that is judged only by exit codes. `tail` is the end of a
+    /// test's log.
     pub fn hint(&self, tail: &str) -> Option<String> {
         let has_test = self.command.iter().any(|word| word.contains(PLACEHOLDER));
         (has_test && self.framework.is_none()).then(|| hint(tail))?
@@ -37,7 +38,8 @@ impl Part {
 
 fn hint(tail: &str) -> Option<String> {
     let text = anstream::adapter::strip_str(tail).to_string();
-    let names = text.lines().rev().flat_map(|line| LINES.matches(line)).map(|sign| SIGNS[sign].0);
+    let names =
+        text.lines().rev().flat_map(|line| LINES.matches(line)).map(|marker| SIGNS[marker].0);
     let name = names.into_iter().find(|name| BUILT_IN.iter().any(|it| it.name == *name))?;
     Some(format!(
         "the output looks like {name}'s, but only exit codes are judged, so a test that is skipped \

@@ -1,21 +1,25 @@
-//! How each test framework lists tests, selects them and reports on them. No I/O.
+//! How each test framework lists tests, selects them and reports on them. This module does no I/O.
 
 mod builtin;
+mod capabilities;
 mod cases;
 mod formats;
 mod hint;
 mod javascript;
 mod junit;
-mod marks;
+pub mod marks;
 mod name;
 mod output;
 mod own;
+mod paths;
 mod reader;
 mod reported;
 mod shared;
 mod shares;
+mod subtests;
 #[cfg(test)]
 mod tests;
+mod timing;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -24,10 +28,13 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use self::builtin::BUILT_IN;
-pub use self::builtin::pytest::{lays_source, without_launch};
+pub use self::builtin::pytest::{INSTALLED_CHECK, overlays_source, starts_pytest, without_launch};
+use self::capabilities::Capabilities;
+pub use self::capabilities::Resident;
 pub use self::name::Name;
 use self::output::last_bytes;
 pub use self::own::OwnReport;
+pub use self::paths::{PathKind, PathSyntax};
 use self::reader::{Parser, Selection};
 pub use self::reader::{Reader, Reading};
 pub use self::reported::{Report, Reported, Status, Unrunnable};
@@ -36,10 +43,11 @@ use self::shared::{counted, join, json_in, refuse_flags};
 pub use self::shares::LogShare;
 use crate::model::{FrameworkConfig, PLACEHOLDER};
 
-/// In the base command, stands for each `--binary`.
+/// In the user's command, this placeholder stands for each `--binary`.
 const BINARY: &str = "{binary}";
 
-/// For selectors that each get an argument. It bounds the size of a Job, and of each event about it.
+/// The byte limit of a batch whose selectors are separate arguments. The limit bounds the size of a
+/// Job, and so of each watch event about the Job.
 const SEPARATE_ARGUMENT_BYTES: usize = 128 << 10;
 
 /// A framework that `--framework` can name.
@@ -48,32 +56,34 @@ struct BuiltIn {
     open: fn(&FrameworkConfig) -> Box<dyn Framework + '_>,
 }
 
-/// Files of ours that a framework's process needs in its container.
+/// Files that testjobs mounts into a test container, such as a framework's plugin.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Bundle {
-    /// Of the volume, and of its folder at the root.
+    /// The name of the volume, which is mounted at `/NAME`.
     pub name: &'static str,
-    /// The name and the text of each.
+    /// The name and the text of each file.
     pub files: Vec<(&'static str, String)>,
 }
 
-/// A command that prints tests' names.
+/// A command that prints the names of tests.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Listing {
-    /// The group of all that it finds, where the output does not say.
+    /// The group of every test that the command finds, if the output does not name groups.
     pub group: Option<String>,
     pub command: Vec<String>,
 }
 
-/// A test as its framework knows it.
+/// A test that was listed or named, as its framework identifies it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Found {
-    /// For people, and unique among those found together.
+    /// The name that users see. No two tests of one listing share a name.
     pub name: String,
     pub group: Option<Arc<str>>,
     pub selector: String,
-    /// Tests with the same mark must share a process, as those of pytest's `xdist_group` do.
-    pub tie: Option<String>,
+    /// Tests with the same unit must share a process, as the tests of a pytest `xdist_group` do.
+    pub unit: Option<String>,
+    /// See [`Test::bytes`](crate::model::Test::bytes).
+    pub bytes: u32,
 }
 
 /// Which tests `--together` keeps in one process.
@@ -84,7 +94,7 @@ pub enum Together {
     Class,
 }
 
-/// A listing that succeeded, but whose log is not known to name every test.
+/// The error for a listing that exited successfully, but whose log may not name every test.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Unreadable(String);
@@ -97,109 +107,57 @@ impl Unreadable {
     }
 }
 
-/// One way to run tests. `program` is the command that starts it, before our own arguments.
+/// One way to list and run tests. `program` is the command that starts the framework, before
+/// testjobs adds arguments.
 trait Framework {
-    /// The program when the user names none.
-    fn default_program(&self) -> &'static [&'static str] {
-        &[]
-    }
+    fn capabilities(&self) -> Capabilities;
 
-    /// Whether `--binary` names its programs.
-    fn takes_binaries(&self) -> bool {
-        false
-    }
-
-    /// Whether only its list says which group a test is in.
-    fn finds_groups(&self) -> bool {
-        false
-    }
-
-    /// Whether its list says how many tests it has in all.
-    fn counts_its_list(&self) -> bool {
-        false
-    }
-
-    /// Whether a listing's non-zero exit code only means that there are no tests.
-    fn means_no_tests(&self, _exit_code: i32) -> bool {
-        false
-    }
-
-    /// Refuses a program that would not run exactly the tests that are asked of it.
+    /// Refuses a program that would not run exactly the selected tests.
     fn check(&self, program: &[String]) -> Result<(), String>;
 
-    fn env(&self) -> &'static [(&'static str, &'static str)] {
-        &[]
-    }
-
-    /// What a process that may run for this long needs of ours.
+    /// The files to mount for a process whose tests may each run for `timeout`.
     fn bundle(&self, _timeout: Duration) -> Option<Bundle> {
         None
     }
 
+    /// Adds flags to a base command, where the framework reads them as its own.
+    fn with_flags(&self, base: &[String], flags: &[String]) -> Vec<String> {
+        join(base, flags)
+    }
+
+    /// The command that prints the names of the tests.
     fn list(&self, program: &[String], list_args: &[String]) -> Vec<String>;
 
-    /// Every test in the log of [`Self::list`], or why that cannot be known.
+    /// Parses the log of [`Self::list`]. Fails if the log may not name every test.
     fn listed(&self, log: &str) -> Result<Vec<Listed>, String>;
 
+    /// The command that runs exactly the selected tests, which are all in `group`.
     fn run(&self, program: &[String], group: Option<&str>, selectors: &[&str]) -> Vec<String>;
 
+    /// A parser for the log of [`Self::run`].
     fn parser(&self, selection: Selection) -> Box<dyn Parser>;
-
-    /// Whether one process can be a worker, and take tests for as long as there are any.
-    fn has_resident(&self) -> bool {
-        false
-    }
-
-    /// The command and the files of that process. It first prints what [`Self::list`] would.
-    fn resident(&self, _program: &[String], _timeout: Duration) -> Option<(Vec<String>, Bundle)> {
-        None
-    }
-
-    /// How many bytes of selectors [`Self::run`] can take. By default they share one argument,
-    /// which holds 128 KiB, escapes included.
-    fn batch_bytes(&self) -> usize {
-        48 << 10
-    }
-
-    /// Likewise, when the tests cannot be parted.
-    fn most_bytes(&self) -> usize {
-        2 * self.batch_bytes()
-    }
-
-    /// What the tests that share imports and set-up with this one have in common.
-    fn family<'a>(&self, selector: &'a str) -> &'a str {
-        selector
-    }
-
-    /// What the tests of one file or class have in common within their group. Where the framework
-    /// does not tell, that is the whole group.
-    fn scope<'a>(&self, _together: Together, _selector: &'a str) -> &'a str {
-        ""
-    }
-
-    /// Whether this exit code means that nothing went wrong but the failures that were reported.
-    fn means_only_failures(&self, _exit_code: i32) -> bool {
-        false
-    }
 }
 
-struct Listed {
+/// A test as one listing's log names it.
+pub(crate) struct Listed {
     package: Option<String>,
-    tie: Option<String>,
+    unit: Option<String>,
     selector: String,
+    bytes: u32,
 }
 
 impl Listed {
     fn new(selector: impl Into<String>) -> Self {
-        Self { package: None, tie: None, selector: selector.into() }
+        Self { package: None, unit: None, selector: selector.into(), bytes: 0 }
     }
 }
 
-// `base` is the user's `-- COMMAND`, and empty when there is none. Errors are for the user.
+// In these methods, `base` is the user's `-- COMMAND`, or empty. Error strings are shown to the
+// user.
 impl FrameworkConfig {
     /// Refuses settings that cannot work, before anything is created.
     pub fn check(&self, base: &[String]) -> Result<(), String> {
-        if !self.framework().takes_binaries() && !self.binaries.is_empty() {
+        if !self.capabilities().takes_binaries && !self.binaries.is_empty() {
             return Err(format!("{} takes no --binary: give its command after `--`", self.name));
         }
         if self.is_own() {
@@ -209,21 +167,32 @@ impl FrameworkConfig {
             return Err("the framework selects each test: take {test} out of the command".into());
         }
         if self.binaries.is_empty() && base.iter().any(|word| word.contains(BINARY)) {
-            return Err(format!("the command has {BINARY}, but there is no --binary"));
+            return Err(format!(
+                "the command has {BINARY}, but there is no --binary: add one for each test program"
+            ));
         }
         let mut seen = HashSet::new();
         if let Some(twice) = self.binaries.iter().find(|binary| !seen.insert(*binary)) {
-            return Err(format!("--binary {twice} is given twice"));
+            return Err(format!("--binary {twice} is given twice: remove one"));
         }
         self.groups().try_for_each(|group| self.framework().check(&self.program(base, group)))
     }
 
-    /// Variables for listing and running alike, unless the user sets them.
-    pub fn env(&self) -> &'static [(&'static str, &'static str)] {
-        self.framework().env()
+    /// The base command with more flags for the framework.
+    pub fn with_flags(&self, base: &[String], flags: &[String]) -> Vec<String> {
+        // A wrapper must not get the flags, so they go after the place of the binary.
+        let is_wrapper =
+            !self.binaries.is_empty() && base.first().is_some_and(|it| !it.starts_with('-'));
+        let base = if is_wrapper { self.program(base, Some(BINARY)) } else { base.to_vec() };
+        self.framework().with_flags(&base, flags)
     }
 
-    /// What a process that may run for this long needs of ours, to list or to run.
+    /// Environment variables for listing and for running, unless the user sets them.
+    pub fn env(&self) -> &'static [(&'static str, &'static str)] {
+        self.capabilities().env
+    }
+
+    /// The files to mount for listing or running tests that may each take `timeout`.
     pub fn bundle(&self, timeout: Duration) -> Option<Bundle> {
         self.framework().bundle(timeout)
     }
@@ -239,20 +208,20 @@ impl FrameworkConfig {
 
     /// Whether a listing's non-zero exit code only means that there are no tests.
     pub fn means_no_tests(&self, exit_code: i32) -> bool {
-        self.framework().means_no_tests(exit_code)
+        self.capabilities().no_tests_exit_code == Some(exit_code)
     }
 
-    /// Whether its list says how many tests it has, so that none can be lost unseen.
+    /// Whether a listing states its number of tests, so that a lost line is noticed.
     pub fn counts_its_list(&self) -> bool {
-        self.framework().counts_its_list()
+        self.capabilities().counts_its_list
     }
 
-    /// Whether this release has the framework.
+    /// Whether this release of testjobs knows the framework.
     pub fn is_known(&self) -> bool {
         self.own_report().is_some() || BUILT_IN.iter().any(|it| it.name == self.name)
     }
 
-    /// The tests in the logs of [`Self::listings`], given in that order.
+    /// Parses the logs of [`Self::listings`], which must be given in the same order.
     pub fn found(&self, logs: &[String]) -> Result<Vec<Found>, Unreadable> {
         let mut found = Vec::new();
         let mut names = HashSet::new();
@@ -261,7 +230,7 @@ impl FrameworkConfig {
             let unreadable = |why: String| Unreadable::new(binary, &why, log);
             let mut last: Option<Arc<str>> = None;
             let label = binary.and_then(|binary| self.label(binary));
-            for Listed { package, tie, selector } in
+            for Listed { package, unit, selector, bytes } in
                 self.framework().listed(log).map_err(unreadable)?
             {
                 let name = match package.as_deref().or(label) {
@@ -269,22 +238,29 @@ impl FrameworkConfig {
                     None => selector.clone(),
                 };
                 if !names.insert(name.clone()) {
-                    return Err(unreadable(format!("it has two tests named {name}")));
+                    return Err(unreadable(format!(
+                        "there are two tests named {name}. Rename one of them"
+                    )));
                 }
                 let group = package.as_deref().or(binary);
                 if last.as_deref() != group {
                     last = group.map(Arc::from);
                 }
-                found.push(Found { name, group: last.clone(), selector, tie });
+                found.push(Found { name, group: last.clone(), selector, unit, bytes });
             }
         }
         Ok(found)
     }
 
-    /// The tests that the user named, or `None` if it takes a listing to place them in groups.
+    /// Whether the logs of [`Self::listings`] say that a plugin or a hook has chosen the tests' order.
+    pub fn is_ordered(&self, logs: &[String]) -> bool {
+        self.has_resident() && logs.iter().any(|log| marks::is_ordered(log))
+    }
+
+    /// The tests that the user named, or `None` if only a listing can find their groups.
     pub fn named(&self, names: &[String]) -> Option<Vec<Found>> {
         let group = match self.binaries.as_slice() {
-            [] if !self.framework().finds_groups() => None,
+            [] if !self.capabilities().finds_groups => None,
             [binary] => Some(Arc::from(binary.as_str())),
             _ => return None,
         };
@@ -292,7 +268,8 @@ impl FrameworkConfig {
             name: name.clone(),
             group: group.clone(),
             selector: name.clone(),
-            tie: None,
+            unit: None,
+            bytes: 0,
         };
         Some(names.iter().map(found).collect())
     }
@@ -304,46 +281,56 @@ impl FrameworkConfig {
     }
 
     pub fn has_resident(&self) -> bool {
-        self.framework().has_resident()
+        self.capabilities().resident.is_some()
     }
 
-    /// The command and the files of a worker that is one process of the framework's.
-    pub fn resident(&self, base: &[String], timeout: Duration) -> Option<(Vec<String>, Bundle)> {
-        self.framework().resident(&self.program(base, None), timeout)
+    pub fn starts_slowly(&self) -> bool {
+        self.capabilities().starts_slowly
+    }
+
+    pub fn resident(&self, base: &[String], timeout: Duration) -> Option<Resident> {
+        Some(self.capabilities().resident?(self, &self.program(base, None), timeout))
     }
 
     /// How many bytes of selectors one [`Self::command`] can take.
     pub fn batch_bytes(&self) -> usize {
-        self.framework().batch_bytes()
+        self.capabilities().batch_bytes
     }
 
-    /// Equal for the tests of one group that are cheaper to run together, such as those of a file.
+    /// A key that is equal for tests of one group that are cheaper to run together, such as the
+    /// tests of a file.
     pub fn family<'a>(&self, selector: &'a str) -> &'a str {
-        self.framework().family(selector)
+        (self.capabilities().family)(selector)
     }
 
-    /// How many bytes of selectors one [`Self::command`] can take when its tests cannot be parted.
+    /// How many bytes of selectors one [`Self::command`] can take when its tests must share a
+    /// process.
     pub fn most_bytes(&self) -> usize {
-        self.framework().most_bytes()
+        let capabilities = self.capabilities();
+        capabilities.most_bytes.unwrap_or(2 * capabilities.batch_bytes)
     }
 
-    /// Equal for the tests of one group that `--together` keeps in one process.
+    /// A key that is equal for the tests of one group that `--together` keeps in one process.
     pub fn scope<'a>(&self, together: Together, selector: &'a str) -> &'a str {
-        self.framework().scope(together, selector)
+        (self.capabilities().scope)(together, selector)
     }
 
-    /// Whether `--together file` could keep other tests with this one.
+    /// Whether `--together file` could keep other tests with the test of this selector.
     pub fn can_share_a_file(&self, selector: &str) -> bool {
         self.scope(Together::File, selector) != selector
     }
 
-    /// Whether this exit code means that nothing went wrong but the failures that were reported.
+    /// Whether this exit code means that nothing went wrong besides the reported test failures.
     pub fn means_only_failures(&self, exit_code: i32) -> bool {
-        self.framework().means_only_failures(exit_code)
+        self.capabilities().only_failures_exit_code == Some(exit_code)
     }
 
     pub fn reader(&self, selectors: &[&str]) -> Reader {
         Reader::new(Selection::new(selectors), |selection| self.framework().parser(selection))
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        self.framework().capabilities()
     }
 
     fn framework(&self) -> Box<dyn Framework + '_> {
@@ -354,13 +341,14 @@ impl FrameworkConfig {
         (built_in.expect("input and the store let in only known frameworks").open)(self)
     }
 
-    /// What is listed separately: each binary, or else the base command.
+    /// The groups that are listed separately: each binary, or else one `None` for the base command.
     fn groups(&self) -> impl Iterator<Item = Option<&str>> {
         let base = self.binaries.is_empty().then_some(None);
         self.binaries.iter().map(|binary| Some(binary.as_str())).chain(base)
     }
 
-    /// The shortest prefix that sets a binary's tests apart from the other binaries'.
+    /// The prefix for the names of a binary's tests: the file name if that is unique, else the
+    /// path. A single binary needs no prefix.
     fn label<'a>(&self, binary: &'a str) -> Option<&'a str> {
         fn file(path: &str) -> &str {
             path.rsplit_once('/').map_or(path, |(_, file)| file)
@@ -369,7 +357,8 @@ impl FrameworkConfig {
         (self.binaries.len() > 1).then_some(if namesakes == 1 { file(binary) } else { binary })
     }
 
-    /// A base command that is only flags goes after the program, and any other before a binary.
+    /// Combines the base command with the binary or the default program. A base command of only
+    /// flags goes after the program. Any other base command wraps the binary.
     fn program(&self, base: &[String], binary: Option<&str>) -> Vec<String> {
         let only_flags = base.first().is_none_or(|word| word.starts_with('-'));
         match binary {
@@ -378,7 +367,7 @@ impl FrameworkConfig {
             }
             Some(binary) if only_flags => join(&[binary], base),
             Some(binary) => join(base, &[binary]),
-            None if only_flags => join(self.framework().default_program(), base),
+            None if only_flags => join(self.capabilities().default_program, base),
             None => base.to_vec(),
         }
     }

@@ -43,7 +43,7 @@ impl<'de> DeserializeSeed<'de> for Name {
     }
 }
 
-/// Read as an enum is, so that an error gets the place of its value in the file.
+/// The name is deserialized as an enum, so that an error points to the value's place in the file.
 impl<'de> Visitor<'de> for Name {
     type Value = Self;
 

@@ -1,13 +1,13 @@
-//! What one test printed, and the numbers in a framework's lines.
+//! Keeps the end of a test's output, and parses numbers in a framework's lines.
 
 use std::time::Duration;
 
 use super::{Report, Reported, Status};
 
-const OUTPUT_BYTES: usize = 4 * 1024;
-const MESSAGE_BYTES: usize = 500;
+pub(super) const OUTPUT_BYTES: usize = 4 * 1024;
+pub(super) const MESSAGE_BYTES: usize = 500;
 
-/// The end of what one test printed, and the line that best says why it did not pass.
+/// The end of one test's output, and the line that best explains why the test did not pass.
 #[derive(Clone, Default)]
 pub(super) struct Output {
     tail: String,
@@ -16,18 +16,14 @@ pub(super) struct Output {
 
 impl Output {
     pub fn push(&mut self, line: &str) {
-        self.tail.push_str(last_bytes(line, OUTPUT_BYTES));
-        self.tail.push('\n');
-        if self.tail.len() > 2 * OUTPUT_BYTES {
-            self.tail = last_bytes(&self.tail, OUTPUT_BYTES).to_owned();
-        }
+        push_line(&mut self.tail, line);
     }
 
     pub fn message(&self) -> Option<&str> {
         self.message.as_deref()
     }
 
-    /// Whether `text` can be added without loss to what is there.
+    /// Whether `text` can be added without dropping earlier output.
     pub fn has_room_for(&self, text: &str) -> bool {
         self.tail.is_empty() || self.tail.len() + text.len() < OUTPUT_BYTES
     }
@@ -64,6 +60,15 @@ impl Output {
             output: self.tail().filter(|_| status == Status::Failed),
             message: self.message.filter(|_| status != Status::Passed),
         }
+    }
+}
+
+/// Appends a line to `tail`, and drops the start of `tail` when it grows well past [`OUTPUT_BYTES`].
+pub(super) fn push_line(tail: &mut String, line: &str) {
+    tail.push_str(last_bytes(line, OUTPUT_BYTES));
+    tail.push('\n');
+    if tail.len() > 2 * OUTPUT_BYTES {
+        *tail = last_bytes(tail, OUTPUT_BYTES).to_owned();
     }
 }
 

@@ -1,4 +1,4 @@
-//! `--report`: a user's own command, and the report that it writes.
+//! `--report`: runs the user's own command, and reads the report that the command writes.
 
 use std::fmt;
 use std::str::FromStr;
@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use super::formats::{self, Dialect, Format, files};
 use super::reader::{Parser, Selection};
-use super::{Bundle, Framework, Listed};
+use super::{Bundle, Capabilities, Framework, Listed};
 use crate::model::{FrameworkConfig, PLACEHOLDER};
 
 /// The value of `--report`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OwnReport {
     format: Format,
-    /// With none, the report is the output.
+    /// The report files. With `None`, the report is the command's output.
     glob: Option<String>,
 }
 
@@ -70,7 +70,8 @@ impl From<&OwnReport> for FrameworkConfig {
 }
 
 impl FrameworkConfig {
-    /// Whether the command is the user's own, with `{test}` in it, and is at most wrapped.
+    /// Whether the command is the user's own `{test}` command, which testjobs may wrap but adds no
+    /// arguments to.
     pub fn is_own(&self) -> bool {
         self.report.is_some()
     }
@@ -81,6 +82,10 @@ impl FrameworkConfig {
 }
 
 impl Framework for OwnReport {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::DEFAULT
+    }
+
     fn check(&self, _program: &[String]) -> Result<(), String> {
         Ok(())
     }

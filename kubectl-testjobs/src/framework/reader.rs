@@ -1,4 +1,4 @@
-//! Reading a log of any size for a framework's reports.
+//! Reads a framework's reports from a log of any size.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -8,16 +8,19 @@ use jiff::Timestamp;
 
 use super::Reported;
 use super::shares::{LogShare, Shares};
+use super::timing::{Change, Timing};
 
-/// The last part of a line has at least this many of its bytes, and no part over twice as many.
+/// A very long line is passed to the parser in parts. The last part has at least this many bytes,
+/// and no part has more than twice as many.
 const PART: usize = 128 * 1024;
 
-/// One framework's reading of a log.
+/// Parses the log of one framework process, line by line.
 pub(super) trait Parser: Send + Sync {
-    /// A line with no line ending. Of a very long line this is the end, where a report would be.
+    /// Takes a line without its line ending. For a very long line this is the last part, where a
+    /// report would be.
     fn line(&mut self, line: &str);
 
-    /// An earlier part of a very long line.
+    /// Takes an earlier part of a very long line.
     fn part(&mut self, _text: &str) {}
 
     /// The position in [`Selection::names`] of the test that the last line was from or about.
@@ -25,39 +28,62 @@ pub(super) trait Parser: Send + Sync {
         None
     }
 
-    /// Names each test of which the last line brought news, such as that it failed.
-    fn news(&self, of: &mut dyn FnMut(usize)) {
+    /// Calls `of` with each test that the last line said something new about, such as that the test
+    /// failed.
+    fn updated(&self, of: &mut dyn FnMut(usize)) {
         self.owner().into_iter().for_each(of);
     }
 
-    /// The last line, which has an owner, as people should see it, if they should.
+    /// Returns the tests that began, paused or ended in the last line. Ordinary output is not a
+    /// change.
+    fn take_changes(&mut self) -> Vec<Change> {
+        Vec::new()
+    }
+
+    /// The last line as it should appear in its owner's output, or `None` to hide the line.
     fn readable<'a>(&self, line: &'a str) -> Option<Cow<'a, str>> {
         Some(line.into())
     }
 
-    /// The end of the log for people, if lines that are not for them would crowd it.
+    /// The end of the log to show to users, if frames would crowd out the real output.
     fn tail(&self) -> Option<String> {
         None
     }
 
-    /// What the user should hear once, whatever the verdicts.
-    fn warnings(&self) -> Vec<String> {
-        Vec::new()
+    fn notes(&self) -> Notes {
+        Notes::default()
     }
 
-    /// One for each test of the selection.
+    /// Returns one result for each selector.
     fn finish(self: Box<Self>) -> Vec<Reported>;
 }
 
-/// What a log says of the tests that its process was asked to run.
+/// What a log says about its process, and not about any one test.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Notes {
+    /// Warnings to show the user once, whatever the verdicts are.
+    pub warnings: Vec<String>,
+    /// A fault of the project that no test has caused, such as an obsolete snapshot.
+    pub problem: Option<String>,
+}
+
+impl Notes {
+    pub(super) fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+}
+
+/// What a log says about the tests that its process was asked to run.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reading {
-    /// One for each test, in the order asked.
+    /// One result for each selector, in the order of the selectors.
     pub reports: Vec<Reported>,
-    /// Likewise.
+    /// Each selector's part of the log, in the same order.
     pub shares: Vec<LogShare>,
-    pub warnings: Vec<String>,
-    /// When the log's last line was written, by its node's clock.
+    pub notes: Notes,
+    /// When the log's last line was written, by the node's clock.
     pub last_line_at: Option<Timestamp>,
 }
 
@@ -66,8 +92,10 @@ pub struct Reader {
     parser: Box<dyn Parser>,
     asked: Vec<usize>,
     shares: Shares,
+    timing: Timing,
     line: Vec<u8>,
-    /// Where the line began, and how many of its bytes have been passed on.
+    /// The offset of the current line in the log, and how many of the line's bytes the parser
+    /// already has.
     start: u64,
     passed_on: usize,
     now: Option<Timestamp>,
@@ -79,17 +107,18 @@ impl Reader {
         parser: impl FnOnce(Selection) -> Box<dyn Parser>,
     ) -> Self {
         let (asked, shares) = (selection.asked.clone(), Shares::new(selection.names.len()));
+        let timing = Timing::new(selection.names.len());
         let parser = parser(selection);
-        Self { parser, asked, shares, line: Vec::new(), start: 0, passed_on: 0, now: None }
+        Self { parser, asked, shares, timing, line: Vec::new(), start: 0, passed_on: 0, now: None }
     }
 
-    /// Says when the next bytes were written. Stdout and stderr are not quite in step, and the
-    /// later time is the safe one.
+    /// Sets the time at which the next bytes were written. Time never goes back: stdout and stderr
+    /// are slightly out of step, and the later time is the safe choice.
     pub fn advance_to(&mut self, at: Option<Timestamp>) {
         self.now = self.now.max(at);
     }
 
-    /// Takes the next bytes, cut anywhere.
+    /// Takes the next bytes of the log, which may be split anywhere.
     pub fn feed(&mut self, bytes: &[u8]) {
         for mut chunk in bytes.chunks(PART / 2) {
             while chunk.read_until(b'\n', &mut self.line).is_ok_and(|read| read > 0) {
@@ -102,20 +131,25 @@ impl Reader {
         }
     }
 
-    /// The end of the log so far for people, where that is not simply its last lines.
+    /// The end of the log to show to users, if that differs from the log's last lines.
     pub fn tail(&self) -> Option<String> {
         self.parser.tail()
     }
 
-    /// One for each selector that the reader was made with, in that order.
+    /// When a test last began, continued or ended, by the node's clock.
+    pub fn last_progress_at(&self) -> Option<Timestamp> {
+        self.timing.last_progress_at
+    }
+
+    /// Returns a result for each of the reader's selectors, in their order.
     pub fn finish(mut self) -> Reading {
         if !self.line.is_empty() {
             self.end_line();
         }
-        let warnings = self.parser.warnings();
+        let notes = self.parser.notes();
         let reports = self.parser.finish();
-        let shares = self.shares.finish(&self.asked, &reports);
-        Reading { reports, shares, warnings, last_line_at: self.now }
+        let shares = self.shares.finish(&self.asked, &reports, &self.timing);
+        Reading { reports, shares, notes, last_line_at: self.now }
     }
 
     fn end_line(&mut self) {
@@ -126,7 +160,10 @@ impl Reader {
         if let Some(test) = self.parser.owner() {
             self.shares.add(test, [self.start, end], self.parser.readable(line).as_deref());
         }
-        self.parser.news(&mut |test| self.shares.date(test, self.now));
+        self.parser.updated(&mut |test| self.shares.date(test, self.now));
+        for change in self.parser.take_changes() {
+            self.timing.apply(change, self.now);
+        }
         (self.start, self.passed_on) = (end, 0);
         self.line.clear();
     }
@@ -144,10 +181,10 @@ impl Reader {
 /// The tests that a process was asked to run.
 #[derive(Clone)]
 pub(super) struct Selection {
-    /// Each test once, in the order asked.
+    /// Each test once, in the order of the selectors.
     names: Vec<String>,
     positions: HashMap<String, usize>,
-    /// The position of each selector, since two iterations of a test share a name.
+    /// The position in `names` of each selector. Two iterations of a test share a name.
     asked: Vec<usize>,
 }
 
@@ -178,22 +215,15 @@ impl Selection {
         self.positions.get(name).copied()
     }
 
-    /// A blank state for each test.
+    /// A default state for each test.
     pub fn states<T: Default>(&self) -> Vec<T> {
         self.names.iter().map(|_| T::default()).collect()
     }
 
-    /// Turns what is known of each test into an answer for each selector. One execution is no
-    /// verdict for two iterations, so only the first of a name gets it.
-    pub fn answers(&self, reports: impl IntoIterator<Item = Reported>) -> Vec<Reported> {
+    /// Turns a result for each test into a result for each selector. One execution cannot judge two
+    /// iterations of a test, so only the first selector with a name gets the result.
+    pub fn per_selector(&self, reports: impl IntoIterator<Item = Reported>) -> Vec<Reported> {
         let mut reports: Vec<_> = reports.into_iter().map(Some).collect();
         self.asked.iter().map(|&test| reports[test].take().unwrap_or(Reported::Nothing)).collect()
-    }
-
-    /// The answers for a process that did not reach its end, where no report can be relied on.
-    pub fn interrupted_at(&self, suspect: Option<usize>) -> Vec<Reported> {
-        let report =
-            |test| if Some(test) == suspect { Reported::Started } else { Reported::Nothing };
-        self.answers((0..self.names.len()).map(report))
     }
 }

@@ -8,23 +8,25 @@ use crate::model::Case;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reported {
     Nothing,
-    /// Its report is missing, empty, cut short or too large, as the text says. Otherwise as `Nothing`.
+    /// The report is missing, empty, cut short or too large, as the text explains. Graded like
+    /// `Nothing`.
     Unusable(String),
-    /// It began, or was next, and was never finished: the likely cause of a crash or a hang.
+    /// The test began, or was next, and never finished. It is the likely cause of a crash or a
+    /// hang.
     Started,
-    /// Its own lines say that it ended, but the process never gave the closing report that has the
-    /// last word on a pass.
+    /// The test's own lines say that it ended, but the process never wrote the closing report that
+    /// confirms a pass.
     Unconfirmed(Report),
     Ended(Report),
-    /// This process cannot give it a true verdict, and another try would be no different.
+    /// This process cannot give the test a true verdict, and a retry would do no better.
     Unrunnable(Unrunnable, String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unrunnable {
-    /// It was skipped only because a test that it depends on is not in this process.
+    /// The test was skipped only because a test that it depends on is not in this process.
     MissingPrerequisite,
-    /// Its name is another in every process.
+    /// The test has a different name in every process.
     UnstableId,
 }
 
@@ -32,22 +34,23 @@ pub enum Unrunnable {
 pub struct Report {
     pub status: Status,
     pub duration: Option<Duration>,
-    /// One line: why it failed or was skipped.
+    /// One line that says why the test failed or was skipped.
     pub message: Option<String>,
-    /// For a failure, the end of this test's own output, readable, in at most 4 KiB.
+    /// For a failure, the last 4 KiB or less of this test's own output.
     pub output: Option<String>,
-    /// Empty where a test is the smallest thing that the framework reports.
+    /// Empty if a test is the smallest thing that the framework reports.
     pub cases: Vec<Case>,
-    /// It is whole, and has no failure but those of its cases.
+    /// Whether the cases fully explain the result: the report is complete, nothing failed outside
+    /// the cases, and no failed case kept another case from running.
     pub cases_say_all: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     Passed,
-    /// It passed when the framework itself retried it.
+    /// The test failed, and then passed on the framework's own retry.
     Flaky,
     Failed,
-    /// An expected failure too.
+    /// The test was skipped, or failed as expected.
     Skipped,
 }

@@ -1,15 +1,19 @@
-//! What the frameworks share for building commands and reading lists.
+//! Helpers that the frameworks share for building commands and reading lists.
 
 use serde::de::DeserializeOwned;
 
 use super::Listed;
+
+/// Why a listing that lacks its closing line cannot be trusted.
+pub const LIST_HAS_NO_END: &str = "the output does not end as this framework's lists do. Check that \
+     --framework matches the command, and that nothing exits early";
 
 pub fn join(first: &[impl AsRef<str>], second: &[impl AsRef<str>]) -> Vec<String> {
     let words = first.iter().map(AsRef::as_ref).chain(second.iter().map(AsRef::as_ref));
     words.map(str::to_owned).collect()
 }
 
-/// Refuses a program with one of these flags, with a value or without.
+/// Refuses a program that has any of these flags, with or without a value.
 pub fn refuse_flags(program: &[String], flags: &[&str]) -> Result<(), String> {
     let mut names = program.iter().filter_map(|word| word.split('=').next());
     match names.find(|name| flags.contains(name)) {
@@ -25,14 +29,23 @@ pub fn refuse_flags(program: &[String], flags: &[&str]) -> Result<(), String> {
 pub(super) fn counted(listed: Vec<Listed>, count: Option<usize>) -> Result<Vec<Listed>, String> {
     match count {
         Some(count) if count == listed.len() => Ok(listed),
-        Some(count) => Err(format!("it counts {count} tests and names {}", listed.len())),
-        None => Err("it does not end as this framework's lists do".into()),
+        Some(count) => Err(format!(
+            "the list counts {count} tests and names {}, so lines were lost or added",
+            listed.len()
+        )),
+        None => Err(LIST_HAS_NO_END.into()),
     }
 }
 
-/// The JSON value that begins with `start`, in a log that has other text around it.
+/// Parses the JSON value that begins with `start`, in a log that also holds other text.
 pub fn json_in<T: DeserializeOwned>(log: &str, start: &str) -> Result<T, String> {
-    let start = log.find(start).ok_or("it has no list in JSON")?;
+    let start = log.find(start).ok_or("the output has no list in JSON")?;
     let mut json = serde_json::Deserializer::from_str(&log[start..]);
-    T::deserialize(&mut json).map_err(|error| format!("its JSON is damaged: {error}"))
+    T::deserialize(&mut json).map_err(|error| format!("the list's JSON is damaged: {error}"))
+}
+
+/// A regular expression that matches exactly these names.
+pub fn exact_pattern(names: &[&str]) -> String {
+    let names: Vec<_> = names.iter().map(|name| regex::escape(name)).collect();
+    format!("^({})$", names.join("|"))
 }

@@ -1,28 +1,35 @@
-//! Which of a log is each test's.
+//! Tracks which parts of a log belong to each test.
+
+use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::output::Output;
+use super::timing::Timing;
 use super::{Reported, Status};
 
-/// The tests of a batch share this many stretches, which bounds what they add to the record.
+/// The tests of a batch share this many byte ranges, which bounds what a batch adds to the run's
+/// record.
 const RANGES_IN_ALL: usize = 4096;
 const FEWEST_RANGES: usize = 4;
 const MOST_RANGES: usize = 256;
 
-/// One test's share of a log.
+/// The parts of a log that belong to one test.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct LogShare {
-    /// The start and end of each stretch, in bytes.
+    /// The start and end offset of each byte range.
     pub ranges: Vec<[u64; 2]>,
-    /// Its end, in at most 4 KiB. Only a test that did not pass needs it.
+    /// The last 4 KiB or less of the test's output. Only kept for a test that did not pass.
     pub tail: Option<String>,
-    /// When the last line with news of it was written, by its node's clock. A closing report that
-    /// repeats a failure is no news.
+    /// When the log last said something new about the test, by the node's clock. A closing report
+    /// that repeats a failure does not count.
     pub last_line_at: Option<Timestamp>,
+    /// How long the test ran by the log's timestamps, if the framework reported both its beginning
+    /// and its end.
+    pub ran_for: Option<Duration>,
 }
 
-/// The shares of a selection's tests, while the log is read.
+/// Collects the shares of a selection's tests while the log is read.
 pub(super) struct Shares {
     shares: Vec<(LogShare, Output)>,
     most_ranges: usize,
@@ -40,7 +47,8 @@ impl Shares {
             Some([_, last]) if *last == start => *last = end,
             _ => ranges.push([start, end]),
         }
-        // Joining two would take in other tests' lines. The beginning and the end say most.
+        // Merging two ranges would include other tests' lines, so drop a range. The first and last
+        // ranges are the most useful.
         if ranges.len() > self.most_ranges {
             ranges.remove(1);
         }
@@ -54,12 +62,19 @@ impl Shares {
         *last = at.max(*last);
     }
 
-    /// One for each position in `asked`. Like a report, a share goes to the first who asks for it.
-    pub fn finish(mut self, asked: &[usize], reports: &[Reported]) -> Vec<LogShare> {
+    /// Returns a share for each position in `asked`. As with reports, only the first selector with
+    /// a name gets the share.
+    pub fn finish(
+        mut self,
+        asked: &[usize],
+        reports: &[Reported],
+        timing: &Timing,
+    ) -> Vec<LogShare> {
         let part = |(&test, reported): (&usize, &Reported)| {
             let (part, output) = std::mem::take(&mut self.shares[test]);
             let good = matches!(reported, Reported::Ended(it) if it.status != Status::Failed);
-            LogShare { tail: output.tail().filter(|_| !good), ..part }
+            let ran_for = timing.ran_for(test).filter(|_| *reported != Reported::Nothing);
+            LogShare { tail: output.tail().filter(|_| !good), ran_for, ..part }
         };
         asked.iter().zip(reports).map(part).collect()
     }

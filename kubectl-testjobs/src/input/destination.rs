@@ -1,10 +1,10 @@
-//! Finds out where results were meant to go, from input that may be wrong in any other way.
+//! Finds the results folder that the user asked for, even when the rest of the input is invalid.
 
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::{InputArgs, file};
+use super::{InputArgs, default_suite, file};
 
 #[derive(Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -17,12 +17,18 @@ impl InputArgs {
     pub fn destination(&self) -> Destination {
         let run_id = self.options.run_id.as_ref().map(ToString::to_string);
         let given = Destination { results_dir: self.options.results_dir.clone(), run_id };
-        self.filename.iter().fold(given, |meant, suite| meant.over_suite(suite))
+        let default =
+            self.filename.is_empty().then(|| default_suite::guess(Path::new(""), &self.options));
+        self.filename
+            .iter()
+            .chain(&default.flatten())
+            .fold(given, |meant, suite| meant.over_suite(suite))
     }
 }
 
 impl Destination {
-    /// Fills the gaps from a suite, unless that is a pipe, which can be read only once.
+    /// Fills unset fields from the suite file at `path`. A pipe is skipped, since it can be read
+    /// only once.
     pub fn over_suite(self, path: &Path) -> Self {
         if file::is_stdin(path) || !path.is_file() {
             return self;
@@ -32,7 +38,7 @@ impl Destination {
         self.or(suite)
     }
 
-    /// Where the whole is not YAML, the lines that matter may still be.
+    /// If the file as a whole is not valid YAML, the two lines of interest are parsed on their own.
     fn in_suite(text: &str) -> Self {
         serde_saphyr::from_str(text).unwrap_or_else(|_| {
             text.lines()

@@ -1,4 +1,4 @@
-//! Opens the user's files. `-` is standard input.
+//! Opens the files that the user names. The name `-` means standard input.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -12,12 +12,12 @@ pub fn is_stdin(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 
-/// What messages call the file.
+/// The file's name for messages.
 pub fn name(path: &Path) -> String {
     if is_stdin(path) { "standard input".into() } else { path.display().to_string() }
 }
 
-/// The file as UTF-8, without a byte-order mark.
+/// Opens the file, decoded to UTF-8 and without a byte-order mark.
 pub fn open(path: &Path) -> io::Result<impl Read + use<>> {
     let bytes: Box<dyn Read> =
         if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };

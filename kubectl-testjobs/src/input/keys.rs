@@ -1,4 +1,4 @@
-//! The keys that a suite file has beyond the flags.
+//! The keys of a suite file that have no matching flag.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use serde_saphyr::Spanned;
 
 use super::values::{Pair, Pattern, Period, Quantity, Resource, Text, Variable, Words};
 use super::yaml::{OneOrMany, TextOr};
-use crate::model::Overrides;
+use crate::model::{Env, Overrides};
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[schemars(inline)]
@@ -38,8 +38,9 @@ pub struct Values(
     pub Vec<String>,
 );
 
-/// Adds the options that one test can have for itself. `#[serde(flatten)]` would do, but that it
-/// loses lines and spellings, and lets unknown keys through.
+/// Defines a struct with the given fields, plus the options that can be overridden for one test.
+/// `#[serde(flatten)]` is not used because it loses line numbers and the spelling of scalars, and
+/// accepts unknown keys.
 macro_rules! with_overrides {
     ($(#[$meta:meta])* pub struct $name:ident { $($fields:tt)* }) => {
         #[derive(Clone, Deserialize, JsonSchema)]
@@ -48,34 +49,34 @@ macro_rules! with_overrides {
         pub struct $name {
             $($fields)*
 
-            /// How long an attempt may run
+            /// How long each attempt of the test may run
             #[serde(alias = "timeout")]
             test_timeout: Option<Period<1>>,
 
-            /// Further attempts after a failure or a timeout
+            /// How many times to retry the test after a failure or a timeout
             retries: Option<u32>,
 
-            /// The command, in place of the suite's
+            /// The command that runs the test, in place of the suite's command
             command: Option<Words>,
 
-            /// Environment variables, on top of the suite's
+            /// Environment variables to add to those of the suite
             #[serde(default, deserialize_with = "Pair::vec")]
             #[schemars(with = "Option<BTreeMap<String, Option<String>>>")]
             env: Vec<Pair<Variable, Text>>,
 
-            /// Resource requests, on top of the suite's
+            /// Resource requests to add to those of the suite
             #[serde(default, deserialize_with = "Pair::vec")]
             #[schemars(with = "Option<BTreeMap<String, String>>")]
             requests: Vec<Pair<Resource, Quantity>>,
 
-            /// Resource limits, on top of the suite's
+            /// Resource limits to add to those of the suite
             #[serde(default, deserialize_with = "Pair::vec")]
             #[schemars(with = "Option<BTreeMap<String, String>>")]
             limits: Vec<Pair<Resource, Quantity>>,
         }
 
         impl $name {
-            /// Puts a matrix's values in.
+            /// Substitutes a matrix combination's values for their `{key}` placeholders.
             pub fn fill(&mut self, fill: &impl Fn(&str) -> String) -> anyhow::Result<()> {
                 for word in self.command.iter_mut().flat_map(|words| &mut words.0) {
                     *word = fill(word);
@@ -91,7 +92,7 @@ macro_rules! with_overrides {
                     retries: self.retries,
                     command: self.command.clone().map(|words| words.0),
                     verbatim: false,
-                    env: Pair::map(&self.env),
+                    env: Env::plain(Pair::map(&self.env)),
                     requests: Pair::map(&self.requests),
                     limits: Pair::map(&self.limits),
                 }
@@ -117,14 +118,15 @@ with_overrides! {
     #[derive(Debug)]
     #[serde(expecting = "`match:` and options")]
     pub struct Rule {
-        /// A regular expression over tests' names
+        /// A regular expression. The rule applies to the tests whose names match
         #[serde(rename = "match")]
         pub pattern: Pattern,
     }
 }
 
 impl TestEntry {
-    /// `tests:` with nothing under it is a suite of no tests, not one without the key.
+    /// Reads the `tests:` key. With nothing under it, the key means a suite of zero tests, which
+    /// differs from leaving the key out.
     pub fn list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<Self>>, D::Error> {
         let entries = Option::<Vec<Spanned<TextOr<Self>>>>::deserialize(deserializer)?;
         let entry = |entry: Spanned<TextOr<Self>>| {

@@ -1,4 +1,4 @@
-//! A Kubernetes manifest as JSON, in which fields unknown to us pass through.
+//! Reads a Kubernetes manifest into JSON, so that fields unknown to the plugin pass through.
 
 use std::fmt;
 
@@ -6,8 +6,9 @@ use serde::de::{DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
-/// Where the API wants text, as in `value: 5432` or `args: [sleep, 1.50]`, an unquoted number or
-/// boolean is read as it is spelled. Null fields are dropped, as the API server would.
+/// A manifest as JSON. Where the API expects text, as in `value: 5432` or `args: [sleep, 1.50]`, an
+/// unquoted number or boolean is read as text with its original spelling. Null fields are dropped,
+/// as the API server would drop them.
 #[derive(Clone, Debug)]
 pub struct Manifest(pub Value);
 
@@ -17,7 +18,8 @@ impl<'de> Deserialize<'de> for Manifest {
     }
 }
 
-/// The last two keys on the way to a value, and whether it is an item of the list there.
+/// A value's position in a manifest: the last two keys of its path, and whether the value is an
+/// item of the list under those keys.
 #[derive(Clone, Copy)]
 struct Place<'a> {
     parent: &'a str,
@@ -55,7 +57,7 @@ impl<'de> DeserializeSeed<'de> for Place<'_> {
     }
 }
 
-/// The visitor's methods for scalars, which stay what they are.
+/// Defines the visitor's methods for scalars, which keep their type.
 macro_rules! scalars {
     ($($method:ident($scalar:ty)),*) => {$(
         fn $method<E>(self, scalar: $scalar) -> Result<Value, E> {
@@ -89,7 +91,8 @@ impl<'de> Visitor<'de> for Place<'_> {
         let mut fields = Map::new();
         while let Some(key) = map.next_key::<String>()? {
             match map.next_value_seed(Place { parent: self.key, key: &key, item: false })? {
-                // `emptyDir:` with nothing after it is common, and the server's default anyway.
+                // `emptyDir:` with no value is common. An empty directory is the server's default
+                // volume, so dropping the field changes nothing.
                 Value::Null => {}
                 value => _ = fields.insert(key, value),
             }

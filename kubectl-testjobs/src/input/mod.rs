@@ -1,65 +1,83 @@
-//! From flags and files to a [`Plan`]. Reads local files, and never the cluster.
+//! Turns flags and suite files into a [`Plan`]. This module reads local files, and never the
+//! cluster.
 
+mod added_flags;
+mod budget;
+mod default_suite;
 mod destination;
 mod file;
+mod filters;
 mod keys;
+mod local_path;
 mod manifest;
 mod matrix;
 mod names;
 mod options;
 mod part;
 mod parts;
+mod paths;
 mod pod;
 mod quarantine;
 mod run_wide;
 mod selection;
 mod suite;
 mod template;
+mod test_path;
 #[cfg(test)]
 mod tests;
-mod ties;
+
 mod timings;
+mod units;
 mod values;
 mod yaml;
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use testjobs_common::naming::RunId;
 
+pub use self::added_flags::add_flags;
+use self::budget::Budget;
+pub use self::default_suite::DEFAULT_SUITE;
 pub use self::destination::Destination;
 use self::options::Options;
 use self::part::PartRequest;
 use self::parts::Parts;
 pub use self::selection::EmptyPart;
-use self::selection::MAX_TESTS;
 use self::timings::Timings;
 use crate::framework;
 use crate::job::container;
 use crate::model::{
-    Batch, DriverPod, FrameworkConfig, History, Keep, NamespaceRules, Overrides, Pace, Part,
-    PartId, Plan, Quarantine, Settings, Source, Test, Track,
+    Batch, DriverPod, FrameworkConfig, History, Keep, NamespaceRules, Overrides, Part, PartId,
+    PartOverrides, Plan, Quarantine, Settings, Source, Test, Track,
 };
 use crate::source::{Folder, Snapshot};
 
-/// A listing may have to compile the tests, however quick each of them is.
+/// The least timeout for listing tests. A listing may have to compile the tests, however quick each
+/// test is.
 const MIN_LISTING_TIMEOUT: Duration = Duration::from_mins(10);
 
-/// A listing's record is of use only to the client that made it.
+/// The longest TTL of a listing's record, which only the client that created it needs.
 const LISTING_TTL: Duration = Duration::from_mins(10);
 
-/// How long the last round of a `--watch` that has gone away stays.
+/// How long the last round's record stays after a `--watch` client has gone away.
 const ROUND_TTL: Duration = Duration::from_mins(30);
 
 /// The options of `run`, `submit` and `discover`.
 #[derive(Debug, clap::Args)]
 #[command(about = None, long_about = None)]
 pub struct InputArgs {
-    /// A suite file, or - for standard input. It holds these options in camelCase, and flags
-    /// override it. Given several times, the suites are the parts of one run
+    /// Run only these tests, given as the framework takes them: a file, a folder, a package or a
+    /// pattern. They replace the suite's own paths
+    #[arg(value_name = "PATH", value_hint = clap::ValueHint::AnyPath)]
+    paths: Vec<String>,
+
+    /// A suite file, or - for standard input. Its keys are these options in camelCase, and flags
+    /// override them. Repeat the flag to combine several suites in one run [default: testjobs.yaml,
+    /// if no image is given]
     #[arg(short, long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
     filename: Vec<PathBuf>,
 
@@ -78,45 +96,93 @@ pub enum IfExists {
     Replace,
 }
 
-/// Flags and suite file, merged and checked.
+/// The values of `--source` and `--source-since`.
+#[derive(Debug)]
+pub struct SourceOptions {
+    pub folder: PathBuf,
+    pub since: Option<String>,
+}
+
+/// How workers list the tests that they are about to run.
+#[derive(Clone, Debug)]
+pub enum WorkerListing {
+    /// Each worker is one long-lived process of the framework, which collects the tests anyway.
+    Resident,
+    /// Each worker runs this command first. A Job for the listing would repeat the set-up.
+    Command(Vec<String>),
+}
+
+impl WorkerListing {
+    /// Makes the worker in `job` list the tests.
+    pub fn add_to(&self, job: &mut serde_json::Value, part: &Part) {
+        if let Self::Command(command) = self {
+            crate::job::list_first(job, part, command);
+        }
+    }
+}
+
+/// The run that the user asks for: the flags and suite files, merged and checked.
 #[derive(Debug)]
 pub struct Request {
-    /// The user's, or generated from the image's name.
+    /// The value of `--run-id`, or an id generated from the image's name.
     pub run_id: RunId,
     pub if_exists: IfExists,
     pub results_dir: Option<PathBuf>,
     pub parallelism_stated: bool,
-    /// For the user, once each.
+    /// Warnings to show to the user, without duplicates.
     pub warnings: Vec<String>,
-    /// What earlier runs say of the tests, once it has been read.
+    /// The tests' results in earlier runs. `None` until the caller has read `--history`.
     pub history: Option<History>,
-    /// `--source`, and what it held.
+    /// The folder of `--source`, and a snapshot of its files.
     pub source: Option<(Folder, Snapshot)>,
+    pub source_options: Option<SourceOptions>,
     pub watch: bool,
     pub driver: Option<DriverPod>,
-    /// Without tests.
+    /// The plan, without its tests.
     base: Plan,
     parts: Vec<PartRequest>,
     timings: Timings,
 }
 
 impl InputArgs {
-    /// Every error is bad input.
-    pub fn resolve(self) -> Result<Request> {
-        let drafts = parts::drafts(&self.filename, &self.options)?;
+    /// Reads the files that the flags name, and checks the result. Every error means bad input.
+    pub fn resolve(mut self) -> Result<Request> {
+        if self.filename.is_empty() {
+            self.filename.extend(default_suite::find(Path::new(""), &mut self.options)?);
+        }
+        let request = self.request();
+        if self.filename.is_empty() {
+            request.map_err(default_suite::suggest_init)
+        } else {
+            request
+        }
+    }
+
+    fn request(&self) -> Result<Request> {
+        let budget = Budget::for_parts();
+        let mut drafts = parts::drafts(&self.filename, &self.options, &budget)?;
+        paths::choose(&mut drafts, &self.paths, &self.options, Path::new("."))?;
         let mut warnings = Vec::new();
         let shared = &drafts[0].options;
         let (run_id, results_dir) = (shared.run_id.clone(), shared.results_dir.clone());
         let (if_exists, parallelism_stated) = (shared.if_exists, shared.parallelism.is_some());
-        let timings = read_timings(shared, &mut warnings)?;
+        let timings = shared.timings.as_ref().map(|path| timings::read(path, &mut warnings));
+        let timings = timings.transpose()?.unwrap_or_default();
         let driver = run_wide::driver(shared)?;
         let quarantine = shared.quarantine.as_deref().map(quarantine::read).transpose()?;
+        let since = shared.source_since.clone();
+        let source_options = shared.source.clone().map(|folder| SourceOptions { folder, since });
         let open = |path: &PathBuf| {
             Folder::open(path, shared.source_since.as_deref(), results_dir.as_deref())
         };
-        let (folder, watch) =
+        let (mut folder, watch) =
             (shared.source.as_ref().map(open).transpose()?, shared.watch == Some(true));
-        let Parts { requests, mut settings, labels } = parts::build(drafts, &mut warnings)?;
+        let Parts { requests, mut settings, labels } =
+            parts::build(drafts, &budget, &mut warnings)?;
+        if let Some(folder) = &mut folder {
+            let setups = requests.iter().filter_map(|it| it.part.setup.as_ref());
+            setups.for_each(|setup| folder.note_setup(&setup.command));
+        }
         let source = folder.map(|folder| folder.snapshot().map(|it| (folder, it))).transpose()?;
         settings.source = source.as_ref().map(|(_, snapshot)| snapshot.source.clone());
         settings.quarantine = quarantine.unwrap_or_default();
@@ -134,6 +200,7 @@ impl InputArgs {
             warnings,
             history: None,
             source,
+            source_options,
             watch,
             driver,
             base,
@@ -144,10 +211,11 @@ impl InputArgs {
 }
 
 impl Request {
-    /// A run whose "tests" are the commands that list the real ones, if any are needed.
+    /// A plan whose "tests" are the commands that list the real tests, or `None` if no listing is
+    /// needed.
     pub fn discovery(&self) -> Option<Arc<Plan>> {
         let base = &self.base.settings;
-        let timeouts = self.base.parts.iter().filter_map(|part| part.pace.test_timeout);
+        let timeouts = self.base.parts.iter().filter_map(|part| part.overrides.test_timeout);
         let settings = Settings {
             test_timeout: timeouts.fold(base.test_timeout.max(MIN_LISTING_TIMEOUT), Ord::max),
             workers: None,
@@ -171,7 +239,7 @@ impl Request {
                 let name = if several { format!("{number}: {title}") } else { title };
                 let overrides =
                     Overrides { command: Some(command), verbatim: true, ..Overrides::default() };
-                let test = Test::named(selection::full_name(part, name));
+                let test = Test::named(filters::full_name(part, name));
                 tests.push(Test {
                     part: PartId(parts.len()),
                     overrides: Some(Box::new(overrides)),
@@ -184,12 +252,12 @@ impl Request {
             {
                 container::mount(&mut template, &part.container, bundle);
             }
-            let (command, pace) = (Vec::new(), Pace::default());
+            let (command, overrides) = (Vec::new(), PartOverrides::default());
             parts.push(Part {
                 command,
                 framework: None,
                 artifacts: None,
-                pace,
+                overrides,
                 template,
                 ..part.clone()
             });
@@ -198,22 +266,27 @@ impl Request {
         (!tests.is_empty()).then(|| Arc::new(Plan { parts, labels, settings, tests }))
     }
 
-    /// The plan without its tests, if its workers can list them: each is one process of the
-    /// framework's, which collects them anyway.
-    pub fn listed_by_workers(&self) -> Option<Arc<Plan>> {
+    /// How the run's workers list the tests, if they can.
+    pub fn listing_on_workers(&self) -> Option<WorkerListing> {
         let [PartRequest { part, selection, .. }] = &self.parts[..] else { return None };
-        let can = self.base.settings.workers.is_some()
-            && part.framework.as_ref().is_some_and(FrameworkConfig::has_resident)
-            && !selection.has_list_command()
-            && !selection.listings(part).is_empty();
-        can.then(|| self.without_tests())
+        let mut commands = selection.listings(part);
+        self.base.settings.workers.filter(|_| !commands.is_empty())?;
+        if part.framework.as_ref().is_some_and(FrameworkConfig::has_resident) {
+            return (!selection.has_list_command()).then_some(WorkerListing::Resident);
+        }
+        // A Job's listing is surer to arrive whole, so workers list only where one more start is dear.
+        let starts_slowly = part.framework.as_ref().is_some_and(FrameworkConfig::starts_slowly);
+        ((part.setup.is_some() || starts_slowly) && commands.len() == 1)
+            .then(|| WorkerListing::Command(commands.remove(0)))
     }
 
-    /// Whether its pods hold a choice of ours that a namespace may refuse.
+    /// Whether the pods have a user id or resources that the plugin chose, and that the namespace's
+    /// rules may refuse.
     pub fn can_be_fitted(&self) -> bool {
         self.driver.is_some() || self.parts.iter().any(PartRequest::can_be_fitted)
     }
 
+    /// Adapts the plugin's own choices in the pods to the namespace's rules.
     pub fn fit(&mut self, rules: &NamespaceRules) {
         for (request, part) in self.parts.iter_mut().zip(&mut self.base.parts) {
             request.fit(rules);
@@ -224,15 +297,30 @@ impl Request {
         }
     }
 
+    /// States the working directory of the part at this position.
+    pub fn set_workdir(&mut self, position: usize, workdir: &str) {
+        let PartRequest { part, discovery_template, .. } = &mut self.parts[position];
+        for pod in [&mut part.template, discovery_template] {
+            container::named(&mut pod["spec"]["containers"], &part.container)["workingDir"] =
+                workdir.into();
+        }
+        self.base.parts[position].clone_from(part);
+    }
+
+    /// The plan without tests, from which every plan of this request is derived.
+    pub fn base_mut(&mut self) -> &mut Plan {
+        &mut self.base
+    }
+
     pub fn without_tests(&self) -> Arc<Plan> {
         Arc::new(self.base.clone())
     }
 
-    /// Makes it the request of a round of `--watch`.
+    /// Prepares the request for a round of `--watch` with the given source.
     pub fn begin_round(&mut self, source: Source) {
         let settings = &mut self.base.settings;
         settings.source = Some(source);
-        // Half-written code says nothing of how flaky a test is.
+        // Failures of half-written code say nothing about how flaky a test is.
         settings.history.iter_mut().for_each(|history| history.read_only = true);
         settings.record_ttl = settings.record_ttl.min(ROUND_TTL);
     }
@@ -241,8 +329,9 @@ impl Request {
         Some(&self.base.settings.history.as_ref()?.name)
     }
 
-    /// With what the timings and the history say of it.
-    fn advised(&self, test: Test) -> Test {
+    /// Adds the test's expected duration, past results and urgency from `--timings` and
+    /// `--history`.
+    fn with_past_results(&self, test: Test) -> Test {
         let history = self.history.as_ref();
         let track = history.and_then(|history| history.tests.get(&test.name));
         Test {
@@ -261,7 +350,8 @@ impl Request {
         self.parts.iter().any(|request| request.selection.has_list_command())
     }
 
-    /// Whether the listings say how many tests they have in all, so that none can be lost unseen.
+    /// Whether every listing states its total number of tests, so that a truncated list would be
+    /// noticed.
     pub fn lists_are_counted(&self) -> bool {
         let is_counted = |PartRequest { part, selection, .. }: &PartRequest| {
             part.framework.as_ref().is_some_and(FrameworkConfig::counts_its_list)
@@ -270,7 +360,7 @@ impl Request {
         !self.has_list_command() && self.parts.iter().all(is_counted)
     }
 
-    /// Whether the non-zero exit code of a listing of this part only means that it has no tests.
+    /// Whether this non-zero exit code of the part's listing only means that the part has no tests.
     pub fn means_no_tests(&self, part: Option<&str>, exit_code: i32) -> bool {
         self.parts.iter().filter(|it| it.part.name.as_deref() == part).any(|it| {
             !it.selection.has_list_command()
@@ -278,39 +368,36 @@ impl Request {
         })
     }
 
-    /// The run, given the log of each test of [`Self::discovery`]. It may have no tests.
+    /// Builds the run's plan from the log of each listing in [`Self::discovery`]. The plan may have
+    /// no tests.
     pub fn plan(&self, mut listings: &[String]) -> Result<Arc<Plan>> {
-        let mut tests: Vec<Test> = Vec::new();
+        let (mut tests, budget) = (Vec::<Test>::new(), Budget::for_tests());
+        let mut plan = self.base.clone();
         for (position, PartRequest { part, selection, .. }) in self.parts.iter().enumerate() {
             let own;
             (own, listings) = listings.split_at(selection.listings(part).len().min(listings.len()));
-            let found = selection.tests(part, own).map_err(|error| match &part.name {
-                Some(name) => error.context(format!("part {name}")),
-                None => error,
-            })?;
-            let (earlier, total) = (tests.len(), tests.len() + found.len());
-            ensure!(total <= MAX_TESTS, "{total} tests are over the limit of {MAX_TESTS} in a run");
+            if let Some(framework) = &mut plan.parts[position].framework {
+                framework.keeps_order |= framework.is_ordered(own);
+            }
+            let earlier = tests.len();
+            let found =
+                selection.tests(part, own, earlier, &budget).map_err(|error| match &part.name {
+                    Some(name) => error.context(format!("part {name}")),
+                    None => error,
+                })?;
             let place = |test: Test| Test {
                 part: PartId(position),
-                tie: test.tie.map(|tie| earlier + tie),
-                ..self.advised(test)
+                unit: test.unit.map(|unit| earlier + unit),
+                ..self.with_past_results(test)
             };
             let mut found: Vec<Test> = found.into_iter().map(place).collect();
             if tests.is_empty() { tests = found } else { tests.append(&mut found) }
         }
-        Ok(Arc::new(Plan { tests, ..self.base.clone() }))
+        Ok(Arc::new(Plan { tests, ..plan }))
     }
 }
 
-fn read_timings(options: &Options, warnings: &mut Vec<String>) -> Result<Timings> {
-    let Some(path) = &options.timings else { return Ok(Timings::new()) };
-    Ok(timings::read(path)?.unwrap_or_else(|| {
-        warnings.push(format!("--timings: there is no {}, so this run has none", path.display()));
-        Timings::new()
-    }))
-}
-
-/// `shop-7k2xq` for `registry.example/team/shop:42`.
+/// Generates a run id such as `shop-7k2xq` for the image `registry.example/team/shop:42`.
 fn generate_id(image: &str) -> RunId {
     let name = image.rsplit('/').next().and_then(|last| last.split([':', '@']).next());
     RunId::generate(name.unwrap_or_default(), rand::random())

@@ -1,17 +1,22 @@
-//! Tests' names: from lines of text, and the rules that all names obey.
+//! Reads test names from lines of text, and checks the rules that every name must obey.
 
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result, bail, ensure};
 use regex::Regex;
 
-/// A name is one argument, of which Linux allows 128 KiB, with room for what surrounds it.
+/// A name is passed as one argument, which Linux limits to 128 KiB. Half is left for the text
+/// around the name.
 const MAX_NAME_BYTES: usize = 64 << 10;
 
-/// The names in `text`, one a line, without the space around them. With a `pattern`, only lines
-/// that match count, and its first group, if it has one, is the name.
-pub fn from_lines(source: &str, text: &str, pattern: Option<&Regex>) -> Result<Vec<String>> {
-    // Files that were joined have a byte-order mark in the middle.
+/// Twice the number of tests that a run may have, since `--filter` and `--skip` can leave some out.
+const MAX_LISTED: usize = 2_000_000;
+
+/// Reads one name from each line of `text`, and trims white space. With a `pattern`, only matching
+/// lines count, and the pattern's first group, if it has one, is the name. `origin` names the text
+/// in errors.
+pub fn from_lines(origin: &str, text: &str, pattern: Option<&Regex>) -> Result<Vec<String>> {
+    // Concatenated files can have a byte-order mark in the middle.
     let padding = |c: char| c.is_whitespace() || c == '\u{feff}';
     let lines = text.lines().flat_map(|line| line.trim_end_matches('\r').split('\r'));
     let names: Vec<(u64, &str)> = (1..)
@@ -27,18 +32,23 @@ pub fn from_lines(source: &str, text: &str, pattern: Option<&Regex>) -> Result<V
             };
             Some((number, name.trim_matches(padding))).filter(|(_, name)| !name.is_empty())
         })
+        .take(MAX_LISTED + 1)
         .collect();
-    check_lines(source, names.iter().copied())?;
+    ensure!(
+        names.len() <= MAX_LISTED,
+        "{origin} is over the limit of {MAX_LISTED} names: split the list into several runs"
+    );
+    check_lines(origin, names.iter().copied())?;
     Ok(names.into_iter().map(|(_, name)| name.to_owned()).collect())
 }
 
-/// Checks names that each come from a line of `source`.
-pub fn check_lines<'a>(source: &str, names: impl Iterator<Item = (u64, &'a str)>) -> Result<()> {
+/// Checks names that come with their line numbers in `origin`.
+pub fn check_lines<'a>(origin: &str, names: impl Iterator<Item = (u64, &'a str)>) -> Result<()> {
     let mut seen = HashMap::new();
     for (line, name) in names {
-        check_name(name).with_context(|| format!("{source}:{line}"))?;
+        check_name(name).with_context(|| format!("{origin}:{line}"))?;
         if let Some(first) = seen.insert(name, line) {
-            bail!("{source}:{line}: duplicate test {name:?}, first on line {first}; {REPEAT}");
+            bail!("{origin}:{line}: duplicate test {name:?}, first on line {first}; {REPEAT}");
         }
     }
     Ok(())
@@ -57,10 +67,13 @@ const REPEAT: &str = "to run tests more than once, use --repeat";
 
 fn check_name(name: &str) -> Result<()> {
     ensure!(!name.is_empty(), "a test's name is empty");
-    ensure!(!name.contains('\0'), "a test's name holds a NUL, which no command can be given");
+    ensure!(
+        !name.contains('\0'),
+        "a test's name contains a NUL byte, which cannot be passed to a command"
+    );
     ensure!(
         name.len() <= MAX_NAME_BYTES,
-        "the name that starts {:?} is over the limit of {} KiB",
+        "the test name that starts {:?} is over the limit of {} KiB",
         &name[..name.floor_char_boundary(80)],
         MAX_NAME_BYTES >> 10
     );

@@ -1,35 +1,48 @@
-//! From the options of one suite, or of one combination of its matrix, to a part.
+//! Builds a part from the options of one suite, or of one combination of a suite's matrix.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::{Error, Result, ensure};
 use serde_json::Value;
 
+use super::filters::Filters;
 use super::options::Options;
 use super::pod;
-use super::selection::{Choosers, Selection};
+use super::selection::Selection;
 use super::template::Template;
+use super::values::Pair;
 use crate::job::{ARTIFACTS_CONTAINER, container};
-use crate::model::{Batch, FrameworkConfig, NamespaceRules, Overrides, Pace, Part, Settings};
+use crate::model::{
+    Batch, Env, EnvPacker, FrameworkConfig, NamespaceRules, Overrides, Part, PartOverrides,
+    Settings, Setup,
+};
+
+const SETUP_TIMEOUT: Duration = Duration::from_mins(15);
+
+/// A set-up is stored in each pod's annotations, which hold 256 KiB in all.
+const MAX_SETUP_KIB: usize = 64;
 
 /// A part whose tests are yet to be found.
 #[derive(Debug)]
 pub struct PartRequest {
     pub part: Part,
-    /// The pod that lists the tests, which saves no artifacts.
+    /// The template of the pod that lists the tests. That pod saves no artifacts.
     pub discovery_template: Value,
     pub selection: Selection,
-    /// Whether the pod's user, and the resources of the artifacts' container, are our own choice.
+    /// The plugin, not the user, chose the pod's user id.
     chose_user: bool,
+    /// The plugin, not the user, chose the resources of the artifacts container.
     chose_resources: bool,
 }
 
 impl PartRequest {
-    /// `own` has the options of entries of `tests:`. The policy may change the settings' TTL.
+    /// `own` holds the overrides of the suite's `tests:` entries, by test name. The Job policy may
+    /// change the TTL in `settings`.
     pub fn new(
         options: Options,
-        own: HashMap<String, Overrides>,
-        choosers: Choosers,
+        own: BTreeMap<String, Overrides>,
+        filters: Filters,
         template: Template,
         settings: &mut Settings,
         warnings: &mut Vec<String>,
@@ -50,15 +63,22 @@ impl PartRequest {
         } else {
             part.template.clone_from(&discovery_template);
         }
-        let selection = Selection::new(options, &part, own, choosers)?;
+        let selection = Selection::new(options, &part, own, filters)?;
         Ok(Self { part, discovery_template, selection, chose_user, chose_resources })
+    }
+
+    /// Moves every environment value into `packer`. This includes the values of overrides that may
+    /// match no test, because the Secrets are stored before workers list the tests.
+    pub fn pack_env(&mut self, packer: &mut EnvPacker) -> Result<()> {
+        packer.pack(&mut self.part.env)?;
+        Ok(self.selection.all_overrides().try_for_each(|own| packer.pack(&mut own.env))?)
     }
 
     pub fn can_be_fitted(&self) -> bool {
         self.chose_user || self.chose_resources
     }
 
-    /// Changes only what the user has not stated.
+    /// Adapts the pod to the namespace's rules, changing only what the user has not stated.
     pub fn fit(&mut self, rules: &NamespaceRules) {
         if self.chose_user && rules.assigns_users {
             for pod in [&mut self.part.template, &mut self.discovery_template] {
@@ -79,7 +99,7 @@ impl PartRequest {
 pub fn check(options: &Options) -> Result<()> {
     ensure!(
         options.framework.is_none() || options.report.is_none(),
-        "give either --framework, which knows its own report, or --report"
+        "give either --framework or --report, not both: a framework reads its own report"
     );
     if options.framework.is_none() {
         ensure!(
@@ -92,11 +112,22 @@ pub fn check(options: &Options) -> Result<()> {
     }
     ensure!(
         options.command.first().is_none_or(|program| !program.trim().is_empty()),
-        "the command is empty"
+        "the command is empty: check the first word after --"
+    );
+    ensure!(
+        options.setup.is_some() || options.setup_timeout.is_none(),
+        "--setup-timeout needs --setup"
+    );
+    ensure!(
+        options
+            .setup
+            .as_ref()
+            .is_none_or(|it| it.len() <= MAX_SETUP_KIB << 10 && !it.contains('\0')),
+        "--setup must be text of at most {MAX_SETUP_KIB} KiB: put a longer script in a file, and run that"
     );
     ensure!(
         options.restricted != Some(true) || options.run_as_user != Some(0),
-        "--restricted does not allow --run-as-user 0"
+        "--restricted does not allow --run-as-user 0, which is root: choose another user id"
     );
     Ok(())
 }
@@ -114,6 +145,7 @@ fn build(
         binaries: options.binary.clone(),
         list_args: options.list_arg.clone(),
         named: names_given,
+        keeps_order: false,
         report: None,
     });
     let framework = framework.or_else(|| options.report.as_ref().map(Into::into));
@@ -127,26 +159,35 @@ fn build(
         container,
         command: options.command.clone(),
         framework,
+        setup: options.setup.clone().filter(|it| !it.trim().is_empty()).map(|command| Setup {
+            command,
+            timeout: options.setup_timeout.map_or(SETUP_TIMEOUT, |it| it.0),
+        }),
         artifacts: pod::artifacts_path(options)?,
         job: template.job,
-        pace: Pace::default(),
+        overrides: PartOverrides::default(),
+        env: Env::plain(Pair::map(&options.env)),
         template: Value::Null,
     };
     let mut pod = template.pod;
     pod::build(&mut pod, options, &part, settings.linger, warnings);
+    if options.source.is_some() {
+        pod::refuse_lasting_workdir(&pod, &part.container)?;
+    }
     part.template = pod;
     for warning in crate::job::admit(&mut part, &mut settings.ttl)? {
-        // The policy names itself for the sake of other clients' users.
+        // The policy prefixes its warnings for users of other clients. Here the prefix is noise.
         warnings.push(warning.to_string().trim_start_matches("testjobs: ").to_owned());
     }
     if settings.workers.is_some() {
-        fit_for_workers(&mut part)?;
+        prepare_for_workers(&mut part)?;
     }
     Ok(part)
 }
 
-/// A worker is told each command in full, and its pod is made before its tests are known.
-fn fit_for_workers(part: &mut Part) -> Result<()> {
+/// Checks that the part can run on workers, and makes its command explicit. A worker is sent each
+/// command in full, and its pod is created before its tests are known.
+fn prepare_for_workers(part: &mut Part) -> Result<()> {
     if part.command.is_empty() && part.framework.as_ref().is_none_or(FrameworkConfig::is_own) {
         let container = container::named(&mut part.template["spec"]["containers"], &part.container);
         let words =

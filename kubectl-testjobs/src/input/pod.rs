@@ -1,4 +1,4 @@
-//! Lays the options over the pod template, and fills in what every test's pod needs.
+//! Overlays the options on the pod template, and fills in what every test's pod needs.
 
 use std::time::Duration;
 
@@ -8,42 +8,51 @@ use serde_json::{Value, json};
 use super::options::Options;
 use super::values::Pair;
 use crate::job::container::{list, named};
+use crate::job::setup::NOBODY;
 use crate::job::{ARTIFACTS_CONTAINER, ARTIFACTS_MOUNT, container};
 use crate::model::{FrameworkConfig, Part};
-
-/// `nobody`, which most images have in /etc/passwd.
-const RESTRICTED_USER: u32 = 65534;
 
 /// How long a test that is being stopped has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(10);
 
-/// In place of the server's 300s, which is how long a test would sit on a dead node.
+/// How long a test stays on a dead node. The API server's default is 300 seconds.
 const TOLERATION_SECONDS: u32 = 15;
+
+#[derive(Debug, thiserror::Error)]
+#[error("no image: give --image, or `image:` in the suite file")]
+pub struct NoImage;
 
 /// The name and the image of the test's container.
 pub fn test_container(pod: &Value, options: &Options) -> Result<(String, String)> {
     let containers = pod["spec"]["containers"].as_array().map_or(&[][..], Vec::as_slice);
     let names = containers.iter().map(|container| container["name"].as_str());
-    let names: Vec<&str> =
-        names.collect::<Option<_>>().context("a container of the pod template has no name")?;
+    let names: Vec<&str> = names
+        .collect::<Option<_>>()
+        .context("a container of the pod template has no name: give each container a name")?;
     let name = options.container.as_deref().or(names.first().copied()).unwrap_or("test");
     let given = containers.iter().find(|container| container["name"] == name);
     if given.is_none() && !containers.is_empty() {
-        bail!("the pod template has no container {name:?}, only: {}", names.join(", "));
+        bail!(
+            "the pod template has no container {name:?}, only: {}. Choose one with --container",
+            names.join(", ")
+        );
     }
     let image = options.image.as_deref().or_else(|| given?["image"].as_str());
-    let image = image.context("no image: give --image, or a suite file with -f")?;
+    let image = image.ok_or(NoImage)?;
     for image in [image].into_iter().chain(options.artifacts_image.as_deref()) {
         check_image(image)?;
     }
     Ok((name.into(), image.into()))
 }
 
-/// The usual cause of a bad name is a CI variable that is not set.
+/// Refuses a malformed image name. The usual cause is a CI variable that is not set.
 pub fn check_image(image: &str) -> Result<()> {
     let valid = image.split([':', '@']).all(|part| !part.is_empty())
         && image.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'{');
-    ensure!(valid, "{image:?} is not an image's name");
+    ensure!(
+        valid,
+        "{image:?} is not an image's name such as shop-tests:42: is a variable in it unset?"
+    );
     Ok(())
 }
 
@@ -92,6 +101,22 @@ pub fn build(
     fill_defaults(spec, linger);
 }
 
+/// Refuses a working directory on a volume that outlives the pod. The source would overwrite the
+/// volume's files and stay behind, and pods would disturb one another.
+pub fn refuse_lasting_workdir(pod: &Value, name: &str) -> Result<()> {
+    let Some(mount) = container::workdir_mount(container::find(pod, name)) else { return Ok(()) };
+    let mut volumes = pod["spec"]["volumes"].as_array().into_iter().flatten();
+    let volume = volumes.find(|it| it["name"] == mount["name"]).and_then(Value::as_object);
+    let is_own = |key: &String| ["name", "emptyDir", "ephemeral"].contains(&key.as_str());
+    ensure!(
+        volume.is_none_or(|it| it.keys().all(is_own)),
+        "--source cannot be copied to the working directory, which is on the volume {}. Choose a \
+         --workdir outside that volume",
+        mount["name"]
+    );
+    Ok(())
+}
+
 fn set_up_test(test: &mut Value, options: &Options, part: &Part) {
     test["image"] = json!(part.image);
     if let Some(policy) = options.image_pull_policy {
@@ -100,7 +125,9 @@ fn set_up_test(test: &mut Value, options: &Options, part: &Part) {
     if let Some(workdir) = &options.workdir {
         test["workingDir"] = json!(workdir);
     }
-    container::set_env(test, &Pair::map(&options.env));
+    for name in part.env.0.keys() {
+        container::set_variable(test, name, &json!({"name": name}));
+    }
     for (name, value) in part.framework.iter().flat_map(FrameworkConfig::env) {
         let variable = named(&mut test["env"], name);
         if *variable == json!({"name": name}) {
@@ -113,14 +140,16 @@ fn set_up_test(test: &mut Value, options: &Options, part: &Part) {
     container::set_resources(test, &Pair::map(&options.requests), &Pair::map(&options.limits));
 }
 
-/// The kubelet stops a container whose probe fails without leaving a mark on the pod, so a test
-/// that traps SIGTERM and exits 0 would pass. A restart would hide a failure.
+/// Removes or warns about container settings that could produce a false pass.
+///
+/// The kubelet stops a container whose probe fails without recording that in the pod's status, so a
+/// test that traps SIGTERM and exits 0 would pass. A restart would hide a failure.
 fn guard_verdict(test: &mut Value, part: &Part, warnings: &mut Vec<String>) {
     for field in ["livenessProbe", "startupProbe", "restartPolicy", "restartPolicyRules"] {
         if container::remove(test, field).is_some() {
             warnings.push(format!(
-                "the test container's {field} is left out: a test that it stops or restarts could \
-                 seem to have passed"
+                "the test container's {field} is left out, because a test that is stopped or \
+                 restarted could seem to have passed. Remove the field from the pod template"
             ));
         }
     }
@@ -137,17 +166,19 @@ fn guard_verdict(test: &mut Value, part: &Part, warnings: &mut Vec<String>) {
         && part.command.is_empty()
     {
         warnings.push(
-            "the framework's command replaces the pod template's: give a base command after --"
+            "the framework's command replaces the pod template's command: to start the framework \
+             another way, give the command after --"
                 .into(),
         );
     }
 }
 
-/// Fills in what the profile demands. What the template says itself is left for the server to judge.
+/// Fills in what Pod Security's "restricted" profile requires. Values that the template states are
+/// left for the API server to judge.
 fn restrict(spec: &mut Value) {
     let pod = &mut spec["securityContext"];
     fill(pod, "runAsNonRoot", true);
-    fill(pod, "runAsUser", RESTRICTED_USER);
+    fill(pod, "runAsUser", NOBODY);
     fill(pod, "seccompProfile", json!({"type": "RuntimeDefault"}));
     for kind in ["initContainers", "containers"] {
         for container in spec.get_mut(kind).into_iter().flat_map(list) {
@@ -159,7 +190,8 @@ fn restrict(spec: &mut Value) {
 }
 
 fn fill_defaults(spec: &mut Value, linger: Duration) {
-    // A Service named postgres would set POSTGRES_PORT=tcp://..., which programs misread.
+    // With service links, a Service named postgres would set POSTGRES_PORT=tcp://..., which
+    // programs misread.
     fill(spec, "enableServiceLinks", false);
 
     // The kubelet stops native sidecars itself when the test ends, within the grace period.
@@ -185,8 +217,9 @@ fn fill_defaults(spec: &mut Value, linger: Duration) {
     }
 }
 
-/// Gives the test a folder that outlives it, and adds the container that hands the folder over.
-/// A template's container of that name is the base for it.
+/// Mounts a volume for `--artifacts` that outlives the test's container, and adds the helper
+/// container from which the files are downloaded. If the template has a container with the helper's
+/// name, the helper is based on that container.
 pub fn add_artifacts(part: &mut Part, image: Option<&str>) {
     let Some(path) = &part.artifacts else { return };
     let spec = &mut part.template["spec"];
@@ -217,13 +250,13 @@ pub fn add_artifacts(part: &mut Part, image: Option<&str>) {
     helper["stdin"] = json!(true);
     helper["stdinOnce"] = json!(true);
     helper["volumeMounts"] = json!([mount]);
-    // A quota on CPU or memory refuses a pod unless all its containers state both.
+    // A quota on CPU or memory refuses a pod unless all its containers state requests and limits.
     let resources = json!({
         "requests": {"cpu": "10m", "memory": "16Mi"},
         "limits": {"cpu": "250m", "memory": "64Mi"},
     });
     fill(helper, "resources", resources);
-    // As the test's user, it can read all that the test wrote.
+    // Running as the test's user lets the helper read every file that the test wrote.
     for field in ["securityContext", "imagePullPolicy"] {
         if let Some(value) = test.get(field) {
             fill(helper, field, value.clone());
@@ -231,7 +264,7 @@ pub fn add_artifacts(part: &mut Part, image: Option<&str>) {
     }
 }
 
-/// Takes a template's own artifacts container out of a pod that saves no artifacts.
+/// Removes the template's artifacts container, for a pod that saves no artifacts.
 pub fn drop_artifacts(pod: &mut Value) {
     list(&mut pod["spec"]["containers"]).retain(|other| other["name"] != ARTIFACTS_CONTAINER);
 }

@@ -11,9 +11,9 @@ pub fn read(path: &Path) -> Result<Quarantine> {
     Ok(parse(&file::read(path).context("--quarantine")?))
 }
 
-/// Only a whole line is a comment, since a name may hold `#`.
+/// Only a whole line can be a comment, since a test's name may contain `#`.
 fn parse(text: &str) -> Quarantine {
-    // Files that were joined have a byte-order mark in the middle.
+    // Concatenated files can have a byte-order mark in the middle.
     let lines = text
         .split(['\n', '\r'])
         .map(|it| it.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}'));

@@ -1,4 +1,4 @@
-//! The options that hold for a whole run, however many suites it has.
+//! The options that apply to a whole run, however many suites the run has.
 
 use std::time::Duration;
 
@@ -6,10 +6,11 @@ use anyhow::{Result, bail, ensure};
 
 use super::IfExists;
 use super::options::Options;
-use crate::model::{DriverPod, HistoryUse, Pace, Part, Settings};
+use crate::model::{DriverPod, HistoryUse, Part, PartOverrides, Settings};
 
-/// Gives every suite the run-wide options that any has. Flags lie over all of them already, so what
-/// still differs is what no flag settles. Each suite comes with its file's name.
+/// Copies each run-wide option that any suite states to all the suites, and refuses suites that
+/// disagree. The flags are already overlaid, so a flag settles any disagreement. Each suite comes
+/// with its file's name.
 pub fn share(suites: &mut [(String, Options)]) -> Result<()> {
     macro_rules! share {
         ($($field:ident)*) => {$({
@@ -17,7 +18,7 @@ pub fn share(suites: &mut [(String, Options)]) -> Result<()> {
             let first = stated.next();
             if let Some(((a, _), (b, _))) = first.zip(stated.find(|it| Some(it.1) != first.map(|it| it.1))) {
                 let flag = stringify!($field).replace('_', "-");
-                bail!("{a} and {b} differ in --{flag}, which holds for the whole run: give that flag");
+                bail!("{a} and {b} differ in --{flag}, which applies to the whole run: give that flag, or the same value in both");
             }
             let value = first.map(|(_, value)| value).cloned();
             for (_, options) in suites.iter_mut() {
@@ -45,11 +46,11 @@ pub fn share(suites: &mut [(String, Options)]) -> Result<()> {
         "--source-since needs --source"
     );
     ensure!(options.source.is_some() || options.watch != Some(true), "--watch needs --source");
-    let is_fit =
+    let is_valid =
         |name: &String| (1..=200).contains(&name.len()) && !name.contains(char::is_control);
-    // The usual cause is a CI variable that is not set.
+    // The usual cause of an empty name is a CI variable that is not set.
     ensure!(
-        options.history.iter().all(is_fit),
+        options.history.iter().all(is_valid),
         "--history takes a name of 1 to 200 bytes, on one line"
     );
     Ok(())
@@ -69,7 +70,7 @@ pub fn driver(options: &Options) -> Result<Option<DriverPod>> {
     }))
 }
 
-/// Refuses tests that would get the driver's token, and with it the means to forge verdicts.
+/// Refuses tests that would run as the driver's service account, whose token could forge verdicts.
 pub fn check_accounts(driver: &DriverPod, parts: &[Part]) -> Result<()> {
     for spec in parts.iter().map(|part| &part.template["spec"]) {
         let account = spec["serviceAccountName"]
@@ -78,16 +79,17 @@ pub fn check_accounts(driver: &DriverPod, parts: &[Part]) -> Result<()> {
             .unwrap_or("default");
         ensure!(
             account != driver.service_account,
-            "the tests and the driver cannot share the service account {account}: give the driver its own"
+            "the tests and the driver cannot share the service account {account}, because a test \
+             could then forge results: change --driver-service-account or --service-account"
         );
     }
     Ok(())
 }
 
-/// What each part of a run of several has for itself.
-pub fn pace(options: &Options) -> Pace {
+/// The settings that can differ between the parts of a run.
+pub fn overrides(options: &Options) -> PartOverrides {
     let test_timeout = options.test_timeout.map(|period| period.0);
-    Pace { test_timeout, retries: options.retries, batch: options.batch }
+    PartOverrides { test_timeout, retries: options.retries, batch: options.batch }
 }
 
 pub fn settings(options: &Options, template_ttl: Option<Duration>) -> Settings {

@@ -8,7 +8,7 @@ use super::options::Options;
 use super::template::TemplateSource;
 use super::{file, names, yaml};
 
-/// The paths in it are relative to its folder.
+/// Reads a suite, and resolves the paths in the suite relative to the suite's folder.
 pub fn read(path: &Path) -> Result<Options> {
     let mut suite: Options = yaml::read(path)?;
     let template = match &mut suite.pod_template {

@@ -1,4 +1,5 @@
-//! `--pod-template`: takes from a Job's or Pod's manifest what can be the base of many Jobs.
+//! Reads `--pod-template`: takes from a Job or Pod manifest the fields that can be the base of many
+//! Jobs.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -17,11 +18,11 @@ use super::yaml::{self, TextOr};
 use crate::job::container;
 use crate::model::JobBase;
 
-/// A Job is stored whole, in an object of at most 1.5 MiB.
+/// The largest manifest. Each Job holds the whole template, and an object is limited to 1.5 MiB.
 const MAX_BYTES: usize = 512 << 10;
 
-/// Labels and annotations by which something else would claim the Jobs. A manifest that was taken
-/// from a cluster or a chart has them.
+/// Prefixes of the labels and annotations by which another controller would claim the Jobs. A
+/// manifest that was exported from a cluster or rendered from a chart has them.
 const FOREIGN: [&str; 16] = [
     "controller-uid",
     "job-name",
@@ -33,7 +34,8 @@ const FOREIGN: [&str; 16] = [
     "helm.toolkit.fluxcd.io/",
     "helm.sh/hook",
     "meta.helm.sh/",
-    // Kueue's marks on what it has admitted. Its queue's name and priority class are the user's.
+    // Kueue adds these to workloads that it has admitted. The labels for the queue's name and the
+    // priority class are the user's, and stay.
     "kueue.x-k8s.io/workload",
     "kueue.x-k8s.io/podset",
     "kueue.x-k8s.io/managed",
@@ -45,21 +47,23 @@ const FOREIGN: [&str; 16] = [
 #[derive(Clone, Debug)]
 pub enum TemplateSource {
     File(PathBuf),
-    /// Only in a suite file.
+    /// A file that has already been read.
+    Read(PathBuf, Manifest),
+    /// A manifest written inside a suite file.
     Inline(Manifest),
 }
 
 #[derive(Debug, Default)]
 pub struct Template {
     pub job: JobBase,
-    /// The Job's own TTL.
+    /// The TTL that the Job manifest states.
     pub ttl: Option<Duration>,
-    /// `metadata` and `spec`, or null.
+    /// The pod's `metadata` and `spec`, or null if there is no template.
     pub pod: Value,
 }
 
 impl TemplateSource {
-    /// `fill` puts a matrix's values in.
+    /// Loads and checks the template. `fill` substitutes a matrix combination's values.
     pub fn load(
         self,
         fill: impl FnOnce(&mut Value),
@@ -67,6 +71,7 @@ impl TemplateSource {
     ) -> Result<Template> {
         let (name, Manifest(mut manifest)) = match self {
             Self::File(path) => (file::name(&path), yaml::read(&path)?),
+            Self::Read(path, manifest) => (file::name(&path), manifest),
             Self::Inline(manifest) => ("podTemplate".into(), manifest),
         };
         fill(&mut manifest);
@@ -139,7 +144,8 @@ impl Template {
     }
 }
 
-/// For a pod that was taken from a cluster: its node, and what admission added for that one pod.
+/// Cleans the spec of a pod that was exported from a cluster: removes its node, and the fields that
+/// admission added for that one pod.
 fn drop_what_the_cluster_wrote(spec: &mut Value) {
     for field in ["nodeName", "priority", "preemptionPolicy", "overhead", "ephemeralContainers"] {
         container::remove(spec, field);
@@ -157,7 +163,7 @@ fn drop_what_the_cluster_wrote(spec: &mut Value) {
             drop_items(container.get_mut("volumeMounts"), is_token);
         }
     }
-    // With the server's own, a test would sit on a dead node for five minutes.
+    // The API server's default tolerations would keep a test on a dead node for five minutes.
     drop_items(spec.get_mut("tolerations"), |it| {
         it["tolerationSeconds"] == 300
             && it["key"].as_str().is_some_and(|key| key.starts_with("node.kubernetes.io/"))
@@ -170,7 +176,8 @@ fn drop_what_the_cluster_wrote(spec: &mut Value) {
 const DEADLINE_IGNORED: &str =
     "the pod template's activeDeadlineSeconds is ignored: use --test-timeout";
 
-/// Fields that stand one level too high would be lost without a word.
+/// Refuses unknown keys, since a field that is indented one level too little would be silently
+/// lost.
 fn check_keys(manifest: &Value, known: &[&str]) -> Result<()> {
     let fields = manifest.as_object().context("expected metadata and spec")?;
     match fields.keys().find(|key| !known.contains(&key.as_str())) {
@@ -181,7 +188,8 @@ fn check_keys(manifest: &Value, known: &[&str]) -> Result<()> {
 
 type Strings = BTreeMap<String, String>;
 
-/// The labels and the annotations. The rest of `metadata` belongs to one object.
+/// The manifest's labels and annotations. The rest of `metadata` describes a single object, and
+/// cannot be copied.
 fn metadata(manifest: &Value) -> Result<(Strings, Strings)> {
     let read = |field| {
         let given = Option::<Strings>::deserialize(&manifest["metadata"][field])
@@ -192,7 +200,8 @@ fn metadata(manifest: &Value) -> Result<(Strings, Strings)> {
     Ok((read("labels")?, read("annotations")?))
 }
 
-/// Checks the parts of a pod's spec that get edited. The API server judges the rest.
+/// Checks the types of the fields that the plugin edits in a pod's spec. The API server checks the
+/// other fields.
 fn check_shape(value: &Value, path: &str, key: &str) -> Result<()> {
     const MAPPINGS: [&str; 7] = [
         "",

@@ -1,4 +1,4 @@
-//! The values that options take. Each is parsed from text, alike in a flag and in a suite file.
+//! The types of options' values. Each type parses the same text in a flag and in a suite file.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -15,7 +15,7 @@ use testjobs_common::labels;
 use super::yaml::{self, OneOrMany, TextOr};
 use crate::model::Batch;
 
-/// Reads a type from a suite file as its flag would be read.
+/// Makes types deserialize from a suite file by the same parser that reads their flags.
 macro_rules! from_text {
     ($($name:ident $(<$min:ident>)?),*) => {$(
         impl<'de $(, const $min: u64)?> Deserialize<'de> for $name $(<$min>)? {
@@ -40,8 +40,11 @@ impl<const MIN: u64> FromStr for Period<MIN> {
         let duration = humantime::parse_duration(text)
             .map_err(|_| anyhow!("expected a duration with its unit, such as 90s, 5m or 1h30m"))?;
         ensure!(duration.as_secs() >= MIN, "expected at least {MIN}s");
-        // Also catches 1M, which is a month.
-        ensure!(duration <= Duration::from_hours(30 * 24), "expected at most 30d (minutes are m)");
+        // This limit also catches `1M`, which means a month and not a minute.
+        ensure!(
+            duration <= Duration::from_hours(30 * 24),
+            "expected at most 30d (minutes are m, and M is months)"
+        );
         Ok(Self(duration))
     }
 }
@@ -81,7 +84,7 @@ impl Words {
 
     fn new(words: Vec<String>) -> Result<Self> {
         ensure!(words.first().is_some_and(|word| !word.is_empty()), "the command is empty");
-        ensure!(!words.iter().any(|word| word.contains('\0')), "the command holds a NUL");
+        ensure!(!words.iter().any(|word| word.contains('\0')), "the command contains a NUL byte");
         Ok(Self(words))
     }
 }
@@ -157,14 +160,14 @@ impl<K: Ord + AsRef<str>, V: AsRef<str>> Pair<K, V> {
         map.into_iter().flatten().map(|(k, v)| Ok(Self(k, v.map_or_else(empty, Ok)?))).collect()
     }
 
-    /// Of two pairs with one key, the later wins.
+    /// Collects the pairs into a map. If two pairs have the same key, the later pair wins.
     pub fn map(pairs: &[Self]) -> BTreeMap<String, String> {
         pairs.iter().map(|Self(k, v)| (k.as_ref().to_owned(), v.as_ref().to_owned())).collect()
     }
 }
 
 impl<K, V: AsRef<str> + FromStr<Err = Error>> Pair<K, V> {
-    /// Puts a matrix's values in.
+    /// Substitutes a matrix combination's values for their `{key}` placeholders.
     pub fn fill(pairs: &mut [Self], fill: &impl Fn(&str) -> String) -> Result<()> {
         for Self(_, value) in pairs {
             *value = fill(value.as_ref()).parse()?;
@@ -172,11 +175,14 @@ impl<K, V: AsRef<str> + FromStr<Err = Error>> Pair<K, V> {
         Ok(())
     }
 
-    /// The same for values whose own check waits until no placeholder is left in them.
+    /// Like [`Self::fill`], and also refuses a leftover placeholder. This is for value types whose
+    /// parser skips its check while the text has a placeholder.
     pub fn fill_checked(pairs: &mut [Self], fill: &impl Fn(&str) -> String) -> Result<()> {
         Self::fill(pairs, fill)?;
         match pairs.iter().map(|Self(_, value)| value.as_ref()).find(|it| has_placeholder(it)) {
-            Some(value) => bail!("{value:?} names a key that the matrix does not have"),
+            Some(value) => bail!(
+                "{value:?} names a key that the matrix does not have: add the key to `matrix`, or fix its spelling"
+            ),
             None => Ok(()),
         }
     }
@@ -186,7 +192,7 @@ fn has_placeholder(text: &str) -> bool {
     text.contains('{') && text.contains('}')
 }
 
-/// Defines a string that has passed a check.
+/// Defines a string type whose values have passed a check.
 macro_rules! checked {
     ($(#[$doc:meta])* $name:ident, |$text:ident| $check:block) => {
         $(#[$doc])*
@@ -216,7 +222,7 @@ checked!(
     |name| {
         let valid = !name.is_empty() && name.bytes().all(|b| b.is_ascii_graphic() && b != b'=');
         ensure!(valid, "{name:?} is not a variable's name");
-        ensure!(!crate::job::VARIABLES.contains(&name), "{name} is set for each test already");
+        ensure!(!crate::job::VARIABLES.contains(&name), "{name} is set for each test already, by testjobs: use another name");
     }
 );
 
@@ -224,7 +230,7 @@ checked!(
     /// An environment variable's value.
     Text,
     |value| {
-        ensure!(!value.contains('\0'), "a variable cannot hold a NUL");
+        ensure!(!value.contains('\0'), "a variable cannot contain a NUL byte");
     }
 );
 

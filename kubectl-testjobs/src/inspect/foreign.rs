@@ -1,4 +1,4 @@
-//! A view of test Jobs that other clients made, as a run with a test for each.
+//! Presents test Jobs that other clients created as a run, with one test for each Job.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -15,8 +15,7 @@ use crate::engine::{Ended, Evidence, grade};
 use crate::journal::{Entry, Identity, Ledger};
 use crate::k8s::{Cluster, workloads};
 use crate::model::{
-    Cause, Disturbance, End, Execution, Exit, Notice, Plan, Pod, Reason, Run, State, Test, brief,
-    since,
+    Cause, End, Execution, Exit, Notice, Plan, Pod, Reason, Run, State, Test, brief, since,
 };
 use crate::observe::{JobView, Snapshot};
 use crate::report::folder;
@@ -24,20 +23,22 @@ use crate::report::folder;
 pub struct Foreign {
     cluster: Cluster,
     pub identity: Identity,
-    /// In memory only: such a run has no record.
+    /// The ledger exists only in memory, since such a run has no record.
     pub ledger: Ledger,
     observer: JobObserver,
-    /// Every Job seen so far, with its test's container.
+    /// Every Job seen so far, with the name of its test's container.
     containers: HashMap<String, String>,
-    /// How many Jobs it has, if anyone says.
+    /// The number of Jobs in the run, if `--expect` or an annotation states it.
     size: Option<usize>,
+    /// Whether one of the run's Jobs could have expired before the first refresh.
+    may_have_lost_one: bool,
     join_timeout: Duration,
-    /// When this client began to wait for the run, if it does.
+    /// When this client began to wait for the run, if the client is `wait`.
     awaited_since: Option<Timestamp>,
 }
 
 impl Foreign {
-    /// Has no tests until it first looks.
+    /// The run has no tests until the first [`Self::refresh`].
     pub fn new(cluster: Cluster, name: String, jobs: &[Job]) -> Self {
         let image = jobs.first().and_then(|job| workloads::foreign_container(job)?.image.clone());
         let mut plan = Plan::new(image.unwrap_or_default(), Vec::new());
@@ -55,12 +56,13 @@ impl Foreign {
             observer: JobObserver::default(),
             containers: HashMap::new(),
             size: None,
+            may_have_lost_one: false,
             join_timeout: JOIN_TIMEOUT,
             awaited_since: None,
         }
     }
 
-    /// Gives missing Jobs their time from now, however long ago the others ended.
+    /// Starts the join timeout for missing Jobs now, however long ago the other Jobs ended.
     pub fn await_members(&mut self, size: Option<usize>, join_timeout: Option<Duration>) {
         self.size = size;
         self.join_timeout = join_timeout.unwrap_or(JOIN_TIMEOUT);
@@ -72,7 +74,7 @@ impl Foreign {
         let as_of = cluster.now();
         let mut runs = workloads::foreign_runs(cluster, selector).await?;
         if selector.is_some() && !runs.is_empty() {
-            // A run is judged by all its Jobs, and not only by those that match.
+            // A run is judged by all of its Jobs, not only by those that match the selector.
             let mut whole = workloads::foreign_runs(cluster, None).await?;
             whole.retain(|run, _| runs.contains_key(run));
             runs = whole;
@@ -94,28 +96,31 @@ impl Foreign {
                     .collect();
                 let mut run = Self::new(cluster.clone(), name.clone(), jobs);
                 run.see(jobs, Snapshot { as_of, jobs: Vec::new(), pods }, None).await?;
-                if run.size.is_none() && size::may_have_lost_one(jobs, as_of) {
+                run.may_have_lost_one = size::may_have_lost_one(jobs, as_of);
+                if run.size.is_none() && run.may_have_lost_one {
                     doubtful.push(name.as_str());
                 }
                 listed.push(run);
             }
         }
         if !doubtful.is_empty() {
-            cluster.console().warn(size::doubt(&doubtful.join(" or ")));
+            cluster.console().warn(size::expiry_warning(&doubtful.join(" or ")));
         }
         Ok(listed)
     }
 
-    /// Judges what has ended, and saves its logs in `folder`. Jobs may still join the run.
-    pub async fn look(&mut self, folder: Option<&Path>) -> anyhow::Result<()> {
+    /// Judges the Jobs that have ended, and saves their logs in `folder`. More Jobs may still join
+    /// the run.
+    pub async fn refresh(&mut self, folder: Option<&Path>) -> anyhow::Result<()> {
         let as_of = self.cluster.now();
         let jobs = workloads::foreign_jobs(&self.cluster, &self.identity.id).await?;
         let pods = workloads::foreign_pods(&self.cluster, &jobs.iter().collect::<Vec<_>>()).await?;
-        // From the first look on, no Job goes unnoticed.
+        // Only a Job that expired before the first refresh can have been missed.
         let doubtful = self.containers.is_empty() && size::may_have_lost_one(&jobs, as_of);
+        self.may_have_lost_one |= doubtful;
         self.see(&jobs, Snapshot { as_of, jobs: Vec::new(), pods }, folder).await?;
         if doubtful && self.size.is_none() {
-            self.cluster.console().warn(size::doubt(&self.identity.id));
+            self.cluster.console().warn(size::expiry_warning(&self.identity.id));
         }
         Ok(())
     }
@@ -129,7 +134,9 @@ impl Foreign {
         match size::stated(jobs) {
             Ok(stated) => self.size = self.size.max(stated),
             Err(why) if self.awaited_since.is_some() && self.size.is_none() => {
-                return Err(Exit::BadInput.because(format!("{why}. Mend it, or give --expect")));
+                return Err(
+                    Exit::BadInput.because(format!("{why}. Fix the annotation, or give --expect"))
+                );
             }
             Err(why) => self.cluster.console().warn(why),
         }
@@ -142,13 +149,13 @@ impl Foreign {
             }
         }
         if let Some(folder) = folder.filter(|_| !new.is_empty()) {
-            folder::occupy(folder, &self.identity, new.keys().cloned());
+            folder::claim(folder, &self.identity, new.keys().cloned());
         }
         let as_of = snapshot.as_of;
         snapshot.jobs = jobs.iter().map(JobView::of).collect();
         self.observer.see(snapshot, |job| new.remove(&job.name));
         self.observer.diagnose(&self.cluster).await;
-        let limits = observer::limits(&self.ledger, None);
+        let limits = observer::foreign_limits(&self.ledger);
         let ended = self.observer.take_ended(|_, seen| seen.judge(limits, as_of).ending().cloned());
         for entry in observer::entries(
             &self.cluster,
@@ -167,8 +174,8 @@ impl Foreign {
         }
         let end = self.ledger.executions().filter_map(|job| job.finished_at).max();
         let created = self.ledger.executions().filter_map(|it| it.pod.created_at).max();
-        let last_sign = end.max(created).max(self.awaited_since).unwrap_or(as_of);
-        if self.missing() == 0 || since(last_sign, as_of) >= self.join_timeout {
+        let last_activity = end.max(created).max(self.awaited_since).unwrap_or(as_of);
+        if self.missing() == 0 || since(last_activity, as_of) >= self.join_timeout {
             self.give_up_missing()?;
             self.ledger.apply(Entry::Finished(end.unwrap_or(as_of)))?;
         }
@@ -195,16 +202,16 @@ impl Foreign {
                 pod: Pod { job, ..Pod::default() },
                 ..Execution::default()
             };
-            let (disturbance, evidence) = (Disturbance::None, &Evidence::default());
-            let ended = Ended { facts, tests: &[test], end: &end, disturbance, evidence };
+            let (tests, evidence) = ([test], Evidence::default());
+            let ended = Ended::new(facts, &tests, &end, &evidence);
             let entry = grade(&self.ledger, &self.identity.id, ended);
             self.ledger.apply(Entry::Ended(Box::new(entry)))?;
         }
         Ok(())
     }
 
-    /// What the run waits for, if that is only Jobs which are not there.
-    pub fn absence(&self) -> Option<String> {
+    /// A message for the user, if the run waits only for Jobs that do not exist.
+    pub fn missing_jobs_message(&self) -> Option<String> {
         (self.missing() > 0 && self.ledger.open_tests().next().is_none()).then(|| {
             format!(
                 "run {} has {} of its {} Jobs: waiting up to {} for the rest (--join-timeout)",
@@ -219,6 +226,23 @@ impl Foreign {
     pub fn overview(&self) -> Run {
         let mut run = self.ledger.overview(&self.identity, State::Running);
         run.summary.tests.total += self.missing();
+        self.with_expiry_warning(run)
+    }
+
+    /// The run's exit code. A Job that may have expired unseen prevents a pass, but does not hide a
+    /// failure that was seen.
+    pub fn exit(&self) -> Exit {
+        match self.ledger.exit() {
+            Exit::Success if self.may_have_lost_one && self.size.is_none() => Exit::Incomplete,
+            exit => exit,
+        }
+    }
+
+    fn with_expiry_warning(&self, mut run: Run) -> Run {
+        if run.exit_code.is_some_and(|code| code != self.exit() as u8) {
+            run.exit_code = Some(self.exit() as u8);
+            run.message = Some(size::expiry_warning(&self.identity.id));
+        }
         run
     }
 
@@ -226,7 +250,7 @@ impl Foreign {
         let mut run = self.ledger.run(&self.identity, State::Running);
         run.summary.tests.total += self.missing();
         self.observer.show(&mut run);
-        run
+        self.with_expiry_warning(run)
     }
 
     pub fn notices(&self) -> Vec<Notice> {

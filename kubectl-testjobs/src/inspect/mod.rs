@@ -1,7 +1,8 @@
-//! Looks at runs without changing them.
+//! Reads runs without changing them, for `status`, `logs`, `list` and a `wait` that only follows.
 
 mod foreign;
 mod observer;
+mod output;
 mod recorded;
 mod size;
 #[cfg(test)]
@@ -14,6 +15,7 @@ use std::time::Duration;
 use k8s_openapi::api::batch::v1::Job;
 
 pub use self::foreign::Foreign;
+pub use self::output::without_marks;
 pub use self::recorded::Recorded;
 pub use self::size::parse_size;
 pub use self::waits::Waits;
@@ -22,16 +24,17 @@ use crate::k8s::{Cluster, workloads};
 use crate::model::{Exit, Plan, Run};
 use crate::store::Record;
 
-/// Viewers poll, so nothing depends on how long ago a Job last changed.
+/// The pause between two reads. Viewers poll instead of watching, so they cannot miss an event.
 pub const POLL: Duration = Duration::from_secs(1);
 
-/// What a run's name stands for.
+/// What a name on the command line refers to.
 pub enum Found {
     Recorded(Record),
-    /// Test Jobs that other clients made.
+    /// Test Jobs that other clients created, and the name of their run.
     Foreign(String, Vec<Job>),
 }
 
+/// Reads the current state of either kind of run.
 pub enum Viewer {
     Recorded(Box<Recorded>),
     Foreign(Box<Foreign>),
@@ -71,12 +74,12 @@ impl Viewer {
         }
     }
 
-    /// The run as it is now, with the attempts that are under way.
-    pub async fn look(&mut self) -> anyhow::Result<Run> {
+    /// Reads the run as it is now, including the attempts that are in progress.
+    pub async fn refresh(&mut self) -> anyhow::Result<Run> {
         match self {
-            Self::Recorded(recorded) => recorded.look().await,
+            Self::Recorded(recorded) => recorded.refresh().await,
             Self::Foreign(foreign) => {
-                foreign.look(None).await?;
+                foreign.refresh(None).await?;
                 Ok(foreign.run())
             }
         }
@@ -90,7 +93,8 @@ impl Viewer {
         }
     }
 
-    /// The plan and the stored verdicts, for a `command` that needs them.
+    /// Returns the plan and the stored verdicts. `command` is named in the error if the run has no
+    /// record.
     pub async fn into_recorded(self, command: &str) -> anyhow::Result<(Arc<Plan>, Ledger)> {
         match self {
             Self::Recorded(recorded) => recorded.into_parts().await,
@@ -100,7 +104,18 @@ impl Viewer {
 }
 
 pub fn not_found(cluster: &Cluster, name: &str) -> anyhow::Error {
-    Exit::BadInput.because(format!("run {name} not found in namespace {}", cluster.namespace()))
+    Exit::BadInput.because(format!(
+        "run {name} not found in namespace {}: `kubectl testjobs list -A` shows all runs",
+        cluster.namespace()
+    ))
+}
+
+pub fn too_old_to_drive(name: &str) -> anyhow::Error {
+    Exit::BadInput.because(format!(
+        "run {name} has a record of version 1, which this release can read but not continue. \
+         Stop it with `kubectl testjobs cancel {name}`, and run what has not passed with `kubectl \
+         testjobs rerun {name}`"
+    ))
 }
 
 pub fn only_ours(name: &str, command: &str) -> anyhow::Error {

@@ -17,10 +17,10 @@ use crate::model::{Attempt, Cause, Digests, Notice, Reason, Run, TestId, since};
 use crate::observe::{Ending, JobState, JobView, Limits, PodView, Snapshot};
 use crate::store::room;
 
-/// Events are read no more often than this, since the server scans them all.
+/// The shortest pause between two lists of events, for which the server scans every event.
 const DIAGNOSE_PAUSE: Duration = Duration::from_secs(5);
 
-/// A start that takes this long is worth a word, even with nothing in its way.
+/// A start that takes this long is reported, even if nothing is known to block it.
 const SLOW_START: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
@@ -39,7 +39,8 @@ pub struct EndedJob {
 }
 
 impl JobObserver {
-    /// `admit` gives the tests of a Job that is not yet open, or nothing if it is of no interest.
+    /// Takes in a fresh list of Jobs and pods. For a Job that is not yet tracked, `admit` returns
+    /// its tests, or `None` to ignore the Job.
     pub fn see(
         &mut self,
         snapshot: Snapshot,
@@ -65,7 +66,7 @@ impl JobObserver {
         }
     }
 
-    /// Reads the events, if a Job waits and nothing else says why.
+    /// Reads the warning Events, if a Job is waiting and its status does not say why.
     pub async fn diagnose(&mut self, cluster: &Cluster) {
         if since(self.diagnosed_at, cluster.now()) < DIAGNOSE_PAUSE
             || !self.open.values().any(|(_, seen)| is_unexplained(seen))
@@ -73,18 +74,20 @@ impl JobObserver {
             return;
         }
         self.diagnosed_at = cluster.now();
-        let complaints =
-            room::complaints(&cluster.with_patience(Duration::ZERO), &room::Census::default())
-                .await;
-        let newest = complaints.into_iter().flatten().map(|c| (c.uid.clone(), c)).collect();
-        self.open.values_mut().for_each(|(_, seen)| seen.see_complaints(&newest));
+        let warning_events = room::warning_events(
+            &cluster.with_retry_deadline(Duration::ZERO),
+            &room::Census::default(),
+        )
+        .await;
+        let newest = warning_events.into_iter().flatten().map(|c| (c.uid.clone(), c)).collect();
+        self.open.values_mut().for_each(|(_, seen)| seen.see_warnings(&newest));
     }
 
     pub fn retain(&mut self, keep: impl Fn(&str, &[TestId]) -> bool) {
         self.open.retain(|job, (tests, _)| keep(job, tests));
     }
 
-    /// Takes out the Jobs for which `ending` finds one.
+    /// Removes and returns the Jobs for which `ending` returns an ending.
     pub fn take_ended(
         &mut self,
         ending: impl Fn(&[TestId], &JobState) -> Option<Ending>,
@@ -105,7 +108,7 @@ impl JobObserver {
         endings.into_iter().filter_map(take).collect()
     }
 
-    /// Adds the attempts that are under way to a run.
+    /// Adds the attempts that are in progress to `run`.
     pub fn show(&self, run: &mut Run) {
         for (job, (tests, seen)) in &self.open {
             let cause = seen.obstacle().map(|obstacle| obstacle.cause);
@@ -116,7 +119,7 @@ impl JobObserver {
                 ..seen.execution(job, seen.pods().next_back().map(|pod| &pod.view)).open_attempt()
             };
             for test in tests {
-                run.tests[test.0].attempts.push(attempt.clone());
+                run.tests.to_mut()[test.0].attempts.push(attempt.clone());
             }
         }
     }
@@ -151,23 +154,20 @@ fn slow_start(seen: &JobState, now: Timestamp) -> Option<Cause> {
     slow.then(|| Cause::new(Reason::Starting, message))
 }
 
-/// Whether `job` is the one for the next attempt at `tests`, none of which has a verdict.
+/// Whether `job` is the Job of the next attempt at `tests`, none of which has a verdict.
 pub fn is_current(namer: &Namer, ledger: &Ledger, job: &str, tests: &[TestId]) -> bool {
     let open =
         |&test: &TestId| test.0 < ledger.plan().tests.len() && ledger.verdict(test).is_none();
-    !tests.is_empty() && tests.iter().all(open) && namer.is_name(job, ledger, tests)
+    !tests.is_empty() && tests.iter().all(open) && job == namer.name(ledger, tests)
 }
 
-pub fn limits(ledger: &Ledger, test: Option<TestId>) -> Limits {
-    let plan = ledger.plan();
-    Limits {
-        test_timeout: test.map(|test| plan.timeout(test)),
-        start_timeout: plan.settings.start_timeout,
-    }
+/// The limits for another client's Job, which has no test timeout.
+pub fn foreign_limits(ledger: &Ledger) -> Limits {
+    Limits { test_timeout: None, start_timeout: ledger.plan().settings.start_timeout }
 }
 
-/// The journal entries that a driver would store. Logs are read only to be saved in `folder`, or
-/// for a framework's report.
+/// Returns the journal entries that a driver would store for `ended`. Logs are read only to be
+/// saved in `folder`, or to parse a framework's report.
 pub async fn entries(
     cluster: &Cluster,
     run: &str,
@@ -195,11 +195,8 @@ pub async fn entries(
             digests,
             run,
             Ended {
-                facts,
-                tests: &tests,
-                end: &ending.end,
-                disturbance: ending.disturbance,
-                evidence: &evidence,
+                interruption: ending.interruption,
+                ..Ended::new(facts, &tests, &ending.end, &evidence)
             },
         )))
     };
@@ -228,7 +225,7 @@ mod tests {
             let snapshot = Snapshot { as_of, jobs: vec![job.clone()], pods: vec![pod.clone()] };
             observer.see(snapshot, |_| Some(vec![TestId(0)]));
             let judge = |_: &[TestId], seen: &JobState| {
-                seen.judge(limits(&ledger, None), as_of).ending().cloned()
+                seen.judge(foreign_limits(&ledger), as_of).ending().cloned()
             };
             assert!(observer.take_ended(judge).is_empty());
             let notices = format!("{:?}", observer.notices(as_of));

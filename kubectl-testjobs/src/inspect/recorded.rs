@@ -1,4 +1,4 @@
-//! A view of a run that has a record.
+//! Reads the state of a run that has a record.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,35 +8,38 @@ use crate::engine::Pins;
 use crate::journal::{Entry, Ledger};
 use crate::k8s::workloads;
 use crate::model::{PartId, Plan, Run, State, TestId};
-use crate::observe::{JobState, Judgement};
+use crate::observe::{JobState, Judgement, Limits};
 use crate::store::Record;
 
 pub struct Recorded {
     pub record: Record,
     pub plan: Arc<Plan>,
-    /// As of the last look.
+    pub can_be_driven: bool,
+    /// The run's state at the last refresh.
     pub state: State,
     ledger: Ledger,
     observer: JobObserver,
-    /// By Job, where it is not of the first.
+    /// The part of each Job, for Jobs outside the first part.
     parts: BTreeMap<String, PartId>,
-    /// By Job: the verdicts of tests that ended with no driver there to store them.
+    /// The verdicts, by Job, of tests that ended while no driver was there to store them.
     unstored: BTreeMap<String, (Vec<TestId>, Entry)>,
-    /// With the digests that `unstored` was judged by.
+    /// The image digests by which `unstored` was judged.
     pins: Pins,
-    /// The length of the journal that `pins` began from.
+    /// The length of the journal when `pins` was initialised.
     pins_from: usize,
 }
 
 impl Recorded {
     pub async fn open(record: Record) -> anyhow::Result<Self> {
         let head = record.read().await?.head;
-        let plan = Arc::new(record.plan(&head).await?.plan);
+        let stored = record.plan(&head).await?;
+        let (can_be_driven, plan) = (stored.can_be_driven(), Arc::new(stored.plan));
         let ledger = Ledger::new(plan.clone());
         let state = head.state(record.cluster().now());
         Ok(Self {
             record,
             plan,
+            can_be_driven,
             state,
             pins: Pins::new(&ledger),
             pins_from: 0,
@@ -52,7 +55,7 @@ impl Recorded {
         Ok((self.plan, self.ledger))
     }
 
-    pub async fn look(&mut self) -> anyhow::Result<Run> {
+    pub async fn refresh(&mut self) -> anyhow::Result<Run> {
         let run = self.read().await?;
         for (test, result) in
             self.plan.tests.iter().zip(run.tests.iter()).filter(|(it, _)| it.part.0 > 0)
@@ -66,7 +69,8 @@ impl Recorded {
     async fn read(&mut self) -> anyhow::Result<Run> {
         let (cluster, identity, namer) =
             (self.record.cluster().clone(), self.record.identity(), self.record.namer());
-        // Jobs before the journal: a Job that is gone by then has its verdict there.
+        // The Jobs are read before the journal, so a Job that is already gone has its verdict in
+        // the journal.
         let snapshot = if self.state.is_over() {
             None
         } else {
@@ -78,7 +82,7 @@ impl Recorded {
             return Ok(ledger.run(&identity, self.state));
         };
         if self.state != State::Running && self.pins_from != ledger.entries().len() {
-            // A driver has been here, and may have settled on another digest.
+            // A driver has added to the journal, and may have pinned another digest.
             (self.pins, self.pins_from) = (Pins::new(ledger), ledger.entries().len());
             self.unstored.clear();
         }
@@ -94,7 +98,7 @@ impl Recorded {
         self.observer.diagnose(&cluster).await;
         if self.state != State::Running {
             let certain = |tests: &[TestId], seen: &JobState| match seen
-                .judge(observer::limits(ledger, Some(tests[0])), as_of)
+                .judge(Limits::of(ledger.plan(), tests), as_of)
             {
                 Judgement::Certain(ending) => Some(ending),
                 _ => None,
@@ -120,7 +124,8 @@ impl Recorded {
         }
         let mut shown = ledger.clone();
         for (_, entry) in self.unstored.values() {
-            // Two Jobs can claim one test after a driver was replaced. The first is shown.
+            // After a driver was replaced, two Jobs can have run the same test. The first Job's
+            // verdict is shown.
             if matches!(entry, Entry::Ended(job) if job.outcomes.iter().all(|o| shown.verdict(o.test).is_none()))
             {
                 shown.apply(entry.clone())?;

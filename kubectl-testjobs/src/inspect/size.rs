@@ -1,4 +1,5 @@
-//! How many Jobs another client's run should have. One that has expired leaves no trace.
+//! Works out how many Jobs another client's run should have. The count matters because a Job that
+//! has expired leaves no trace.
 
 use std::time::Duration;
 
@@ -9,10 +10,10 @@ use testjobs_common::labels;
 
 use crate::model::since;
 
-/// Each missing Job becomes a test in memory.
+/// The size is limited because each missing Job becomes a test in memory.
 const MAX_SIZE: usize = 100_000;
 
-/// How long after the last sign of life a missing Job may yet be created.
+/// How long after the run's last activity a missing Job may still be created.
 pub const JOIN_TIMEOUT: Duration = Duration::from_mins(1);
 
 pub fn parse_size(text: &str) -> Result<usize, String> {
@@ -30,7 +31,8 @@ pub fn stated(jobs: &[Job]) -> Result<Option<usize>, String> {
     })
 }
 
-/// Whether a Job like these, made with the first of them, could have ended and expired by `now`.
+/// Whether a Job that was created with the first of `jobs`, and has the shortest of their TTLs,
+/// could have ended and expired by `now`.
 pub fn may_have_lost_one(jobs: &[Job], now: Timestamp) -> bool {
     let members = || jobs.iter().filter(|job| job.labels().contains_key(labels::RUN));
     let first = members().filter_map(Job::creation_timestamp).map(|time| time.0).min();
@@ -38,7 +40,7 @@ pub fn may_have_lost_one(jobs: &[Job], now: Timestamp) -> bool {
     first.zip(ttl).is_some_and(|(first, ttl)| since(first, now).as_secs_f64() >= f64::from(ttl))
 }
 
-pub fn doubt(runs: &str) -> String {
+pub fn expiry_warning(runs: &str) -> String {
     format!(
         "a Job of run {runs} may have expired unseen, and its verdict with it. State the run's size \
          with `wait --expect N` or the annotation {}",
@@ -73,7 +75,7 @@ mod tests {
     }
 
     #[test]
-    fn doubt_begins_when_the_run_is_as_old_as_its_shortest_ttl() {
+    fn a_job_may_be_lost_once_the_run_is_as_old_as_its_shortest_ttl() {
         let at = |seconds| Timestamp::from_second(seconds).unwrap();
         let jobs = [job("1", Some(600)), job("1", Some(20)), job("1", None)];
         assert!(!may_have_lost_one(&jobs, at(19)));

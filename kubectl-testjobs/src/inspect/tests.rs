@@ -1,4 +1,4 @@
-//! What `status` and a following `wait` see, against the scripted API server.
+//! Tests what `status` and a following `wait` see, against the scripted API server.
 
 use std::time::Duration;
 
@@ -25,28 +25,28 @@ async fn a_submitted_run_shows_what_has_ended_and_what_waits_and_is_not_changed(
     shop.api.exit("a", 0).await;
     shop.api.exit("b", 1).await;
 
-    let run = Viewer::find(&shop.api.cluster(), "shop").await.unwrap().look().await.unwrap();
+    let run = Viewer::find(&shop.api.cluster(), "shop").await.unwrap().refresh().await.unwrap();
 
     assert_eq!(run.state, State::Submitted);
     assert_eq!(
         histories(&run),
         ["a passed: passed", "b failed: failed", "c open: open", "unplaced open: open"]
     );
-    assert!(run.tests[3].attempts[0].message.as_ref().unwrap().contains("0/1 nodes"));
+    assert!(run.tests.at(3).attempts[0].message.as_ref().unwrap().contains("0/1 nodes"));
     assert!(shop.api.writes().is_empty());
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_viewer_shows_the_verdicts_of_one_digest_however_often_it_looks() {
+async fn a_viewer_shows_the_verdicts_of_one_digest_however_often_it_refreshes() {
     let shop = submitted(&["a", "b", "c"]).await;
     let mut viewer = Viewer::find(&shop.api.cluster(), "shop").await.unwrap();
     for (test, image_id) in [("b", "shop@sha256:1"), ("a", "shop@sha256:2"), ("c", "shop@sha256:1")]
     {
         shop.api.exit_on(test, 0, image_id).await;
-        viewer.look().await.unwrap();
+        viewer.refresh().await.unwrap();
     }
     assert_eq!(
-        histories(&viewer.look().await.unwrap()),
+        histories(&viewer.refresh().await.unwrap()),
         ["a open: error", "b passed: passed", "c passed: passed"]
     );
 
@@ -56,7 +56,7 @@ async fn a_viewer_shows_the_verdicts_of_one_digest_however_often_it_looks() {
     lease.release(shop.overview()).await.unwrap();
 
     assert_eq!(
-        histories(&viewer.look().await.unwrap()),
+        histories(&viewer.refresh().await.unwrap()),
         ["a passed: passed", "b open: error", "c open: error"]
     );
 }
@@ -67,7 +67,7 @@ async fn a_run_with_a_live_driver_shows_only_stored_verdicts() {
     shop.acquire("driver").await.unwrap();
     shop.api.exit("a", 0).await;
 
-    let run = Viewer::find(&shop.api.cluster(), "shop").await.unwrap().look().await.unwrap();
+    let run = Viewer::find(&shop.api.cluster(), "shop").await.unwrap().refresh().await.unwrap();
 
     assert_eq!((run.state, histories(&run)), (State::Running, vec!["a open: open".to_owned()]));
 }
@@ -86,12 +86,12 @@ async fn other_clients_jobs_that_share_a_label_are_a_run() {
     let mut viewer = Viewer::find(&cluster, "nightly").await.unwrap();
     api.exit("a", 0).await;
     assert_eq!(
-        histories(&viewer.look().await.unwrap()),
+        histories(&viewer.refresh().await.unwrap()),
         ["ci-a passed: passed", "ci-b open: open"]
     );
     api.exit("b", 3).await;
     assert_eq!(
-        histories(&viewer.look().await.unwrap()),
+        histories(&viewer.refresh().await.unwrap()),
         ["ci-a passed: passed", "ci-b failed: failed"]
     );
 
@@ -111,7 +111,7 @@ async fn a_name_that_no_run_has_is_not_found() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_follower_learns_why_a_test_waits_even_after_a_look_has_failed() {
+async fn a_follower_learns_why_a_test_waits_even_after_a_check_has_failed() {
     let shop = submitted(&["a", "unplaced"]).await;
     let (ledger, mut waits) = (shop.stored().await, Waits::new());
     shop.api.on_request(|_| Fate::Hang);
@@ -127,5 +127,5 @@ async fn a_follower_learns_why_a_test_waits_even_after_a_look_has_failed() {
     assert!(cause.message.contains("0/1 nodes"), "{cause:?}");
     let calls = shop.api.calls().len();
     waits.notices(&shop.record, &ledger).await;
-    assert_eq!(shop.api.calls().len(), calls, "the next look is not due yet");
+    assert_eq!(shop.api.calls().len(), calls, "the next check is not due yet");
 }

@@ -1,4 +1,5 @@
-//! Finds out why tests wait in a run that another client drives. Its record does not say.
+//! Finds out why tests have not started in a run that another client drives. The run's record does
+//! not hold those reasons.
 
 use std::time::Duration;
 
@@ -10,10 +11,10 @@ use crate::k8s::workloads;
 use crate::model::{Notice, TestId};
 use crate::store::Record;
 
-/// Each look lists all the run's Jobs and pods.
+/// The pause is long because each check lists all of the run's Jobs and pods.
 const PAUSE: Duration = Duration::from_secs(8);
 
-/// A look must not keep its client from taking over from a driver that has died.
+/// A check must not delay this client in taking over from a driver that has died.
 const LIMIT: Duration = Duration::from_secs(5);
 
 pub struct Waits {
@@ -26,17 +27,17 @@ impl Waits {
         Self { observer: JobObserver::default(), due: Instant::now() }
     }
 
-    /// Gives nothing between two looks, or if a look fails.
+    /// Returns no notices if the next check is not due yet, or if the check fails.
     pub async fn notices(&mut self, record: &Record, ledger: &Ledger) -> Vec<Notice> {
         if Instant::now() < self.due {
             return Vec::new();
         }
-        let notices = timeout(LIMIT, Box::pin(self.look(record, ledger))).await;
+        let notices = timeout(LIMIT, Box::pin(self.refresh(record, ledger))).await;
         self.due = Instant::now() + PAUSE;
         notices.ok().flatten().unwrap_or_default()
     }
 
-    async fn look(&mut self, record: &Record, ledger: &Ledger) -> Option<Vec<Notice>> {
+    async fn refresh(&mut self, record: &Record, ledger: &Ledger) -> Option<Vec<Notice>> {
         let (cluster, namer) = (record.cluster(), record.namer());
         let snapshot = workloads::list(cluster, &record.uid, ledger.plan()).await.ok()?;
         let is_current = |job: &str, tests: &[TestId]| is_current(&namer, ledger, job, tests);

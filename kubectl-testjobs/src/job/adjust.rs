@@ -1,9 +1,11 @@
-//! Fits a Job to what earlier pods have shown of its image.
+//! Adjusts a Job to what earlier pods have revealed about its image.
+
+use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
 use super::container::list;
-use crate::model::Adjustment;
+use crate::model::{Adjustment, PullPolicy};
 
 pub fn adjust(job: &mut Value, adjustments: &[Adjustment]) {
     let spec = &mut job["spec"]["template"]["spec"];
@@ -15,7 +17,8 @@ pub fn adjust(job: &mut Value, adjustments: &[Adjustment]) {
                 }
             }
             Adjustment::Pin { image, digest } => {
-                // The tag stays, for policies that demand one. The digest decides.
+                // The tag stays for admission policies that demand a tag. The runtime uses the
+                // digest.
                 for own in images(spec).filter(|own| *own == image && !image.contains('@')) {
                     *own = json!(format!("{image}@{digest}"));
                 }
@@ -24,10 +27,27 @@ pub fn adjust(job: &mut Value, adjustments: &[Adjustment]) {
     }
 }
 
+/// Sets the pull policy of each container that has none. The keys of `policies` are images.
+pub fn set_pull_policies(job: &mut Value, policies: &BTreeMap<String, PullPolicy>) {
+    for container in containers(&mut job["spec"]["template"]["spec"]) {
+        let policy = container["image"].as_str().and_then(|image| policies.get(image));
+        if let Some(policy) = policy.filter(|_| container["imagePullPolicy"].is_null()) {
+            container["imagePullPolicy"] = json!(match policy {
+                PullPolicy::Always => "Always",
+                PullPolicy::IfNotPresent => "IfNotPresent",
+            });
+        }
+    }
+}
+
 fn images(spec: &mut Value) -> impl Iterator<Item = &mut Value> {
+    containers(spec).filter_map(|container| container.get_mut("image"))
+}
+
+fn containers(spec: &mut Value) -> impl Iterator<Item = &mut Value> {
     let fields = spec.as_object_mut().into_iter().flatten();
     let lists = fields.filter(|(key, _)| ["containers", "initContainers"].contains(&key.as_str()));
-    lists.filter_map(|(_, all)| all.as_array_mut()).flatten().filter_map(|it| it.get_mut("image"))
+    lists.filter_map(|(_, all)| all.as_array_mut()).flatten()
 }
 
 fn is_named(own: &Value, image: &str) -> bool {
@@ -35,7 +55,8 @@ fn is_named(own: &Value, image: &str) -> bool {
     rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('@'))
 }
 
-/// The `edit` role cannot read a node's architecture, so each is ruled out by name.
+/// Keeps a pod off `node`. The `edit` role cannot read a node's architecture, so each unsuitable
+/// node is excluded by name.
 fn avoid(spec: &mut Value, node: &str) {
     let required =
         &mut spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];

@@ -4,6 +4,7 @@
 //! edited here is checked when a pod template is read.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
@@ -15,7 +16,7 @@ pub fn literal(text: &str) -> String {
     text.replace('$', "$$")
 }
 
-/// The list in `slot`, which is made if there is none.
+/// Returns the list in `slot`, and creates an empty list if there is none.
 pub fn list(slot: &mut Value) -> &mut Vec<Value> {
     match slot {
         Value::Array(items) => items,
@@ -26,7 +27,7 @@ pub fn list(slot: &mut Value) -> &mut Vec<Value> {
     }
 }
 
-/// The item of a list that has this `name`, added at the end if there is none.
+/// Returns the item with this `name` in a list, and appends such an item if there is none.
 pub fn named<'a>(slot: &'a mut Value, name: &str) -> &'a mut Value {
     let items = list(slot);
     let index = items.iter().position(|item| item["name"] == name).unwrap_or_else(|| {
@@ -40,25 +41,42 @@ pub fn remove(object: &mut Value, key: &str) -> Option<Value> {
     object.as_object_mut()?.remove(key)
 }
 
-/// Replaces the image's entrypoint and arguments, and the template's.
+/// Replaces the command and arguments of both the image and the template.
 pub fn set_command(container: &mut Value, words: &[String]) {
     container["command"] = words.iter().map(|word| literal(word)).collect();
     remove(container, "args");
 }
 
-/// A variable keeps its place, since later ones may refer to it.
-pub fn set_env(container: &mut Value, variables: &BTreeMap<String, String>) {
-    for (name, value) in variables {
-        let variable = json!({"name": name, "value": literal(value)});
-        named(&mut container["env"], name);
-        // A template may name a variable twice.
-        for entry in list(&mut container["env"]).iter_mut().filter(|entry| entry["name"] == *name) {
-            entry.clone_from(&variable);
-        }
+/// Puts words before the container's command.
+pub fn prepend(container: &mut Value, words: &[&str]) {
+    list(&mut container["command"]).splice(..0, words.iter().map(|word| literal(word).into()));
+}
+
+/// The pod's container of this name, or null.
+pub fn find<'a>(pod: &'a Value, name: &str) -> &'a Value {
+    let mut containers = pod["spec"]["containers"].as_array().into_iter().flatten();
+    containers.find(|it| it["name"] == name).unwrap_or(&Value::Null)
+}
+
+/// The innermost volume mount that holds the container's working directory, if that is stated.
+pub fn workdir_mount(container: &Value) -> Option<&Value> {
+    let workdir = Path::new(container["workingDir"].as_str()?);
+    let path = |mount: &Value| mount["mountPath"].as_str().map(PathBuf::from);
+    let mounts = container["volumeMounts"].as_array()?.iter();
+    mounts.filter(|it| path(it).is_some_and(|at| workdir.starts_with(at))).max_by_key(|it| path(it))
+}
+
+/// Sets a variable. An existing variable keeps its position, since later variables may refer to it.
+pub fn set_variable(container: &mut Value, name: &str, variable: &Value) {
+    named(&mut container["env"], name);
+    // A template may name a variable twice.
+    for entry in list(&mut container["env"]).iter_mut().filter(|entry| entry["name"] == name) {
+        entry.clone_from(variable);
     }
 }
 
-/// Gives a pod's container these files. They travel as annotations, so no other object is needed.
+/// Mounts a bundle's files in a container. The files are stored as the pod's annotations, so no
+/// other object is needed.
 pub fn mount(pod: &mut Value, container: &str, Bundle { name, files }: Bundle) {
     let mut items = Vec::new();
     for (file, text) in files {
@@ -85,7 +103,7 @@ pub fn set_resources(
     }
 }
 
-/// Moves the requests and limits that we chose for a container to within a namespace's bounds.
+/// Moves a container's default requests and limits into the bounds of a namespace's limit ranges.
 pub fn fit_resources(container: &mut Value, all: &[Bounds]) {
     let resources = &mut container["resources"];
     let value = |quantity: &Value| quantity.as_str().and_then(amount);

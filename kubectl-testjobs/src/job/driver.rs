@@ -13,16 +13,16 @@ use crate::model::{DriverPod, Plan};
 pub const CONTAINER: &str = "driver";
 const RESULTS: &str = "/results";
 
-/// For a run with no `--run-timeout`.
+/// The driver's deadline in a run with no `--run-timeout`.
 const LONGEST_RUN: Duration = Duration::from_hours(7 * 24);
 
-/// Kubernetes waits ever longer between them, up to six minutes.
+/// How often a failed driver is replaced. Kubernetes backs off between pods, by up to six minutes.
 const REPLACEMENTS: u32 = 100;
 
 /// `owner` is the name and UID of the record's owner Job.
 pub fn build(plan: &Plan, pod: &DriverPod, run: &RunId, owner: Option<(&str, &str)>) -> Value {
-    // Without the record's label, since a driver removes the Jobs with it that run no test. And in no
-    // queue: it must be running for the tests to get their turn.
+    // The Job lacks the record's label, since a driver deletes Jobs with that label that run no
+    // test. It is in no Kueue queue either, since it must be running before any test can be queued.
     let own = plan.labels.iter().filter(|(key, _)| !key.starts_with("kueue.x-k8s.io/"));
     let ours = [
         (labels::RUN, run.as_str()),
@@ -39,7 +39,8 @@ pub fn build(plan: &Plan, pod: &DriverPod, run: &RunId, owner: Option<(&str, &st
             "enableServiceLinks": false,
             "restartPolicy": "Never",
             "nodeSelector": {"kubernetes.io/os": "linux"},
-            // These also make it leave a lost node as soon as a test would.
+            // The tests' tolerations also make the driver leave a lost node as soon as a test
+            // would.
             "tolerations": tests["tolerations"],
             "imagePullSecrets": tests["imagePullSecrets"],
             "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
@@ -83,7 +84,8 @@ pub fn build(plan: &Plan, pod: &DriverPod, run: &RunId, owner: Option<(&str, &st
     })
 }
 
-/// A driver holds about 0.5 KiB for each test that passes, and several for one that fails.
+/// The memory limit. A driver holds about 0.5 KiB for each test that passes, and several KiB for
+/// each test that fails.
 fn memory(plan: &Plan) -> String {
     format!("{}Mi", 512 + plan.tests.len() / 200)
 }

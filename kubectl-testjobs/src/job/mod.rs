@@ -1,10 +1,14 @@
-//! Makes the Job for an execution, and names it. No I/O.
+//! Builds and names the Job for a test, a batch or a worker. This module does no I/O.
 
 mod adjust;
 pub mod container;
 pub mod driver;
+pub mod env;
 mod name;
-pub mod source;
+pub mod probe;
+pub mod secrets;
+pub mod setup;
+pub mod startup;
 
 use std::time::Duration;
 
@@ -15,32 +19,36 @@ use testjobs_common::policy::{Denial, Policy, Warning};
 
 pub use self::adjust::adjust;
 pub use self::name::{Namer, record_object};
+use self::secrets::Secrets;
+use self::startup::Delivery;
 use crate::model::{PLACEHOLDER, Part, PartId, Plan, Test, TestId, Work, WorkerId};
 use crate::worker;
 
-/// The container that hands over `--artifacts`. It runs `tar -tf -` with `stdin` and `stdinOnce`,
-/// so it needs nothing but tar, and waits until a client attaches and sends an empty archive.
+/// The container from which `--artifacts` are copied. It runs `tar -tf -` with `stdin` and
+/// `stdinOnce`, so it needs nothing but tar, and stays alive until a client attaches and sends an
+/// empty archive.
 pub const ARTIFACTS_CONTAINER: &str = "testjobs-artifacts";
 
 /// Where [`ARTIFACTS_CONTAINER`] sees the test's artifacts.
 pub const ARTIFACTS_MOUNT: &str = "/testjobs-artifacts";
 
-/// What a test's container is told: the run, the test's name and its iteration, of which a batch
-/// gets only the first, and a worker's number.
+/// The variables that a test's container gets: the run's id, the test's name, its iteration, and
+/// the worker's number. A batch gets only the run's id.
 pub const VARIABLES: [&str; 4] =
     ["TESTJOBS_RUN", "TESTJOBS_TEST", "TESTJOBS_ITERATION", "TESTJOBS_WORKER"];
 
-/// The deadlines are for when no client is left, so they must never beat a client's own timeouts.
+/// Added to a pod's deadline. The deadline is a backstop for when no client is left, so it must
+/// never expire before a client's own timeouts.
 const POD_MARGIN: Duration = Duration::from_mins(10);
 
-/// A Job's deadline deletes the pod and its log, so the pod's deadline has to come well before it,
-/// however long the pod waited for a node.
+/// Added to a Job's deadline. That deadline deletes the pod and its log, so the pod's own deadline
+/// has to come well before it, however long the pod waited for a node.
 const JOB_MARGIN: Duration = Duration::from_hours(24);
 
-/// The annotation that names the container which kubectl means by default.
+/// The annotation that names the container which `kubectl logs` and `exec` use by default.
 pub const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 
-/// What sets one of a run's Jobs apart.
+/// The values that differ between the Jobs of one run.
 #[derive(Clone, Copy, Debug)]
 pub struct JobRequest<'a> {
     pub run: &'a RunId,
@@ -53,13 +61,22 @@ pub struct JobRequest<'a> {
 
 pub fn build(plan: &Plan, request: &JobRequest<'_>) -> Value {
     let mut job = draft(plan, request);
+    adjust::set_pull_policies(&mut job, &plan.settings.pull_policies);
     adjust(&mut job, &plan.settings.digests.adjustments().collect::<Vec<_>>());
-    // What the policy says of a part was heard when it was made, by `admit`.
+    // The policy's warnings were already reported by `admit`, when the part was read.
     let _ = Policy::default().enforce(&mut job);
     job
 }
 
-/// Brings the template, the Job's base and the TTL in line with the policy, once for all Jobs.
+/// Makes the shell worker of `job` run this listing command before it takes assignments.
+pub fn list_first(job: &mut Value, part: &Part, listing: &[String]) {
+    let worker =
+        container::named(&mut job["spec"]["template"]["spec"]["containers"], &part.container);
+    let words = ["list"].into_iter().chain(listing.iter().map(String::as_str));
+    container::list(&mut worker["command"]).extend(words.map(|it| container::literal(it).into()));
+}
+
+/// Applies the policy to a part's pod template, Job spec and TTL, once for all of the part's Jobs.
 pub fn admit(part: &mut Part, ttl: &mut Duration) -> Result<Vec<Warning>, Denial> {
     let mut job = json!({"spec": part.job.spec});
     job["spec"]["template"] = part.template.take();
@@ -77,13 +94,16 @@ fn draft(plan: &Plan, request: &JobRequest<'_>) -> Value {
         Work::Tests(tests) => {
             (plan.test(tests[0]).part, tests.iter().map(|&id| plan.timeout(id)).sum())
         }
-        // Its last turn may be followed by the end of a session.
+        // After its lifetime, a worker may need one timeout for its last assignment, and another to
+        // end the framework's session.
         Work::Worker(id) | Work::KeptWorker(id) => {
             (id.part, worker::LIFETIME + 2 * plan.part_timeout(id.part))
         }
     };
     let part = plan.part(position);
-    let deadline = plan.settings.start_timeout + running + plan.settings.linger + POD_MARGIN;
+    let setting_up = part.setup.as_ref().map(|it| it.timeout).unwrap_or_default();
+    let deadline =
+        plan.settings.start_timeout + setting_up + running + plan.settings.linger + POD_MARGIN;
 
     let mut pod = part.template.clone();
     label(plan, &mut pod["metadata"], request);
@@ -93,17 +113,21 @@ fn draft(plan: &Plan, request: &JobRequest<'_>) -> Value {
     }
     pod["spec"]["activeDeadlineSeconds"] = seconds(deadline);
     keep_node(&mut pod);
+    let secrets = Secrets { run: request.run, owner: request.owner };
+    let container = container::named(&mut pod["spec"]["containers"], &part.container);
+    env::set(container, &part.env, |position| secrets.name(secrets::ENV, position));
     let annotations = match request.work {
-        Work::Tests(tests) => for_tests(plan, &mut pod, request.run, tests),
+        Work::Tests(tests) => for_tests(plan, &mut pod, secrets, tests),
         Work::Worker(id) | Work::KeptWorker(id) => for_worker(plan, &mut pod, request.run, *id),
     };
-    if let Work::KeptWorker(_) = request.work {
-        source::from_input(&mut pod, &part.container);
-    } else if let Some(stored) = &plan.settings.source {
-        let uid = request.owner.map_or("", |(_, uid)| uid);
-        let object = |index: usize| record_object(request.run, uid, "source", &index.to_string());
-        source::from_record(&mut pod, &part.container, stored, object);
+    if let Some(stored) = &plan.settings.source {
+        let object = |position| secrets.name(secrets::SOURCE, position);
+        startup::mount_source(&mut pod, &part.container, stored, object);
     }
+    let is_kept = matches!(request.work, Work::KeptWorker(_));
+    let delivery = if is_kept { Delivery::Rounds } else { Delivery::Stored };
+    startup::wrap(&mut pod, part, plan.settings.source.as_ref(), &delivery);
+    setup::give_nobody_a_home(&mut pod, &part.container);
 
     let mut job = json!({
         "apiVersion": "batch/v1",
@@ -132,11 +156,11 @@ fn draft(plan: &Plan, request: &JobRequest<'_>) -> Value {
     job
 }
 
-/// Returns the annotations of the pod's Job.
+/// Sets up `pod` to run the tests with these `ids`, and returns the annotations for its Job.
 fn for_tests(
     plan: &Plan,
     pod: &mut Value,
-    run: &RunId,
+    secrets: Secrets<'_>,
     ids: &[TestId],
 ) -> [(&'static str, String); 2] {
     let part = plan.part_of(ids[0]);
@@ -148,18 +172,20 @@ fn for_tests(
     }
     let container = container::named(&mut pod["spec"]["containers"], &part.container);
     set_command(part, container, &tests);
-    // Only tied tests share a Job and have overrides, and theirs are the same.
+    // Tests with overrides share a Job only if they are one unit, and then their overrides are
+    // equal.
     if let Some(own) = &tests[0].overrides {
-        container::set_env(container, &own.env);
+        env::set(container, &own.env, |position| secrets.name(secrets::ENV, position));
         container::set_resources(container, &own.requests, &own.limits);
     }
     let alone = Some(tests[0]).filter(|_| tests.len() == 1);
     let name = alone.map(|test| container::literal(part.own_name(test)));
     let iteration = alone.map(|test| test.iteration.to_string());
-    set_variables(container, [Some(run.to_string()), name, iteration, None]);
+    set_variables(container, [Some(secrets.run.to_string()), name, iteration, None]);
     [(labels::TEST_NAME, tests[0].name.clone()), (labels::TEST_INDEXES, indexes.join(","))]
 }
 
+/// Sets up `pod` as a worker, and returns the annotations for its Job.
 fn for_worker(
     plan: &Plan,
     pod: &mut Value,
@@ -173,14 +199,15 @@ fn for_worker(
     }
     let container = container::named(&mut pod["spec"]["containers"], &part.container);
     container::set_command(container, &command);
-    // Its input ends with the one connection to it, and that ends the worker.
+    // Standard input closes when the driver's connection does, and the worker then exits.
     (container["stdin"], container["stdinOnce"]) = (true.into(), true.into());
     container::remove(container, "tty");
     set_variables(container, [Some(run.to_string()), None, None, Some(number.to_string())]);
     [(labels::WORKER, number.to_string()), (labels::PART_INDEX, position.0.to_string())]
 }
 
-/// Keeps Cluster Autoscaler and Karpenter from removing a pod's node under it, unless the user has a say.
+/// Stops Cluster Autoscaler and Karpenter from removing a running pod's node, unless the user has
+/// set these annotations.
 fn keep_node(pod: &mut Value) {
     for (key, value) in [
         ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
@@ -218,7 +245,7 @@ fn set_command(part: &Part, container: &mut Value, tests: &[&Test]) {
         if !base.is_empty() {
             container::set_command(container, base);
         }
-        // Also where the command is the template's own.
+        // `{test}` is also replaced in a command that comes from the pod template.
         let name = container::literal(part.own_name(first));
         for key in ["command", "args"] {
             for word in container.get_mut(key).into_iter().flat_map(container::list) {
@@ -228,45 +255,53 @@ fn set_command(part: &Part, container: &mut Value, tests: &[&Test]) {
             }
         }
         for word in wrapper(part, part.own_name(first)).iter().rev() {
-            container::list(&mut container["command"]).insert(0, container::literal(word).into());
+            container::prepend(container, &[word]);
         }
     }
 }
 
-/// What goes before a user's own command, so that its report files are handed over.
+/// The words to put before a user's own command, so that its report files are copied to the log.
 fn wrapper(part: &Part, test: &str) -> Vec<String> {
     let own = part.framework.as_ref().filter(|it| it.is_own());
     own.map(|own| own.command(&[], None, &[test])).unwrap_or_default()
 }
 
-/// Refuses to wrap the image's entrypoint, which only the node knows.
+/// Fails if an option has to wrap the command, but the command is the image's entrypoint, which
+/// only the node knows.
 pub fn check_wrapped(part: &Part, has_source: bool) -> Result<(), String> {
-    let mut containers = part.template["spec"]["containers"].as_array().into_iter().flatten();
-    let has_command = |it: &Value| it["name"] == *part.container && it["command"][0].is_string();
+    let has_command = container::find(&part.template, &part.container)["command"][0].is_string();
     let is_built = part.framework.as_ref().is_some_and(|it| !it.is_own());
-    if !part.command.is_empty() || is_built || containers.any(has_command) {
+    if !part.command.is_empty() || is_built || has_command {
         return Ok(());
     }
     let what = match (has_source, wrapper(part, "").is_empty()) {
+        _ if part.setup.is_some() => "--setup",
         (true, _) => "--source",
         (false, false) => "--report with files",
         (false, true) => return Ok(()),
     };
+    // `--report` cannot be combined with `--framework`.
+    let remedies = if part.framework.is_some() {
+        "Give a command after --"
+    } else {
+        "Choose a test framework with --framework, give a command after --"
+    };
     Err(format!(
-        "{what} cannot use the image's entrypoint: give the command after --, or as `command` in the pod template"
+        "{what} cannot use the image's entrypoint. {remedies}, or set `command` in the pod template"
     ))
 }
 
-/// `values` are those of [`VARIABLES`].
+/// Sets the [`VARIABLES`] to `values`, which are in the same order.
 fn set_variables(container: &mut Value, values: [Option<String>; VARIABLES.len()]) {
     let env = container::list(&mut container["env"]);
     env.retain(|variable| !VARIABLES.iter().any(|name| variable["name"] == *name));
-    // First, so that the template's variables can refer to them.
+    // These variables come first, so that the template's variables can refer to them.
     let ours = VARIABLES.iter().zip(values);
     env.splice(..0, ours.filter_map(|(name, value)| Some(json!({"name": name, "value": value?}))));
 }
 
-/// Makes a failed Job say whether its pod was disrupted or how its test exited, which outlasts the pod.
+/// Adds a pod failure policy, so that a failed Job's status says whether its pod was disrupted or
+/// how its test exited. The Job's status outlasts the pod.
 fn explain_failures(spec: &mut Value, container: &str) {
     let disrupted = json!([{"type": "DisruptionTarget", "status": "True"}]);
     let exited = json!({"containerName": container, "operator": "NotIn", "values": [0]});
@@ -274,11 +309,11 @@ fn explain_failures(spec: &mut Value, container: &str) {
         {"action": "FailJob", "onPodConditions": disrupted},
         {"action": "FailJob", "onExitCodes": exited},
     ]});
-    // With a policy, the server allows only the value that it fills in.
+    // With a failure policy, the server accepts only its own default for this field.
     container::remove(spec, "podReplacementPolicy");
 }
 
-/// Rounded up, and within the API's 32 bits.
+/// A duration in whole seconds, rounded up, and capped at the API's 32 bits.
 fn seconds(duration: Duration) -> Value {
     i32::try_from(duration.as_millis().div_ceil(1000)).unwrap_or(i32::MAX).into()
 }

@@ -7,11 +7,11 @@ use testjobs_common::naming::{RunId, job_name};
 use crate::journal::Ledger;
 use crate::model::TestId;
 
-/// Gives every driver of a run the same name for the same attempt, so none is made twice.
+/// Gives an attempt the same Job name in every driver of a run, so that no Job is created twice.
 #[derive(Clone, Debug)]
 pub struct Namer {
     pub run: RunId,
-    /// Sets this run apart from an earlier one with its id.
+    /// The UID distinguishes this run from an earlier run with the same id.
     pub record_uid: String,
 }
 
@@ -22,24 +22,19 @@ impl Namer {
         for &test in tests {
             let _ = write!(identity, " {}.{}", test.0, ledger.outcomes(test).count());
         }
-        // A batch, and so its log, is not named after one of its tests.
+        // A batch is not named after one of its tests, since its log would then be too.
         let title = if let &[test] = tests { &ledger.plan().test(test).name } else { "batch" };
         job_name(&self.run, title, &identity)
     }
 
-    /// No driver needs to make the same worker as another, so `serial` only has to be new.
+    /// The name of a worker's Job. Drivers need not agree on it, so `serial` only has to be new.
     pub fn worker(&self, number: u32, serial: u128) -> String {
         job_name(&self.run, &format!("worker-{number}"), &format!("{} {serial}", self.record_uid))
     }
-
-    /// Whether `job` is that Job. Only the hash counts: record 1 named a batch after its first test.
-    pub fn is_name(&self, job: &str, ledger: &Ledger, tests: &[TestId]) -> bool {
-        job.rsplit('-').next() == self.name(ledger, tests).rsplit('-').next()
-    }
 }
 
-/// The name of one of a record's ConfigMaps. The UID sets it apart from those of an earlier run with
-/// this id that are still going.
+/// The name of one of a record's ConfigMaps or Secrets. The UID distinguishes it from the objects
+/// of an earlier run with this id, which may still be awaiting deletion.
 pub fn record_object(run: &RunId, record_uid: &str, kind: &str, suffix: &str) -> String {
     let name = format!("{run}-{}-{kind}-{suffix}", record_uid.get(..8).unwrap_or_default());
     name.trim_end_matches('-').to_owned()

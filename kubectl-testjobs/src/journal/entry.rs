@@ -1,4 +1,4 @@
-//! What can happen in a run.
+//! The entries of the journal.
 
 use std::fmt;
 
@@ -6,22 +6,19 @@ use jiff::Timestamp;
 
 use crate::model::{Cause, Execution, Next, Reason, TestId};
 
+/// One thing that has happened in a run.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Entry {
+    /// An execution has ended, with an outcome for each of its tests.
     Ended(Box<Execution>),
-    /// Results that were held now stand (`Done`), or their tests run again (`Split`).
-    Released {
-        tests: Vec<TestId>,
-        next: Next,
-    },
+    /// These tests had provisional results. `next` says whether they run again or their results
+    /// become final.
+    Rescheduled { tests: Vec<TestId>, next: Next },
     /// From here on, only this digest of the image counts.
-    Pinned {
-        image: String,
-        digest: String,
-    },
-    /// No further test may start, and those under way are to be cancelled.
+    Pinned { image: String, digest: String },
+    /// No further test may start, and the running tests are to be cancelled.
     Stopped(Stop),
-    /// The last entry. Tests with no verdict by now never get to run.
+    /// The last entry. A test that has no verdict by now never runs.
     Finished(Timestamp),
 }
 
@@ -31,7 +28,7 @@ pub enum Stop {
     Cancelled,
     MaxFail,
     RunTimeout,
-    /// What keeps one test from starting would keep them all.
+    /// One test could not start, for a reason that applies to all tests.
     SharedFault(Cause),
 }
 
@@ -45,7 +42,7 @@ impl Entry {
 }
 
 impl Stop {
-    /// The reason given to the tests that it cancels.
+    /// The reason given to the tests that this stop cancels.
     pub fn reason(&self) -> Reason {
         match self {
             Self::Cancelled => Reason::Cancelled,

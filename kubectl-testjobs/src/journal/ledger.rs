@@ -1,14 +1,16 @@
 //! The fold over a journal, shared by drivers, followers and `status`.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use smallvec::SmallVec;
 
+use super::verdict::{Judgement, cases, verdict};
 use super::{Entry, Stop};
 use crate::model::{
-    Case, Counts, Digests, Execution, Exit, Next, Outcome, Plan, Reason, Test, TestId, Verdict,
+    Case, Checks, Counts, Digests, Execution, Exit, Next, Outcome, Placement, Plan, Rerun, Test,
+    TestId, Verdict, Why,
 };
 
 /// A plan and every entry stored for it so far.
@@ -18,18 +20,51 @@ pub struct Ledger {
     entries: Vec<Entry>,
     /// For each test, where its outcomes are: the entry, and the position within it.
     history: Vec<SmallVec<[(usize, usize); 1]>>,
-    /// For each test, what its last attempt, or the release of that, says of it.
+    /// For each test that has had an attempt, what comes next.
     next: Vec<Option<Next>>,
-    /// The entries of batches that failed for no test's sake.
-    unexplained: Vec<usize>,
+    reruns: HashMap<TestId, Vec<Rerun>>,
+    /// By the name of a worker's Job.
+    unchecked: HashMap<String, Unchecked>,
+    pub(super) faults: Vec<Unblamed>,
+    /// For each test, the positions in `faults` of the processes that it shared.
+    fault_numbers: HashMap<TestId, Vec<usize>>,
     summary: Counts,
-    /// The same, with a test in quarantine as skipped.
-    deciding: Counts,
+    /// The summary as it decides the exit code, with the quarantine applied.
+    counted: Counts,
     quarantined: usize,
     retries: usize,
     cases: Counts,
     digests: Digests,
     stop: Option<Stop>,
+}
+
+/// The tests that a worker has run since it last had no closing check pending.
+#[derive(Clone, Debug, Default)]
+struct Unchecked {
+    /// The passes that the worker's closing checks can still prove.
+    waiting: Vec<TestId>,
+    others: Vec<TestId>,
+}
+
+/// A fault that no test is blamed for.
+#[derive(Clone, Debug)]
+pub(super) struct Unblamed {
+    /// The position of the fault's execution in the journal.
+    pub entry: usize,
+    /// The tests that shared the process, in the plan's order.
+    pub tests: Vec<TestId>,
+    pub state: Explanation,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Explanation {
+    /// Some of the tests have yet to run again.
+    Undecided,
+    None,
+    /// The same tests passed together on a retry, or they fit in memory apart. The suspects are flaky.
+    Flaky,
+    /// Fewer of the tests ran out of memory again, and that fault stands for this one.
+    Narrowed,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -38,8 +73,8 @@ pub enum Inconsistent {
     UnknownTest(usize),
     #[error("it judges test {0} twice")]
     SecondVerdict(usize),
-    #[error("it releases test {0}, which is not held")]
-    NotHeld(usize),
+    #[error("it reschedules test {0}, whose result is not provisional")]
+    NotProvisional(usize),
     #[error("it goes on after the run's end")]
     AfterTheEnd,
 }
@@ -53,9 +88,12 @@ impl Ledger {
             entries: Vec::new(),
             history: vec![SmallVec::new(); total],
             next: vec![None; total],
-            unexplained: Vec::new(),
+            reruns: HashMap::new(),
+            unchecked: HashMap::new(),
+            faults: Vec::new(),
+            fault_numbers: HashMap::new(),
             summary: Counts { total, ..Counts::default() },
-            deciding: Counts { total, ..Counts::default() },
+            counted: Counts { total, ..Counts::default() },
             quarantined: 0,
             retries: 0,
             cases: Counts::default(),
@@ -69,65 +107,147 @@ impl Ledger {
         self.history.push(SmallVec::new());
         self.next.push(None);
         self.summary.total += 1;
-        self.deciding.total += 1;
+        self.counted.total += 1;
         TestId(self.history.len() - 1)
     }
 
     pub fn apply(&mut self, entry: Entry) -> Result<(), Inconsistent> {
-        if self.finished_at().is_some() {
-            return Err(Inconsistent::AfterTheEnd);
-        }
-        let changed = match &entry {
-            Entry::Ended(execution) => self.add_attempt(execution)?,
-            Entry::Released { tests, next } => {
-                for &id in tests {
-                    let held =
-                        self.next.get_mut(id.0).filter(|it| matches!(it, Some(Next::Held(_))));
-                    *held.ok_or(Inconsistent::NotHeld(id.0))? = Some(*next);
+        let tests = self.tests_of(&entry)?;
+        let is_retry = |test| {
+            self.next(test).and_then(Next::rerun).is_some_and(|it| it.on == Placement::SameBatch)
+        };
+        let is_retry = tests.first().copied().is_some_and(is_retry);
+        let known_faults = self.faults.len();
+        let numbers = tests.iter().filter_map(|test| self.fault_numbers.get(test)).flatten();
+        let numbers: BTreeSet<usize> = numbers.copied().collect();
+
+        self.count(&tests, -1);
+        match &entry {
+            Entry::Ended(execution) => self.add_execution(execution),
+            Entry::Rescheduled { next, .. } => {
+                self.retries += usize::from(next.why() == Some(Why::Retry));
+                for &test in &tests {
+                    self.schedule(test, *next);
                 }
-                tests.clone()
             }
             Entry::Pinned { image, digest } => {
                 self.digests.0.entry(image.clone()).or_insert_with(|| digest.clone());
-                Vec::new()
             }
-            Entry::Stopped(stop) => {
-                self.stop.get_or_insert_with(|| stop.clone());
-                Vec::new()
-            }
-            Entry::Finished(_) => self.open_tests().collect(),
-        };
+            Entry::Stopped(stop) => _ = self.stop.get_or_insert_with(|| stop.clone()),
+            Entry::Finished(_) => {}
+        }
         self.entries.push(entry);
-        for id in changed {
-            if let Some(verdict) = self.verdict(id) {
-                self.summary.add(verdict);
-                let quarantined = self.is_quarantined(id);
-                self.quarantined += usize::from(quarantined);
-                // A run that was stopped is incomplete, whichever tests that cost.
-                let is_excused = quarantined && verdict != Verdict::Cancelled;
-                self.deciding.add(if is_excused { Verdict::Skipped } else { verdict });
-                for case in self.cases(id) {
-                    self.cases.total += 1;
-                    self.cases.add(case.verdict);
-                }
+        self.count(&tests, 1);
+
+        for number in numbers.into_iter().chain(known_faults..self.faults.len()) {
+            let retry = self.entries.last().and_then(Entry::execution).filter(|_| is_retry);
+            let state = self.explain(number, retry);
+            if state != self.faults[number].state {
+                let tests = self.faults[number].tests.clone();
+                self.count(&tests, -1);
+                self.faults[number].state = state;
+                self.count(&tests, 1);
             }
         }
         Ok(())
     }
 
-    /// Takes note of the entry that is about to be added, and returns its tests.
-    fn add_attempt(&mut self, execution: &Execution) -> Result<Vec<TestId>, Inconsistent> {
-        let index = self.entries.len();
-        for (position, &Outcome { test, next, .. }) in execution.outcomes.iter().enumerate() {
-            let known = self.next.get_mut(test.0).ok_or(Inconsistent::UnknownTest(test.0))?;
-            if known.replace(next) == Some(Next::Done) {
-                return Err(Inconsistent::SecondVerdict(test.0));
+    /// The tests whose verdict an entry may change, if the journal can go on with that entry.
+    fn tests_of(&self, entry: &Entry) -> Result<Vec<TestId>, Inconsistent> {
+        let next = |test: TestId| self.next.get(test.0).ok_or(Inconsistent::UnknownTest(test.0));
+        match entry {
+            _ if self.finished_at().is_some() => Err(Inconsistent::AfterTheEnd),
+            Entry::Ended(execution) => {
+                execution
+                    .fault
+                    .iter()
+                    .flat_map(|it| &it.suspects)
+                    .try_for_each(|&it| next(it).map(drop))?;
+                let check = |test| match next(test)? {
+                    Some(Next::Done | Next::Provisional) => {
+                        Err(Inconsistent::SecondVerdict(test.0))
+                    }
+                    _ => Ok(test),
+                };
+                execution.tests().map(check).collect()
             }
-            self.history[test.0].push((index, position));
-            self.retries += usize::from(next == Next::Retry);
+            Entry::Rescheduled { tests, .. } => {
+                let check = |&test| match next(test)? {
+                    Some(Next::Provisional) => Ok(test),
+                    _ => Err(Inconsistent::NotProvisional(test.0)),
+                };
+                tests.iter().map(check).collect()
+            }
+            Entry::Finished(_) => Ok(self.open_tests().collect()),
+            Entry::Pinned { .. } | Entry::Stopped(_) => Ok(Vec::new()),
         }
-        self.unexplained.extend(execution.unexplained.as_ref().map(|_| index));
-        Ok(execution.outcomes.iter().map(|outcome| outcome.test).collect())
+    }
+
+    /// Takes note of the execution that is about to be the next entry.
+    fn add_execution(&mut self, execution: &Execution) {
+        let entry = self.entries.len();
+        let mut unchecked = self.unchecked.remove(&execution.pod.job).unwrap_or_default();
+        for (position, &Outcome { test, verdict, next, .. }) in
+            execution.outcomes.iter().enumerate()
+        {
+            self.history[test.0].push((entry, position));
+            let waits =
+                execution.checks == Checks::Pending && next == Next::Done && verdict.is_good();
+            if waits { &mut unchecked.waiting } else { &mut unchecked.others }.push(test);
+            self.schedule(test, if waits { Next::Provisional } else { next });
+        }
+        self.retries += execution.retries();
+        if let Some(fault) = &execution.fault {
+            // Only a worker's exit is the fault of its earlier assignments too.
+            let earlier = unchecked
+                .waiting
+                .iter()
+                .chain(&unchecked.others)
+                .filter(|_| !execution.is_assignment());
+            let shared = execution.tests().chain(earlier.chain(&fault.suspects).copied());
+            let tests = Vec::from_iter(shared.collect::<BTreeSet<_>>());
+            for &test in &tests {
+                self.fault_numbers.entry(test).or_default().push(self.faults.len());
+            }
+            self.faults.push(Unblamed { entry, tests, state: Explanation::Undecided });
+        }
+        match execution.checks {
+            Checks::Passed => {
+                return unchecked
+                    .waiting
+                    .into_iter()
+                    .for_each(|test| self.schedule(test, Next::Done));
+            }
+            Checks::Pending => {}
+            Checks::Unproven => unchecked.others.append(&mut unchecked.waiting),
+        }
+        if execution.is_assignment() {
+            self.unchecked.insert(execution.pod.job.clone(), unchecked);
+        }
+    }
+
+    fn schedule(&mut self, test: TestId, next: Next) {
+        self.next[test.0] = Some(next);
+        if let Next::Rerun(rerun) = next {
+            self.reruns.entry(test).or_default().push(rerun);
+        }
+    }
+
+    /// Adds the verdicts of these tests to the counts, or with -1 takes them out.
+    fn count(&mut self, tests: &[TestId], step: isize) {
+        for &id in tests {
+            let Some((verdict, counted)) = self.verdict(id).zip(self.counted_verdict(id)) else {
+                continue;
+            };
+            self.summary.change(verdict, step);
+            self.counted.change(counted, step);
+            let quarantined = step * isize::from(self.is_quarantined(id));
+            self.quarantined = self.quarantined.saturating_add_signed(quarantined);
+            for case in self.cases(id) {
+                self.cases.total = self.cases.total.saturating_add_signed(step);
+                self.cases.change(case.verdict, step);
+            }
+        }
     }
 
     pub fn plan(&self) -> &Arc<Plan> {
@@ -148,7 +268,7 @@ impl Ledger {
 
     /// How many tests count towards `--max-fail`.
     pub fn failures(&self) -> usize {
-        self.deciding.failed + self.deciding.timeout
+        self.counted.failed + self.counted.timeout
     }
 
     /// How many of `--max-retries` are used.
@@ -183,14 +303,30 @@ impl Ledger {
 
     /// A test's attempts, oldest first.
     pub fn attempts(&self, id: TestId) -> impl DoubleEndedIterator<Item = (&Execution, &Outcome)> {
-        self.history[id.0].iter().filter_map(|&(entry, position)| match &self.entries[entry] {
-            Entry::Ended(execution) => Some((&**execution, &execution.outcomes[position])),
-            _ => None,
+        self.history[id.0].iter().filter_map(|&(entry, position)| {
+            self.entries[entry].execution().map(|it| (it, &it.outcomes[position]))
         })
+    }
+
+    pub(super) fn attempts_after(
+        &self,
+        id: TestId,
+        entry: usize,
+    ) -> impl Iterator<Item = (&Execution, &Outcome)> {
+        self.attempts(id).skip(self.history[id.0].partition_point(|it| it.0 <= entry))
     }
 
     pub fn outcomes(&self, id: TestId) -> impl DoubleEndedIterator<Item = &Outcome> {
         self.attempts(id).map(|(_, outcome)| outcome)
+    }
+
+    /// Each time that a test was sent to run again.
+    pub fn reruns(&self, id: TestId) -> &[Rerun] {
+        self.reruns.get(&id).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn faults_of(&self, id: TestId) -> impl Iterator<Item = &Unblamed> {
+        self.fault_numbers.get(&id).into_iter().flatten().map(|&number| &self.faults[number])
     }
 
     /// What becomes of a test that has had an attempt.
@@ -198,157 +334,92 @@ impl Ledger {
         self.next[id.0]
     }
 
-    /// The tests that have no verdict of their own yet.
+    pub(super) fn runs_again(&self, id: TestId) -> bool {
+        self.next(id).is_none_or(Next::runs_again)
+    }
+
+    /// The tests that have yet to run, or to run again.
     pub fn open_tests(&self) -> impl Iterator<Item = TestId> {
-        self.plan.ids().filter(|&id| !self.is_done(id))
+        self.plan.ids().filter(|&id| self.runs_again(id))
     }
 
-    fn is_done(&self, id: TestId) -> bool {
-        self.next(id) == Some(Next::Done)
+    pub fn provisional(&self) -> impl Iterator<Item = TestId> {
+        self.plan.ids().filter(|&id| self.next(id) == Some(Next::Provisional))
     }
 
-    /// A test's one verdict, once it has it.
+    /// Whether a test has a verdict that nothing can change any more.
+    pub fn is_final(&self, id: TestId) -> bool {
+        let is_red = self.failures() + self.counted.error > 0;
+        let is_settled = self.next(id) == Some(Next::Done) || (is_red && !self.runs_again(id));
+        self.finished_at().is_some()
+            || (is_settled && self.faults_of(id).all(|it| it.state != Explanation::Undecided))
+    }
+
     pub fn verdict(&self, id: TestId) -> Option<Verdict> {
-        if !self.is_done(id) && self.finished_at().is_none() {
+        self.verdict_by(id, |_| true)
+    }
+
+    /// A test's verdict by only the cases that `counts` accepts.
+    pub(super) fn verdict_by(&self, id: TestId, counts: impl Fn(&Case) -> bool) -> Option<Verdict> {
+        if self.runs_again(id) && self.finished_at().is_none() {
             return None;
         }
-        let failed_before = self.outcomes(id).any(|outcome| outcome.verdict.is_failure());
-        Some(match self.deciding(id).map(|outcome| outcome.verdict) {
-            Some(Verdict::Passed) if failed_before => Verdict::Flaky,
-            Some(verdict) => verdict,
-            None => Verdict::Cancelled,
+        Some(match verdict(self.outcomes(id), counts).map_or(Verdict::Cancelled, |it| it.verdict) {
+            verdict if verdict.is_good() && self.runs_again(id) => Verdict::Cancelled,
+            Verdict::Passed if self.flaky_by(id).is_some() => Verdict::Flaky,
+            verdict => verdict,
         })
     }
 
-    /// The attempt that a verdict rests on. Only a pass outweighs an earlier failure, so a retry
-    /// that is skipped, lost or cancelled cannot hide one.
-    pub fn deciding(&self, id: TestId) -> Option<&Outcome> {
-        let last = self.outcomes(id).next_back().filter(|_| self.is_done(id));
-        last.filter(|last| matches!(last.verdict, Verdict::Passed | Verdict::Flaky))
-            .filter(|_| !self.has_skipped_a_failure(id))
-            .or_else(|| self.outcomes(id).rfind(|outcome| outcome.verdict.is_failure()))
-            .or(last)
+    pub(super) fn judgement(&self, id: TestId) -> Option<Judgement<'_>> {
+        let judgement = verdict(self.outcomes(id), |_| true)?;
+        let is_over = !self.runs_again(id) || judgement.verdict.is_failure();
+        is_over.then_some(judgement)
     }
 
-    /// Whether a case that counts has failed, and has since been skipped and never passed.
-    fn has_skipped_a_failure(&self, id: TestId) -> bool {
-        if self.history[id.0].len() < 2 {
-            return false;
-        }
-        let mut skipped_since_failing = HashMap::new();
-        for (key, case) in self.outcomes(id).flat_map(|outcome| numbered(&outcome.cases)) {
-            match case.verdict {
-                Verdict::Skipped => {
-                    _ = skipped_since_failing.entry(key).and_modify(|it| *it = true)
-                }
-                verdict if verdict.is_failure() => _ = skipped_since_failing.insert(key, false),
-                _ => _ = skipped_since_failing.remove(&key),
-            }
-        }
-        (skipped_since_failing.into_iter())
-            .any(|((name, _), skipped)| skipped && self.plan.quarantine_of_case(id, name).is_none())
-    }
-
-    /// The cases of the attempt that a test's verdict rests on. One that failed earlier is flaky.
+    /// The cases of the attempt that a test's verdict rests on.
     pub fn cases(&self, id: TestId) -> Vec<Case> {
-        let Some(deciding) = self.deciding(id).filter(|it| !it.cases.is_empty()) else {
-            return Vec::new();
-        };
-        let earlier = self.outcomes(id).take_while(|&it| !std::ptr::eq(it, deciding));
-        let failed: HashMap<_, _> = (earlier.flat_map(|it| numbered(&it.cases)))
-            .filter(|(_, case)| case.verdict.is_failure())
-            .collect();
-        let judge = |(key, case): (_, &Case)| match failed.get(&key) {
-            Some(failure) if case.verdict == Verdict::Passed => {
-                Case { verdict: Verdict::Flaky, message: failure.message.clone(), ..case.clone() }
-            }
-            _ => case.clone(),
-        };
-        let mark = |case: Case| Case {
-            quarantined: self.plan.quarantine_of_case(id, &case.name).is_some(),
-            ..case
-        };
-        numbered(&deciding.cases).map(judge).map(mark).collect()
-    }
-
-    /// Whether the run exits 1 for this test, were it to get no further attempt.
-    pub fn keeps_red(&self, id: TestId) -> bool {
-        let is_red = self.deciding(id).is_some_and(|outcome| outcome.verdict.is_failure())
-            || (self.plan.settings.fail_on_flaky && self.verdict(id) == Some(Verdict::Flaky));
-        is_red && !self.is_quarantined(id)
-    }
-
-    /// The batches that failed although all their tests then passed apart. Of a batch and its parts,
-    /// only the smallest. Also the workers that failed after their last test.
-    pub fn unexplained(&self) -> impl Iterator<Item = &Execution> {
-        let all = self.unexplained.iter().filter_map(|&index| match &self.entries[index] {
-            Entry::Ended(execution) => Some(&**execution),
-            _ => None,
-        });
-        all.filter(|execution| {
-            execution.outcomes.iter().all(|&Outcome { test, .. }| {
-                let last = self.attempts(test).rfind(|(it, _)| it.unexplained.is_some());
-                self.is_cleared(test) && last.is_some_and(|(last, _)| last.name == execution.name)
-            })
-        })
-    }
-
-    /// Whether a test has its verdict, and nothing in its attempts accounts for a failed batch.
-    fn is_cleared(&self, test: TestId) -> bool {
-        match self.verdict(test) {
-            None | Some(Verdict::Cancelled) => false,
-            // Its failure keeps no run red, so it must be of the batch's kind to stand for that.
-            Some(_) if self.is_quarantined(test) => {
-                !self.outcomes(test).any(|it| it.reason == Some(Reason::ExitCode))
-            }
-            Some(verdict) => {
-                verdict.is_good() && !self.outcomes(test).any(|it| it.next == Next::Retry)
-            }
+        let mut all =
+            self.judgement(id).map(|it| cases(self.outcomes(id), it.attempt)).unwrap_or_default();
+        for case in &mut all {
+            case.quarantined = self.plan.quarantine_of_case(id, &case.name).is_some();
         }
+        all
     }
 
-    /// What `rerun` takes: the tests that did not pass, and all that are tied to them. The tests of
-    /// a batch or a worker that failed for no test's sake count too.
+    /// What `rerun` takes: the units with a test that did not pass or that shared a process with a problem.
     pub fn unsuccessful(&self) -> impl Iterator<Item = TestId> {
-        let unit = |id| {
-            let test = self.plan.test(id);
-            test.tie.map(|tie| (tie, test.iteration)).ok_or(id)
-        };
         let bad = self.plan.ids().filter(|&id| !self.verdict(id).is_some_and(Verdict::is_good));
-        let workers = self.unexplained().filter(|execution| execution.outcomes.is_empty());
-        let workers: HashSet<_> = workers.map(|execution| &execution.pod.job).collect();
-        let turns = self.executions().filter(|execution| workers.contains(&execution.pod.job));
-        let doubtful = (self.unexplained().chain(turns))
-            .flat_map(|execution| &execution.outcomes)
-            .map(|outcome| outcome.test);
-        let units: HashSet<_> = bad.chain(doubtful).map(unit).collect();
-        self.plan.ids().filter(move |&id| units.contains(&unit(id)))
+        let workers = self.problems().filter(|it| it.execution.outcomes.is_empty());
+        let workers: HashSet<_> = workers.map(|it| &it.execution.pod.job).collect();
+        let assignments =
+            self.executions().filter(|execution| workers.contains(&execution.pod.job));
+        let shared = self
+            .problems()
+            .flat_map(|it| it.tests)
+            .copied()
+            .chain(assignments.flat_map(Execution::tests));
+        let units: HashSet<_> = bad.chain(shared).map(|id| self.plan.unit_key(id)).collect();
+        self.plan.ids().filter(move |&id| units.contains(&self.plan.unit_key(id)))
     }
 
     /// The exit code that the verdicts so far call for.
-    pub fn exit(&self) -> Exit {
-        let settings = &self.plan.settings;
-        let outweighed = |execution: &Execution| {
-            !settings.fail_on_flaky
-                && settings.max_retries != Some(0)
-                && !execution.outcomes.is_empty()
-                && execution.outcomes.iter().all(|it| self.plan.retries(it.test) > 0)
-        };
-        // The tests that it cost may all be in quarantine.
+    pub fn exit_by_tests(&self) -> Exit {
+        // The tests that a shared fault cost may all be in quarantine.
         let is_broken = self.summary.error > 0 && matches!(self.stop, Some(Stop::SharedFault(_)));
-        match Exit::of(self.deciding, settings.fail_on_flaky) {
-            Exit::Success if is_broken || !self.unexplained().all(outweighed) => Exit::Incomplete,
+        match Exit::of(self.counted, self.plan.settings.fail_on_flaky) {
+            Exit::Success if is_broken => Exit::Incomplete,
             exit => exit,
         }
     }
-}
 
-/// Tells cases of one name apart by their order.
-fn numbered(cases: &[Case]) -> impl Iterator<Item = ((&str, usize), &Case)> {
-    let mut seen = HashMap::<&str, usize>::new();
-    cases.iter().map(move |case| {
-        let count = seen.entry(&case.name).or_default();
-        *count += 1;
-        ((case.name.as_str(), *count), case)
-    })
+    /// The run's exit code. A run is green only with every fault explained and every pass proven.
+    pub fn exit(&self) -> Exit {
+        let is_in_doubt =
+            || self.open_faults().next().is_some() || self.provisional().next().is_some();
+        match self.exit_by_tests() {
+            Exit::Success if is_in_doubt() => Exit::Incomplete,
+            exit => exit,
+        }
+    }
 }

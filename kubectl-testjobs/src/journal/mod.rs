@@ -1,15 +1,19 @@
-//! What has happened in a run, and the fold from that and its plan to a [`Run`](crate::model::Run).
-//! No I/O.
+//! The journal is the append-only list of what has happened in a run. This module folds a plan and
+//! its journal into verdicts and a [`Run`](crate::model::Run), and performs no I/O.
 
 mod entry;
+mod faults;
 mod ledger;
 mod quarantine;
 #[cfg(test)]
 mod tests;
+mod verdict;
 mod view;
 
 pub use self::entry::{Entry, Stop};
+pub use self::faults::OpenFault;
 pub use self::ledger::Ledger;
 pub use self::view::{
-    Gaps, Identity, artifacts_path, log_path, repeat_command, sidecar_path, turn_name, turns_path,
+    Gaps, Identity, artifacts_path, assignment_name, assignments_path, log_path, repeat_command,
+    sidecar_path,
 };

@@ -1,43 +1,36 @@
 //! What a quarantine means for a run's verdicts, and what the run says of its entries.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use super::Ledger;
-use crate::model::{Case, Outcome, QuarantineNotes, TestId, Verdict};
+use crate::model::{QuarantineNotes, TestId, Verdict};
 
 /// Fewer passes in a row say too little for a test to leave its quarantine.
 const PROOF: u8 = 10;
 
 impl Ledger {
-    /// Whether a test is in quarantine, or all the cases are by which it failed or was flaky.
-    pub fn is_quarantined(&self, id: TestId) -> bool {
-        let at_fault = |verdict: Verdict| verdict.is_failure() || verdict == Verdict::Flaky;
-        self.plan().quarantine_of(id).is_some()
-            || self.deciding(id).is_some_and(|deciding| {
-                let mut faults = self.outcomes(id).filter(|it| at_fault(it.verdict)).peekable();
-                if deciding.verdict.is_failure() {
-                    deciding.excused && self.others_are_clear(id, deciding)
-                } else {
-                    faults.peek().is_some() && faults.all(|outcome| outcome.excused)
-                }
-            })
+    /// A test's verdict as it counts towards the exit code. Only here does a quarantine excuse anything.
+    pub(super) fn counted_verdict(&self, id: TestId) -> Option<Verdict> {
+        let plan = self.plan();
+        match self.verdict_by(id, |case| plan.quarantine_of_case(id, &case.name).is_none())? {
+            // A run that was stopped is incomplete, whichever tests that cost.
+            Verdict::Cancelled => Some(Verdict::Cancelled),
+            _ if plan.quarantine_of(id).is_some() => Some(Verdict::Skipped),
+            verdict => Some(verdict),
+        }
     }
 
-    /// Whether the cases outside the quarantine would leave the run green. One that failed earlier
-    /// must have passed since: a runner that stops at its first failure may not have reached it.
-    fn others_are_clear(&self, id: TestId, deciding: &Outcome) -> bool {
-        let is_other = |case: &&Case| self.plan().quarantine_of_case(id, &case.name).is_none();
-        let mut others = self.outcomes(id).flat_map(|outcome| &outcome.cases).filter(is_other);
-        if self.plan().settings.fail_on_flaky {
-            return self.outcomes(id).all(|it| it.excused || !it.verdict.is_failure())
-                && others.all(|case| case.verdict != Verdict::Flaky);
-        }
-        let passed = deciding
-            .cases
-            .iter()
-            .filter(|it| matches!(it.verdict, Verdict::Passed | Verdict::Flaky));
-        let passed: HashSet<_> = passed.map(|case| &case.name).collect();
-        others.all(|case| !case.verdict.is_failure() || passed.contains(&case.name))
+    /// Whether a test is in quarantine, or all the cases are by which it would fail the run.
+    pub fn is_quarantined(&self, id: TestId) -> bool {
+        let settings = &self.plan().settings;
+        let is_excused = |counted: Verdict| {
+            let is_green =
+                counted.is_good() && !(counted == Verdict::Flaky && settings.fail_on_flaky);
+            is_green && Some(counted) != self.verdict(id)
+        };
+        !settings.quarantine.0.is_empty()
+            && (self.plan().quarantine_of(id).is_some()
+                || self.counted_verdict(id).is_some_and(is_excused))
     }
 
     /// Nothing if the run has no quarantine, or has not seen all that an entry might name.

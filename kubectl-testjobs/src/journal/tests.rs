@@ -5,8 +5,15 @@ use jiff::Timestamp;
 use super::ledger::Inconsistent;
 use super::{Entry, Ledger, Stop};
 use crate::model::{
-    Case, Cause, Execution, Exit, Next, Outcome, Plan, Reason, Test, TestId, Verdict,
+    Case, Cause, Execution, Exit, Fault, Next, Outcome, Placement, Plan, Reason, Rerun, Test,
+    TestId, Verdict, Why,
 };
+
+const RETRY: Next = again(Why::Retry);
+
+const fn again(why: Why) -> Next {
+    Next::Rerun(Rerun { why, on: Placement::OwnJob })
+}
 
 fn attempt(test: usize, verdict: Verdict, next: Next) -> Entry {
     let outcome = Outcome::new(TestId(test), verdict, next);
@@ -31,13 +38,13 @@ fn verdict_after(attempts: &[(Verdict, Next)]) -> Verdict {
 #[test]
 fn a_pass_is_flaky_after_a_failure_but_not_after_an_eviction() {
     let pass = (Verdict::Passed, Next::Done);
-    assert_eq!(verdict_after(&[(Verdict::Timeout, Next::Retry), pass]), Verdict::Flaky);
-    assert_eq!(verdict_after(&[(Verdict::Error, Next::InfraRetry), pass]), Verdict::Passed);
+    assert_eq!(verdict_after(&[(Verdict::Timeout, RETRY), pass]), Verdict::Flaky);
+    assert_eq!(verdict_after(&[(Verdict::Error, again(Why::Interrupted)), pass]), Verdict::Passed);
 }
 
 #[test]
 fn only_a_pass_outweighs_a_failure() {
-    let failure = (Verdict::Failed, Next::Retry);
+    let failure = (Verdict::Failed, RETRY);
     assert_eq!(verdict_after(&[failure]), Verdict::Failed);
     for retry in [Verdict::Skipped, Verdict::Error, Verdict::Cancelled] {
         assert_eq!(verdict_after(&[failure, (retry, Next::Done)]), Verdict::Failed);
@@ -55,7 +62,7 @@ fn only_a_case_that_passes_outweighs_its_earlier_failure() {
     };
     let mut ledger = ledger();
     for (a, message, next) in
-        [(Verdict::Failed, "first", Next::Retry), (Verdict::Passed, "second", Next::Done)]
+        [(Verdict::Failed, "first", RETRY), (Verdict::Passed, "second", Next::Done)]
     {
         let cases = vec![case("a", a, message), case("b", Verdict::Failed, message)];
         let outcomes = vec![Outcome { cases, ..Outcome::new(TestId(0), Verdict::Failed, next) }];
@@ -67,10 +74,11 @@ fn only_a_case_that_passes_outweighs_its_earlier_failure() {
 }
 
 #[test]
-fn a_retry_that_skips_the_case_that_failed_does_not_pass() {
-    use Verdict::{Failed, Flaky, Passed, Skipped};
+fn a_retry_that_skips_or_lacks_the_case_that_failed_does_not_pass() {
+    use Verdict::{Cancelled as Absent, Failed, Flaky, Passed, Skipped};
     for (tries, verdict) in [
         (&[[Failed, Passed], [Skipped, Passed]][..], Failed),
+        (&[[Failed, Passed], [Absent, Passed]], Failed),
         (&[[Failed, Skipped], [Passed, Skipped]], Flaky),
         (&[[Failed, Passed], [Passed, Failed], [Skipped, Passed]], Flaky),
     ] {
@@ -83,12 +91,14 @@ fn a_retry_that_skips_the_case_that_failed_does_not_pass() {
                 duration_seconds: None,
                 quarantined: false,
             };
-            let cases = ["a", "b"].into_iter().zip(verdicts).map(case).collect();
-            let (own, next) = if verdicts.contains(&Failed) {
-                (Failed, Next::Retry)
-            } else {
-                (Passed, Next::Done)
-            };
+            let cases = ["a", "b"]
+                .into_iter()
+                .zip(verdicts)
+                .filter(|it| it.1 != Absent)
+                .map(case)
+                .collect();
+            let (own, next) =
+                if verdicts.contains(&Failed) { (Failed, RETRY) } else { (Passed, Next::Done) };
             let outcomes = vec![Outcome { cases, ..Outcome::new(TestId(0), own, next) }];
             let execution = Execution { outcomes, ..Execution::default() };
             ledger.apply(Entry::Ended(Box::new(execution))).unwrap();
@@ -108,7 +118,7 @@ fn a_test_that_turns_up_later_counts_before_it_has_a_verdict() {
 #[test]
 fn a_test_still_open_at_the_end_is_cancelled() {
     assert_eq!(verdict_after(&[]), Verdict::Cancelled);
-    assert_eq!(verdict_after(&[(Verdict::Error, Next::Split(1))]), Verdict::Cancelled);
+    assert_eq!(verdict_after(&[(Verdict::Error, again(Why::Isolate))]), Verdict::Cancelled);
 }
 
 #[test]
@@ -133,25 +143,20 @@ fn with_quarantine(tests: &[&str]) -> Ledger {
 }
 
 #[test]
-fn a_failure_in_quarantine_explains_a_failed_batch_only_if_it_is_one_of_the_process() {
-    for (reason, exit) in
-        [(Reason::TestFailed, Exit::Incomplete), (Reason::ExitCode, Exit::Success)]
-    {
-        let mut ledger = with_quarantine(&["a", "q"]);
-        let again = |test| Outcome::new(TestId(test), Verdict::Error, Next::Split(1));
-        let unexplained = Some("exited with code 1".into());
-        let batch =
-            Execution { outcomes: vec![again(0), again(1)], unexplained, ..Execution::default() };
-        let failed = Outcome {
-            reason: Some(reason),
-            ..Outcome::new(TestId(1), Verdict::Failed, Next::Done)
-        };
-        for execution in [batch, Execution { outcomes: vec![failed], ..Execution::default() }] {
-            ledger.apply(Entry::Ended(Box::new(execution))).unwrap();
-        }
-        ledger.apply(attempt(0, Verdict::Passed, Next::Done)).unwrap();
-        assert_eq!(ledger.exit(), exit);
-    }
+fn a_failure_in_quarantine_does_not_explain_the_fault_of_a_batch() {
+    let mut ledger = with_quarantine(&["a", "q"]);
+    let outcomes =
+        [0, 1].map(|test| Outcome::new(TestId(test), Verdict::Error, again(Why::Isolate)));
+    let batch =
+        Execution { outcomes: outcomes.into(), fault: Some(fault()), ..Execution::default() };
+    ledger.apply(Entry::Ended(Box::new(batch))).unwrap();
+    ledger.apply(attempt(1, Verdict::Failed, Next::Done)).unwrap();
+    ledger.apply(attempt(0, Verdict::Passed, Next::Done)).unwrap();
+    assert_eq!((ledger.exit(), ledger.problems().count()), (Exit::Incomplete, 1));
+}
+
+fn fault() -> Fault {
+    Fault { cause: Cause::new(Reason::ExitCode, "exited with code 1"), suspects: Vec::new() }
 }
 
 #[test]
@@ -171,7 +176,7 @@ fn all_tests_of_a_worker_that_failed_after_its_last_are_run_again() {
         let passed = |test| Outcome::new(TestId(test), Verdict::Passed, Next::Done);
         let mut execution = Execution {
             outcomes: Vec::from_iter(test.map(passed)),
-            unexplained: test.is_none().then(|| "exited with code 1".into()),
+            fault: test.is_none().then(fault),
             ..Execution::default()
         };
         execution.pod.job = job.into();

@@ -1,4 +1,5 @@
-//! From a ledger to a [`Run`].
+//! Builds a [`Run`], the content of `run.json`, from a ledger. Also defines the paths in the
+//! results folder.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -6,16 +7,17 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use testjobs_common::naming::{MAX_NAME, slug};
 
-use super::{Ledger, Stop};
+use super::{Ledger, OpenFault, Stop};
 use crate::model::{
     API_VERSION, Attempt, Execution, Outcome, Problem, Reason, Results, Run, State, Summary,
-    TestId, TestResult, Verdict,
+    TestId, TestResult, Verdict, Why,
 };
 
-/// The head of a record holds them, and must stay small.
+/// The most problems that a run lists. They are stored in the head of the record, which must stay
+/// small.
 const MAX_PROBLEMS: usize = 100;
 
-/// What a run is apart from its plan and journal.
+/// The facts about a run that are in neither its plan nor its journal.
 #[derive(Clone, Debug)]
 pub struct Identity {
     pub id: String,
@@ -26,13 +28,15 @@ pub struct Identity {
 /// Where a results folder differs from what the journal says was saved.
 #[derive(Debug, Default)]
 pub struct Gaps {
+    /// The paths that the folder lacks.
     pub missing: HashSet<String>,
-    /// The logs of which it has only the last lines.
+    /// The logs of which the folder has only the last lines.
     pub tails: HashSet<String>,
 }
 
 impl Gaps {
-    fn mark(&self, attempt: &mut Attempt) {
+    /// Corrects an attempt's paths and `log_incomplete` to match the folder.
+    fn apply_to(&self, attempt: &mut Attempt) {
         attempt.log_incomplete |= attempt.log.as_deref().is_some_and(|it| self.tails.contains(it));
         attempt.log.take_if(|path| self.missing.contains(&**path));
         for path in [&mut attempt.sidecar_logs, &mut attempt.artifacts] {
@@ -41,21 +45,23 @@ impl Gaps {
     }
 }
 
-// A Job's name is its own slug. Taking the slug keeps a tampered record inside the results folder.
+// The paths below use the slug of a Job's name. A real name is its own slug, but the slug keeps the
+// paths from a tampered record inside the results folder.
 
-pub fn turn_name(job: &str, turn: u32) -> String {
-    format!("{job}.{turn}")
+/// The name of the execution for a worker's assignment.
+pub fn assignment_name(job: &str, assignment: u32) -> String {
+    format!("{job}.{assignment}")
 }
 
-/// The logs of a worker's turns are in one folder.
+/// The path of an execution's log. The logs of a worker's assignments share one folder.
 pub fn log_path(execution: &str) -> String {
-    match execution.rsplit_once('.').map(|(job, turn)| (job, turn.parse::<u32>())) {
-        Some((job, Ok(turn))) => format!("{}/{turn}.log", turns_path(job)),
+    match execution.rsplit_once('.').map(|(job, assignment)| (job, assignment.parse::<u32>())) {
+        Some((job, Ok(assignment))) => format!("{}/{assignment}.log", assignments_path(job)),
         _ => format!("{}.log", sidecar_path(execution)),
     }
 }
 
-pub fn turns_path(job: &str) -> String {
+pub fn assignments_path(job: &str) -> String {
     format!("{}.turns", sidecar_path(job))
 }
 
@@ -73,7 +79,7 @@ pub fn repeat_command(run: &str, job: &str) -> String {
 }
 
 impl Ledger {
-    /// The run without its tests. `unfinished` is its state unless the journal has ended.
+    /// The run without its tests. `unfinished` is the state to report if the journal has not ended.
     pub fn overview(&self, identity: &Identity, unfinished: State) -> Run {
         let finished_at = self.finished_at();
         let state = match (finished_at, self.stop()) {
@@ -81,14 +87,19 @@ impl Ledger {
             (Some(_), Some(Stop::Cancelled)) => State::Cancelled,
             (Some(_), _) => State::Finished,
         };
-        let problem = |job: &Execution| {
-            let how = job.unexplained.as_deref().unwrap_or_default();
-            let (reason, message) = match (job.pod.worker, job.outcomes.len()) {
-                (Some(number), 0) => {
+        let problem = |OpenFault { execution: job, fault, tests, .. }| {
+            let how = &fault.cause.message;
+            let (reason, message) = match (job.pod.worker, job.outcomes.is_empty()) {
+                (Some(number), true) if job.is_assignment() => {
+                    let name = tests.first().map_or("", |&test| &self.plan().test(test).name);
+                    let message = format!("a second attempt at {name}, on worker {number}, {how}");
+                    (Reason::WorkerFailed, message)
+                }
+                (Some(number), true) => {
                     (Reason::WorkerFailed, format!("worker {number} {how} after its last test"))
                 }
-                (_, tests) => {
-                    let command = repeat_command(&identity.id, &job.name);
+                _ => {
+                    let (tests, command) = (tests.len(), repeat_command(&identity.id, &job.name));
                     let message = format!(
                         "a batch of {tests} tests {how}, and they all passed when run apart. To \
                          repeat it: {command}"
@@ -119,12 +130,12 @@ impl Ledger {
                 cases: self.case_summary(),
                 quarantined: self.quarantined(),
             },
-            problems: self.unexplained().take(MAX_PROBLEMS).map(problem).collect(),
+            problems: self.problems().take(MAX_PROBLEMS).map(problem).collect(),
             tests: Results::default(),
         }
     }
 
-    /// The run with all but its tests.
+    /// The overview, plus the image IDs and the quarantine notes.
     fn heading(&self, identity: &Identity, unfinished: State) -> Run {
         let counts = |outcome: &Outcome| outcome.reason != Some(Reason::ImageChanged);
         let counted = self.executions().filter(|it| it.outcomes.iter().any(counts));
@@ -138,6 +149,7 @@ impl Ledger {
         }
     }
 
+    /// The whole run, with all its tests.
     pub fn run(&self, identity: &Identity, unfinished: State) -> Run {
         let mut texts = HashSet::new();
         Run {
@@ -146,12 +158,13 @@ impl Ledger {
         }
     }
 
-    /// The same as a results folder has it, in no more memory than the ledger took.
+    /// The whole run as it applies to a results folder with these gaps. Each test's result is built
+    /// when it is read, so the run takes no more memory than the ledger did.
     pub fn into_run(self, identity: &Identity, unfinished: State, gaps: Gaps) -> Run {
         let heading = self.heading(identity, unfinished);
         let tests = Results::made_by(self.plan().tests.len(), move |position| {
             let mut test = self.result(TestId(position));
-            test.attempts.iter_mut().for_each(|attempt| gaps.mark(attempt));
+            test.attempts.iter_mut().for_each(|attempt| gaps.apply_to(attempt));
             test
         });
         Run { tests, ..heading }
@@ -160,9 +173,10 @@ impl Ledger {
     pub fn result(&self, id: TestId) -> TestResult {
         let test = self.plan().test(id);
         let verdict = self.verdict(id);
-        let deciding = verdict.and_then(|_| self.deciding(id));
+        let deciding = verdict.and_then(|_| Some(self.judgement(id)?.attempt));
+        let (reason, message) = verdict.map(|_| self.cause(id)).unwrap_or_default();
         let stop = self.stop().filter(|_| verdict == Some(Verdict::Cancelled));
-        // A collected vector has room for four, and most of 50,000 tests need one.
+        // `collect` would allocate room for four attempts, and nearly every test has only one.
         let mut attempts = Vec::with_capacity(self.attempts(id).count());
         attempts.extend(self.attempts(id).map(|(job, outcome)| job.attempt(outcome)));
         TestResult {
@@ -174,15 +188,40 @@ impl Ledger {
             verdict,
             quarantined: self.is_quarantined(id),
             history: test.past,
-            reason: stop.map(Stop::reason).or_else(|| deciding?.reason.clone()),
-            message: deciding.and_then(|outcome| outcome.message.clone()),
+            reason: stop.map(Stop::reason).or(reason),
+            message,
             duration_seconds: deciding.and_then(|outcome| outcome.seconds),
             attempts,
         }
     }
+
+    /// The reason and the message that go with a test's verdict.
+    pub fn cause(&self, id: TestId) -> (Option<Reason>, Option<String>) {
+        let Some(judgement) = self.judgement(id) else { return (None, None) };
+        let Outcome { reason, message, next, .. } = judgement.attempt;
+        let last = self.outcomes(id).next_back().map(|outcome| outcome.verdict);
+        if judgement.by_interruption {
+            let message =
+                "failed at about the time when the cluster interrupted its pod, and then passed";
+            (Some(Reason::Interrupted), Some(message.into()))
+        } else if let Some(fault) =
+            self.flaky_by(id).filter(|_| judgement.verdict == Verdict::Passed)
+        {
+            (
+                fault.suspects.is_empty().then_some(Reason::BatchFailed),
+                Some(format!("passed after its batch or worker {}", fault.cause.message)),
+            )
+        } else if next.why() == Some(Why::Isolate) && last == Some(Verdict::Passed) {
+            let how = message.as_deref().unwrap_or("failed");
+            (reason.clone(), Some(format!("{how} beside other tests, and passed alone")))
+        } else {
+            (reason.clone(), message.clone())
+        }
+    }
 }
 
-/// Keeps one copy of what every test of a batch repeats, which is much of a large run's memory.
+/// Keeps one copy of the strings that every test of a batch repeats, which would otherwise be much
+/// of a large run's memory.
 fn share_texts(mut test: TestResult, known: &mut HashSet<Arc<str>>) -> TestResult {
     for Attempt { pod, node, image_id, log, .. } in &mut test.attempts {
         for text in [pod, node, image_id, log].into_iter().flatten() {
@@ -198,7 +237,8 @@ fn share_texts(mut test: TestResult, known: &mut HashSet<Arc<str>>) -> TestResul
 impl Execution {
     pub fn attempt(&self, outcome: &Outcome) -> Attempt {
         Attempt {
-            // The framework's own retries are within the attempt.
+            // A framework's own retries happen within one attempt, so a flaky outcome is an attempt
+            // that passed.
             verdict: Some(if outcome.verdict == Verdict::Flaky {
                 Verdict::Passed
             } else {
@@ -219,7 +259,7 @@ impl Execution {
             exit_code: self.exit_code,
             job: Some(self.pod.job.clone()),
             worker: self.pod.worker,
-            turn: self.is_turn().then(|| self.name.clone()),
+            turn: self.is_assignment().then(|| self.name.clone()),
             pod: self.pod.name.as_deref().map(Arc::from),
             node: self.pod.node.as_deref().map(Arc::from),
             image_id: self.pod.image_id.as_deref().map(Arc::from),

@@ -15,12 +15,12 @@ use tokio::time::timeout;
 use super::Cluster;
 use crate::job::{ARTIFACTS_CONTAINER, ARTIFACTS_MOUNT};
 
-/// The most that one attempt's archive may hold.
+/// The size limit of one attempt's archive.
 const MAX_MIB: u64 = 256;
 
-/// Unpacks the pod's artifacts into `folder`, and says whether there were any.
+/// Unpacks the pod's artifacts into `folder`, and returns whether there were any files.
 pub async fn save(cluster: &Cluster, pod: &str, folder: &Path) -> anyhow::Result<bool> {
-    // Beside the results, since an image such as our own has no /tmp.
+    // The temporary file goes beside the results, since the driver's image has no /tmp.
     let nearest = folder.ancestors().find(|above| above.is_dir()).unwrap_or(Path::new("."));
     let mut archive = tempfile::tempfile_in(nearest)?;
     let whole = download(cluster, pod, &mut archive).await?;
@@ -29,13 +29,13 @@ pub async fn save(cluster: &Cluster, pod: &str, folder: &Path) -> anyhow::Result
     let unpacked = tokio::task::spawn_blocking(move || unpack(archive, &target)).await?;
     ensure!(
         whole,
-        "they exceed the limit of {MAX_MIB} MiB; the first {MAX_MIB} MiB are in {}",
+        "the files exceed the limit of {MAX_MIB} MiB; the first {MAX_MIB} MiB are in {}",
         folder.display()
     );
-    unpacked.context("the archive is broken")
+    unpacked.context("the downloaded archive is damaged")
 }
 
-/// Says whether the archive was within the limit.
+/// Writes the archive to a file, and returns whether the archive was within the size limit.
 async fn download(cluster: &Cluster, pod: &str, archive: &mut File) -> anyhow::Result<bool> {
     let params = AttachParams::default()
         .container(ARTIFACTS_CONTAINER)
@@ -57,17 +57,21 @@ async fn download(cluster: &Cluster, pod: &str, archive: &mut File) -> anyhow::R
             return Ok(false);
         }
     }
-    // tar also fails for one unreadable file, and the others are still worth having.
-    let status = timeout(cluster.timeout(), status).await?.context("the connection broke")?;
+    // tar also fails if a single file is unreadable, and the other files are still worth having.
+    let status = timeout(cluster.timeout(), status)
+        .await?
+        .context("the connection broke during the download")?;
     if status.status.as_deref() != Some("Success") {
         let message = status.message.unwrap_or_default();
-        cluster.console().warn(format!("some artifacts may be missing: tar: {message}"));
+        cluster
+            .console()
+            .warn(format!("some artifacts of pod {pod} may be missing: tar: {message}"));
     }
     Ok(true)
 }
 
-/// Takes only plain files, with our own permissions, and only inside `folder`: the archive comes
-/// from the test, and a link in it could point anywhere on this machine.
+/// Unpacks only regular files, with safe permissions, and only inside `folder`. The archive comes
+/// from the test, so a link in the archive could point anywhere on this machine.
 pub fn unpack(archive: impl Read, folder: &Path) -> io::Result<bool> {
     let mut archive = tar::Archive::new(archive);
     archive.set_mask(0o7022);
@@ -82,7 +86,7 @@ pub fn unpack(archive: impl Read, folder: &Path) -> io::Result<bool> {
     Ok(any)
 }
 
-/// Ends the helper by giving it the empty archive that it waits for.
+/// Makes the helper container exit, by sending the empty archive that its `tar` is waiting for.
 pub async fn release(cluster: &Cluster, pod: &str) -> anyhow::Result<()> {
     let params = AttachParams::default().container(ARTIFACTS_CONTAINER).stdin(true).stderr(false);
     let exchange = async {

@@ -12,30 +12,30 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
 use super::Cluster;
-use super::logs::Source;
+use super::logs::ContainerRef;
 
-/// Load balancers drop a quiet stream after a minute or more.
+/// The interval between pings. Load balancers drop a stream that is quiet for a minute or more.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
 
 const TRIES: u32 = 5;
 
 #[derive(Debug)]
 pub enum AttachError {
-    /// By RBAC or by admission.
+    /// RBAC or an admission rule forbids attaching.
     Forbidden,
     Failed(String),
 }
 
-/// Sends each of `lines`, and `ping` in between, until either side ends. The container's input is
-/// then closed for good.
+/// Writes each of `lines` to the container, and `ping` while there is nothing to write, until the
+/// channel or the connection closes. The container's input is then closed for good.
 pub async fn feed(
     cluster: &Cluster,
-    source: Source<'_>,
+    source: ContainerRef<'_>,
     mut lines: mpsc::UnboundedReceiver<String>,
     ping: &str,
 ) -> Result<(), AttachError> {
     let mut process = connect(cluster, source).await?;
-    let mut input = process.stdin().expect("it was asked for");
+    let mut input = process.stdin().expect("stdin was requested");
     let write = async {
         let mut batch = Vec::new();
         loop {
@@ -49,13 +49,17 @@ pub async fn feed(
             }
         }
     };
-    // The status is dropped when the connection ends. Nothing is used again after either.
-    let ended = process.take_status().expect("it is taken once");
+    // The status future completes when the connection ends. Neither future is used afterwards, so
+    // cancelling the other is safe.
+    let ended = process.take_status().expect("the status is taken only once");
     tokio::select! { () = write => {}, _ = ended => {} }
     Ok(())
 }
 
-async fn connect(cluster: &Cluster, source: Source<'_>) -> Result<AttachedProcess, AttachError> {
+async fn connect(
+    cluster: &Cluster,
+    source: ContainerRef<'_>,
+) -> Result<AttachedProcess, AttachError> {
     let params = AttachParams::default()
         .container(source.container)
         .stdin(true)
@@ -72,7 +76,8 @@ async fn connect(cluster: &Cluster, source: Source<'_>) -> Result<AttachedProces
                 StatusCode::FORBIDDEN,
             )))) => return Err(AttachError::Forbidden),
             Ok(Err(error)) => error.to_string(),
-            // It may have been attached, and has then lost its input.
+            // No retry: the attach may have succeeded, and dropping it has then closed the
+            // container's input.
             Err(_) => return Err(AttachError::Failed(cluster.timed_out().to_string())),
         };
     }

@@ -19,39 +19,41 @@ use super::{ApiError, admission};
 use crate::console::Console;
 use crate::model::Exit;
 
-/// How long requests are repeated before the server has ever let one in: a wrong address or
-/// token should be reported soon.
-const FIRST_PATIENCE: Duration = Duration::from_secs(3);
-const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
+/// The retry deadline until the server has accepted a first request. It is short so that a wrong
+/// address or token is reported soon.
+const FIRST_CONTACT_DEADLINE: Duration = Duration::from_secs(3);
+const DEFAULT_RETRY_DEADLINE: Duration = Duration::from_secs(30);
 
-/// A server that has just started forbids everything until it has loaded its roles and admission
-/// rules. For this long after it was last away, that is taken for part of the outage.
+/// An API server that has just started forbids everything until it has loaded its roles and
+/// admission rules. For this long after the server was last unreachable, a 403 counts as part of
+/// the outage.
 const WARM_UP: Duration = Duration::from_mins(1);
 
-/// Jitter makes a pause up to twice as long, so the longest is about a second.
+/// Jitter makes a pause up to twice as long, so the longest pause is about a second.
 const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(33))
     .with_max_delay(Duration::from_millis(667))
     .with_jitter()
     .without_max_times();
 
-/// Where connections and the time come from: a kubeconfig, or a test's scripted server.
+/// Provides connections and the current time: a kubeconfig's server, or a test's scripted server.
 pub(super) trait Endpoint: Send + Sync {
-    fn dial(&self) -> anyhow::Result<Client>;
-    /// The server has refused them.
+    fn new_client(&self) -> anyhow::Result<Client>;
+    /// Discards cached credentials after the server has refused them.
     fn forget_credentials(&self) {}
     fn address(&self) -> String;
     fn now(&self) -> Timestamp;
 }
 
-/// Cheap to clone; clones share their connections.
+/// A client for one namespace of a cluster. Clones are cheap, and share their connections.
 #[derive(Clone)]
 pub struct Cluster {
-    /// `None` stands for all namespaces, and is only good for lists.
+    /// `None` stands for all namespaces, which only works for list requests.
     namespace: Option<String>,
-    patience: Duration,
-    /// Less may do for a webhook that fails, since the server itself is there.
-    webhook_patience: Duration,
+    retry_deadline: Duration,
+    /// The retry deadline when a webhook fails. It can be shorter, since the API server itself is
+    /// reachable.
+    webhook_retry_deadline: Duration,
     shared: Arc<Shared>,
 }
 
@@ -59,17 +61,18 @@ struct Shared {
     endpoint: Box<dyn Endpoint>,
     timeout: Duration,
     console: Console,
-    /// With how often it has been replaced.
+    /// The current client with its generation, which counts how often the client has been replaced.
     client: watch::Sender<(u64, Client)>,
     contact: Mutex<Contact>,
 }
 
+/// What responses have shown about the server so far.
 #[derive(Default)]
 struct Contact {
     reached: bool,
     /// When a request last got no answer.
-    away_at: Option<Instant>,
-    /// The server's clock less ours.
+    unreachable_at: Option<Instant>,
+    /// The server's clock minus the local clock.
     skew: SignedDuration,
     warned: bool,
 }
@@ -80,13 +83,13 @@ impl Cluster {
         timeout: Duration,
         console: &Console,
     ) -> anyhow::Result<Self> {
-        let client = endpoint.dial().map_err(|error| {
+        let client = endpoint.new_client().map_err(|error| {
             Exit::BadInput.because(format!("cannot use the kubeconfig's credentials: {error:#}"))
         })?;
         Ok(Self {
             namespace: Some(client.default_namespace().to_owned()),
-            patience: DEFAULT_PATIENCE,
-            webhook_patience: DEFAULT_PATIENCE,
+            retry_deadline: DEFAULT_RETRY_DEADLINE,
+            webhook_retry_deadline: DEFAULT_RETRY_DEADLINE,
             shared: Arc::new(Shared {
                 endpoint: Box::new(endpoint),
                 timeout,
@@ -105,13 +108,18 @@ impl Cluster {
         Self { namespace, ..self.clone() }
     }
 
-    /// Sets how long [`Self::persist`] goes on.
-    pub fn with_patience(&self, patience: Duration) -> Self {
-        Self { patience, ..self.clone() }
+    /// Sets how long [`Self::persist`] keeps retrying.
+    pub fn with_retry_deadline(&self, retry_deadline: Duration) -> Self {
+        Self { retry_deadline, ..self.clone() }
     }
 
-    pub fn with_webhook_patience(&self, webhook_patience: Duration) -> Self {
-        Self { webhook_patience, ..self.clone() }
+    pub fn with_webhook_retry_deadline(&self, webhook_retry_deadline: Duration) -> Self {
+        Self { webhook_retry_deadline, ..self.clone() }
+    }
+
+    /// The API server's URL.
+    pub fn address(&self) -> String {
+        self.shared.endpoint.address()
     }
 
     pub fn console(&self) -> &Console {
@@ -122,7 +130,7 @@ impl Cluster {
         self.shared.timeout
     }
 
-    /// The time by the API server's clock, which all clients of a run then share.
+    /// The current time by the API server's clock, so that all clients of a run agree on the time.
     pub fn now(&self) -> Timestamp {
         self.shared.endpoint.now() + self.contact().skew
     }
@@ -131,27 +139,28 @@ impl Cluster {
         self.contact().warned
     }
 
-    /// For exec and attach.
+    /// The underlying client, for exec, attach and watches.
     pub fn client(&self) -> Client {
         self.current().1
     }
 
-    /// Completes when the connections in use now are given up.
+    /// Completes when the current connections are replaced by new ones.
     pub fn replaced(&self) -> impl Future<Output = ()> + use<> {
         let mut client = self.shared.client.subscribe();
         async move { _ = client.changed().await }
     }
 
-    /// Sends a request once, and returns a successful response as soon as its headers are in.
+    /// Sends a request once, and returns a successful response as soon as its headers arrive.
     pub async fn open(&self, request: Request<Vec<u8>>) -> Result<Response<Body>, ApiError> {
         let (generation, client) = self.current();
         let sent = Instant::now();
-        let rehearsal = admission::rehearsal(&request);
+        let dry_run = admission::dry_run_of(&request);
         let mut asked_pause = None;
         let exchange = async {
             let response =
                 client.send(request.map(Body::from)).await.map_err(|error| match error {
-                    // Counted as a 401, so that the credentials are set up afresh.
+                    // A failure to get credentials counts as a 401, so that the credentials are
+                    // renewed.
                     kube::Error::Service(error) if error.is::<AuthError>() => ApiError::Status {
                         code: StatusCode::UNAUTHORIZED,
                         reason: String::new(),
@@ -168,8 +177,8 @@ impl Cluster {
         };
         let overdue = async {
             sleep(self.timeout()).await;
-            // Boxed, or every request's future would carry its size.
-            Box::pin(self.outwait_admission(rehearsal, sent)).await;
+            // This future is boxed so that it does not add to the size of every request's future.
+            Box::pin(self.wait_for_slow_webhook(dry_run, sent)).await;
         };
         let result = tokio::select! {
             biased;
@@ -177,7 +186,8 @@ impl Cluster {
             () = overdue => None,
         };
         let Some(result) = result else {
-            // If one idle connection died silently, the others in the pool probably did too.
+            // If one idle connection died silently, the other connections in the pool probably did
+            // too.
             self.replace(generation);
             return Err(self.timed_out());
         };
@@ -187,21 +197,23 @@ impl Cluster {
             }
             self.replace(generation);
         }
-        // Here, so that it holds for whatever sends the request again.
+        // Sleeping here honours `Retry-After` for every caller that sends the request again.
         if let Some(pause) = asked_pause {
             sleep(pause).await;
         }
         result
     }
 
-    /// Completes when an overdue request is to be given up. Only the server's own answer names a
-    /// webhook that is silent, so a write that seems to wait for one is given the time for that.
-    async fn outwait_admission(&self, rehearsal: Option<Request<Vec<u8>>>, sent: Instant) {
-        let Some(rehearsal) = rehearsal else { return };
-        let Ok(client) = self.shared.endpoint.dial() else { return };
-        if admission::holds_up(client, rehearsal).await {
+    /// Completes when an overdue request should be abandoned. Only the API server's own answer
+    /// names a webhook that does not respond, so a write that seems to be waiting for a webhook
+    /// gets enough time for that answer.
+    async fn wait_for_slow_webhook(&self, dry_run: Option<Request<Vec<u8>>>, sent: Instant) {
+        let Some(dry_run) = dry_run else { return };
+        let Ok(client) = self.shared.endpoint.new_client() else { return };
+        if admission::is_delayed(client, dry_run).await {
             self.console().warn(
-                "the cluster answers reads and holds up a write: an admission webhook may be silent",
+                "the cluster answers reads but not a write: an admission webhook may not be responding. \
+                 Waiting up to 40s for the API server to name the webhook",
             );
             tokio::time::sleep_until(sent + admission::LONGEST_WRITE).await;
         }
@@ -226,7 +238,7 @@ impl Cluster {
             .map_err(|error| ApiError::Invalid(format!("cannot read the server's answer: {error}")))
     }
 
-    /// Repeats `attempt` while it fails in a way that may pass, for as long as patience lasts.
+    /// Retries `attempt` after each transient error, until the retry deadline has passed.
     pub async fn persist<T, F>(&self, attempt: impl Fn() -> F) -> Result<T, ApiError>
     where
         F: Future<Output = Result<T, ApiError>>,
@@ -238,17 +250,19 @@ impl Cluster {
                 return false;
             }
             failures += 1;
-            let patience = if self.contact().reached { self.patience } else { FIRST_PATIENCE };
-            // A second try rules out a dead connection, which an answer about a webhook does too.
-            let (tried_enough, patience) = if error.is_webhook_failure() {
-                (true, patience.min(self.webhook_patience))
+            let retry_deadline =
+                if self.contact().reached { self.retry_deadline } else { FIRST_CONTACT_DEADLINE };
+            // A request is tried at least twice, to rule out a dead connection. An error about a
+            // webhook already proves that the connection works.
+            let (tried_enough, retry_deadline) = if error.is_webhook_failure() {
+                (true, retry_deadline.min(self.webhook_retry_deadline))
             } else {
-                (failures > 1, patience)
+                (failures > 1, retry_deadline)
             };
-            if tried_enough && start.elapsed() >= patience {
+            if tried_enough && start.elapsed() >= retry_deadline {
                 return false;
             }
-            if tried_enough && start.elapsed() >= DEFAULT_PATIENCE / 3 {
+            if tried_enough && start.elapsed() >= DEFAULT_RETRY_DEADLINE / 3 {
                 self.console().warn(format!("{error}; trying again"));
             }
             true
@@ -257,21 +271,21 @@ impl Cluster {
     }
 
     pub fn no_answer(&self, error: &(dyn std::error::Error + 'static)) -> ApiError {
-        self.away(root_cause(error))
+        self.unreachable(root_cause(error))
     }
 
     pub fn timed_out(&self) -> ApiError {
-        self.away(format!("no answer within {}", humantime::format_duration(self.timeout())))
+        self.unreachable(format!("no answer within {}", humantime::format_duration(self.timeout())))
     }
 
-    fn away(&self, cause: String) -> ApiError {
-        self.contact().away_at = Some(Instant::now());
+    fn unreachable(&self, cause: String) -> ApiError {
+        self.contact().unreachable_at = Some(Instant::now());
         ApiError::NoAnswer { server: self.shared.endpoint.address(), cause }
     }
 
     fn refusal(&self, code: StatusCode, body: &[u8]) -> ApiError {
         let error = ApiError::status(code, body);
-        let warming_up = self.contact().away_at.is_some_and(|at| at.elapsed() < WARM_UP);
+        let warming_up = self.contact().unreachable_at.is_some_and(|at| at.elapsed() < WARM_UP);
         if warming_up && code == StatusCode::FORBIDDEN && !error.is_quota() {
             return ApiError::status(StatusCode::SERVICE_UNAVAILABLE, body);
         }
@@ -291,13 +305,14 @@ impl Cluster {
         (generation, client)
     }
 
-    /// Starts afresh, with new connections, unless another request already has.
+    /// Replaces the client of this generation and its connections, unless another request has
+    /// already done so.
     fn replace(&self, generation: u64) {
         self.shared.client.send_if_modified(|current| {
             let warn =
                 |error| self.console().warn(format!("cannot renew the credentials: {error:#}"));
-            let fresh =
-                (current.0 == generation).then(|| self.shared.endpoint.dial().map_err(warn).ok());
+            let fresh = (current.0 == generation)
+                .then(|| self.shared.endpoint.new_client().map_err(warn).ok());
             fresh.flatten().map(|client| *current = (generation + 1, client)).is_some()
         });
     }
@@ -309,7 +324,8 @@ impl Cluster {
         }
         let mut contact = self.contact();
         contact.reached |= status != StatusCode::UNAUTHORIZED;
-        // The header has whole seconds, so only a quick answer that is clearly off says anything.
+        // The `Date` header has whole seconds, so the skew is updated only from a quick response
+        // whose time is clearly different.
         let parser = jiff::fmt::rfc2822::DateTimeParser::new();
         let date =
             headers.get(header::DATE).and_then(|date| parser.parse_timestamp(date.as_bytes()).ok());
@@ -327,14 +343,16 @@ impl Cluster {
     }
 }
 
-/// Kubernetes gives whole seconds. A driver that waited for much longer would lose its run to another.
+/// Reads `Retry-After`, which Kubernetes gives in whole seconds. The pause is capped, because a
+/// driver that waited much longer would lose its run to another driver.
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     const LONGEST: u64 = 30;
     let seconds: u64 = headers.get(header::RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
     Some(Duration::from_secs(seconds.min(LONGEST)))
 }
 
-/// The header is `299 - "text"`, quoted in a way that JSON reads too.
+/// Extracts the text of a `Warning` header. The header has the form `299 - "text"`, whose quoting
+/// is also valid JSON.
 fn warning_text(header: &str) -> String {
     header
         .strip_prefix("299 - ")

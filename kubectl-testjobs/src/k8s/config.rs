@@ -16,22 +16,24 @@ const DEFAULT_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "kubectl's options", next_display_order = 1000)]
 pub struct GlobalArgs {
-    /// The namespace
+    /// The namespace to use
     #[arg(short, long, global = true, value_parser = namespace)]
     pub namespace: Option<String>,
-    /// The kubeconfig file, in place of $KUBECONFIG and ~/.kube/config
+    /// The kubeconfig file to use, in place of $KUBECONFIG and ~/.kube/config
     #[arg(long, global = true, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
-    /// The kubeconfig context
+    /// The kubeconfig context to use
     #[arg(long, global = true, value_name = "NAME")]
     context: Option<String>,
-    /// How long one request may take before it is tried again; 0 means the default [default: 10s]
-    #[arg(long, global = true, value_name = "DURATION", value_parser = request_timeout)]
+    /// How long one request to the API server may take before it is retried; 0 means the default
+    /// [default: 10s]
+    #[arg(long, global = true, hide_short_help = true)]
+    #[arg(value_name = "DURATION", value_parser = request_timeout)]
     request_timeout: Option<Duration>,
-    /// The kubeconfig cluster
+    /// The kubeconfig cluster to use
     #[arg(long, global = true, hide_short_help = true, value_name = "NAME")]
     cluster: Option<String>,
-    /// The kubeconfig user
+    /// The kubeconfig user to use
     #[arg(long, global = true, hide_short_help = true, value_name = "NAME")]
     user: Option<String>,
     /// The API server's address
@@ -55,7 +57,7 @@ pub struct GlobalArgs {
     /// The UID to impersonate
     #[arg(long, global = true, hide_short_help = true, value_name = "UID")]
     as_uid: Option<String>,
-    /// The certificate of the API server's authority
+    /// The certificate of the authority that signed the API server's certificate
     #[arg(long, global = true, hide_short_help = true, value_name = "FILE")]
     certificate_authority: Option<String>,
     /// A client certificate
@@ -71,20 +73,21 @@ pub struct GlobalArgs {
     #[arg(long, global = true, hide_short_help = true, value_name = "BOOL")]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     insecure_skip_tls_verify: Option<bool>,
-    /// Exit with 3 in place of 0 if the server sent a warning
+    /// Exit with 3 instead of 0 if the API server sent a warning
     #[arg(long, global = true, hide_short_help = true, value_name = "BOOL")]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub warnings_as_errors: Option<bool>,
-    /// How much to log on stderr: 4 shows the engine's steps, 6 each request
+    /// How much to log on stderr: 4 shows each step of the run, and 6 also shows each request
     #[arg(short, long = "v", global = true, hide_short_help = true, value_name = "LEVEL")]
     pub verbosity: Option<u8>,
     #[command(flatten)]
-    _inert: Inert,
+    _ignored: Ignored,
 }
 
-/// Flags that tune parts of kubectl which the plugin does not have. Scripts may pass them.
+/// Flags for features of kubectl that the plugin does not have. They are accepted and ignored,
+/// since scripts may pass them.
 #[derive(Clone, Debug, Default, clap::Args)]
-struct Inert {
+struct Ignored {
     #[arg(long, global = true, hide = true, action = clap::ArgAction::Append)]
     #[arg(aliases = ["kuberc", "log-flush-frequency", "profile", "profile-output", "vmodule"])]
     cache_dir: Vec<String>,
@@ -103,7 +106,8 @@ fn request_timeout(text: &str) -> Result<Duration, humantime::DurationError> {
     text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text))
 }
 
-/// kubectl never sends such a server's requests to `HTTPS_PROXY`, which could not reach it.
+/// Whether the server is on this machine. kubectl never sends such a server's requests to
+/// `HTTPS_PROXY`, since the proxy could not reach the server.
 fn is_loopback(server: &http::Uri) -> bool {
     let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
     host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
@@ -120,13 +124,13 @@ impl GlobalArgs {
             config.default_namespace.clone_from(namespace);
         }
         self.override_user(&mut config.auth_info);
-        // kube would repeat a POST behind our back.
+        // kube's own retries would repeat a POST without the caller knowing.
         config.default_retry = false;
         Ok(config)
     }
 
-    /// A pod's own credentials are used only where there is no kubeconfig at all, so that a mistake
-    /// in one cannot send Jobs to another cluster.
+    /// Finds the cluster. A pod's own credentials are used only if there is no kubeconfig at all,
+    /// so that a mistake in a kubeconfig cannot send Jobs to another cluster.
     fn locate(&self) -> anyhow::Result<Config> {
         let files = self.files();
         if files.is_empty() && self.server.is_none() && self.context.is_none() {
@@ -134,21 +138,26 @@ impl GlobalArgs {
                 env::var_os("KUBERNETES_SERVICE_HOST").is_some(),
                 "found no kubeconfig: pass --kubeconfig, set KUBECONFIG or create ~/.kube/config"
             );
-            return Config::incluster().context("cannot use the pod's service account");
+            return Config::incluster()
+                .context("found no kubeconfig, and cannot use the pod's service account");
         }
         let mut merged = Kubeconfig::default();
         for file in files {
             let read = Kubeconfig::read_from(&file).and_then(|next| merged.merge(next));
-            merged =
-                read.map_err(|error| anyhow::anyhow!("kubeconfig {}: {error}", file.display()))?;
+            merged = read.map_err(|error| {
+                anyhow::anyhow!("cannot read the kubeconfig {}: {error}", file.display())
+            })?;
         }
         let chosen = self.select(&merged)?;
         let stated = chosen.clusters.first().and_then(|named| named.cluster.clone()?.proxy_url);
-        let mut config =
-            Config::try_from(chosen).map_err(|error| anyhow::anyhow!("kubeconfig: {error}"))?;
-        // Unlike kube, kubectl holds to a `proxy-url` whatever NO_PROXY says.
+        let mut config = Config::try_from(chosen)
+            .map_err(|error| anyhow::anyhow!("cannot use the kubeconfig: {error}"))?;
+        // Unlike kube, kubectl uses a `proxy-url` whatever NO_PROXY says.
         match stated.filter(|url| !url.is_empty()) {
-            Some(url) => config.proxy_url = Some(url.parse().context("kubeconfig: proxy-url")?),
+            Some(url) => {
+                config.proxy_url =
+                    Some(url.parse().context("the kubeconfig's proxy-url is not a URL")?)
+            }
             None if is_loopback(&config.cluster_url) => config.proxy_url = None,
             None => {}
         }
@@ -167,10 +176,12 @@ impl GlobalArgs {
         listed.into_iter().filter(|file| file.exists()).collect()
     }
 
-    /// A kubeconfig of just the chosen cluster and user.
+    /// Returns a kubeconfig that has only the chosen cluster and user.
     fn select(&self, all: &Kubeconfig) -> anyhow::Result<Kubeconfig> {
         let given = |name: Option<&String>| name.filter(|name| !name.is_empty()).cloned();
-        let missing = |kind: &str, name: &str| format!("the kubeconfig has no {kind} {name:?}");
+        let missing = |kind: &str, name: &str| {
+            format!("the kubeconfig has no {kind} {name:?}: see `kubectl config get-{kind}s`")
+        };
         let context = match given(self.context.as_ref()).or(given(all.current_context.as_ref())) {
             Some(name) => {
                 let named = all.contexts.iter().find(|named| named.name == name);
@@ -179,7 +190,9 @@ impl GlobalArgs {
                     .with_context(|| missing("context", &name))?
             }
             None if self.server.is_some() || self.cluster.is_some() => Context::default(),
-            None => bail!("the kubeconfig has no current context: pass --context"),
+            None => bail!(
+                "the kubeconfig has no current context: pass --context, or run `kubectl config use-context`"
+            ),
         };
         let mut cluster = match given(self.cluster.as_ref()).or(given(Some(&context.cluster))) {
             Some(name) => {

@@ -1,5 +1,5 @@
-//! Runs a kubeconfig's credential plugin, once for as long as its answer holds. kube would run it
-//! three times for each set of connections, and each run may be a login.
+//! Runs a kubeconfig's credential plugin, and caches the credential until it expires. kube would
+//! run the plugin three times for each new client, and each run may prompt for a login.
 
 use std::process::{Command, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -34,7 +34,7 @@ struct Credential {
 }
 
 impl Cluster {
-    /// Sends nothing yet.
+    /// Creates a client from the kubeconfig and flags, without sending any request.
     pub fn connect(args: &GlobalArgs, console: &Console) -> anyhow::Result<Self> {
         Self::at(Server::new(args.config()?), args.request_timeout(), console)
     }
@@ -56,13 +56,13 @@ impl Server {
 }
 
 impl Endpoint for Server {
-    fn dial(&self) -> anyhow::Result<Client> {
+    fn new_client(&self) -> anyhow::Result<Client> {
         let mut config = self.config.clone();
         let Some(plugin) = &self.plugin else { return Ok(config.try_into()?) };
         let mut issued = self.issued();
         let holds =
             |it: &Credential| it.expiration_timestamp.is_none_or(|end| end > Timestamp::now());
-        let credential = issued.take().filter(holds).map_or_else(|| ask(plugin), Ok)?;
+        let credential = issued.take().filter(holds).map_or_else(|| run_plugin(plugin), Ok)?;
         let credential = issued.insert(credential).clone();
         let user = &mut config.auth_info;
         user.token = credential.token.map(Into::into);
@@ -90,7 +90,7 @@ impl Endpoint for Server {
     }
 }
 
-fn ask(plugin: &ExecConfig) -> anyhow::Result<Credential> {
+fn run_plugin(plugin: &ExecConfig) -> anyhow::Result<Credential> {
     #[derive(Deserialize)]
     struct Answer {
         status: Credential,
@@ -119,10 +119,10 @@ fn ask(plugin: &ExecConfig) -> anyhow::Result<Credential> {
         command.output().with_context(|| format!("cannot run the credential plugin {program}"))?;
     ensure!(
         output.status.success(),
-        "the credential plugin {program} failed with {}",
+        "the credential plugin {program} failed with {}: log in to the cluster again",
         output.status
     );
-    // The parser's own message may quote the secret.
+    // The parser's error is dropped, because its message may quote the secret.
     let answer: Option<Answer> = serde_saphyr::from_slice(&output.stdout).ok();
     Ok(answer
         .with_context(|| format!("the credential plugin {program} printed no ExecCredential"))?

@@ -1,4 +1,4 @@
-//! How a request fails, sorted by what to do about it.
+//! The ways in which an API request fails, classified by how a caller should react.
 
 use std::error::Error;
 
@@ -18,12 +18,13 @@ pub enum ApiError {
 }
 
 impl ApiError {
-    /// From a response that is not a success. A proxy's is not a `Status`.
+    /// Builds the error for an unsuccessful response. The body may not be a `Status`, for example
+    /// if a proxy sent it.
     pub fn status(code: StatusCode, body: &[u8]) -> Self {
         let status: kube::core::Status = serde_json::from_slice(body).unwrap_or_default();
         let message = match code {
             StatusCode::UNAUTHORIZED => {
-                "the cluster does not accept your credentials (Unauthorized)".into()
+                "the cluster does not accept your credentials (Unauthorized): log in again, or check --context".into()
             }
             _ if status.message.is_empty() => format!("the server answered {code}"),
             _ => with_webhook_remedy(status.message),
@@ -40,6 +41,10 @@ impl ApiError {
 
     pub fn is_not_found(&self) -> bool {
         self.code() == Some(StatusCode::NOT_FOUND)
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.code() == Some(StatusCode::FORBIDDEN)
     }
 
     pub fn is_conflict(&self) -> bool {
@@ -76,7 +81,7 @@ impl From<kube::core::request::Error> for ApiError {
     }
 }
 
-/// The innermost error, which is the one that says what happened.
+/// The message of the innermost error, which says what actually happened.
 pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }

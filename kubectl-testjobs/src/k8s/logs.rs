@@ -9,29 +9,31 @@ use tokio::time::timeout;
 
 use super::{ApiError, Cluster, Resource};
 
-/// The kubelet sends this in place of a log that it no longer has, with status 200.
+/// The kubelet sends this text, with status 200, in place of a log that it no longer has.
 const UNAVAILABLE: &[u8] = b"unable to retrieve container logs for ";
 
+/// Names one container of one pod.
 #[derive(Clone, Copy, Debug)]
-pub struct Source<'a> {
+pub struct ContainerRef<'a> {
     pub pod: &'a str,
     pub container: &'a str,
 }
 
-/// Passes a log to `sink` piece by piece, once. With `follow`, until its container ends.
+/// Passes a container's log to `sink` in chunks, without retries. With `follow`, it continues until
+/// the container ends.
 pub async fn stream(
     cluster: &Cluster,
-    source: Source<'_>,
+    source: ContainerRef<'_>,
     follow: bool,
     sink: impl FnMut(&[u8]),
 ) -> Result<(), ApiError> {
     stream_stamped(cluster, source, follow, false, sink).await
 }
 
-/// As [`stream`], and with `stamped` each line begins with the time at which it was written.
+/// Like [`stream`]. With `stamped`, each line begins with the time at which it was written.
 pub async fn stream_stamped(
     cluster: &Cluster,
-    source: Source<'_>,
+    source: ContainerRef<'_>,
     follow: bool,
     stamped: bool,
     sink: impl FnMut(&[u8]),
@@ -40,11 +42,11 @@ pub async fn stream_stamped(
     read(cluster, source, params, follow.then_some(Duration::MAX), sink).await
 }
 
-/// A worker's log, from the time `since`. Given a `silence`, it follows the log, and fails once
-/// nothing has come for so long.
+/// Streams a worker's log from the time `since`. Given a `silence`, it follows the log, and fails
+/// if nothing arrives for that long.
 pub async fn stream_since(
     cluster: &Cluster,
-    source: Source<'_>,
+    source: ContainerRef<'_>,
     since: Option<Timestamp>,
     silence: Option<Duration>,
     stamped: bool,
@@ -59,18 +61,18 @@ pub async fn stream_since(
     read(cluster, source, params, silence, sink).await
 }
 
-/// Passes the last lines of the file that the kubelet has now to `sink`.
+/// Passes the last lines of the kubelet's current log file to `sink`.
 pub async fn end(
     cluster: &Cluster,
-    source: Source<'_>,
+    source: ContainerRef<'_>,
     sink: impl FnMut(&[u8]),
 ) -> Result<(), ApiError> {
     read(cluster, source, LogParams { tail_lines: Some(40), ..LogParams::default() }, None, sink)
         .await
 }
 
-/// When the first line that the kubelet still has was written.
-pub async fn first_line_at(cluster: &Cluster, source: Source<'_>) -> Option<Timestamp> {
+/// The time of the oldest log line that the kubelet still has.
+pub async fn first_line_at(cluster: &Cluster, source: ContainerRef<'_>) -> Option<Timestamp> {
     let mut start = Vec::new();
     let params = LogParams { timestamps: true, limit_bytes: Some(64), ..LogParams::default() };
     read(cluster, source, params, None, |bytes| start.extend(bytes)).await.ok()?;
@@ -79,7 +81,7 @@ pub async fn first_line_at(cluster: &Cluster, source: Source<'_>) -> Option<Time
 
 async fn read(
     cluster: &Cluster,
-    Source { pod, container }: Source<'_>,
+    ContainerRef { pod, container }: ContainerRef<'_>,
     mut params: LogParams,
     silence: Option<Duration>,
     mut sink: impl FnMut(&[u8]),
@@ -92,7 +94,7 @@ async fn read(
     while let Some(frame) = timeout(silence, body.frame()).await.map_err(|_| cluster.timed_out())? {
         let bytes =
             frame.map_err(|error| cluster.no_answer(&error))?.into_data().unwrap_or_default();
-        // A test's own line would end in a newline.
+        // A test that printed the same text would end it with a newline.
         if first && bytes.starts_with(UNAVAILABLE) && !bytes.contains(&b'\n') {
             return Err(ApiError::Invalid("the node no longer has the log".into()));
         }

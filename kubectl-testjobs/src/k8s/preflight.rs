@@ -14,12 +14,13 @@ use crate::observe::quota;
 
 const NO_UID: &str = "00000000-0000-0000-0000-000000000000";
 
-pub const WITHOUT_ATTACH: &str = "--workers needs that: with a framework, use --batch auto instead";
+pub const WITHOUT_ATTACH: &str = "--workers needs that right (get and create on pods/attach). \
+    Ask for it or, with a framework, use --batch auto instead";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Right {
     verb: &'static str,
-    /// As `kubectl auth can-i` writes it.
+    /// The resource, in the form that `kubectl auth can-i` takes.
     resource: &'static str,
 }
 
@@ -29,7 +30,11 @@ impl fmt::Display for Right {
     }
 }
 
-/// What a driver needs. The built-in `edit` role has it all.
+/// The rights needed to store a run that has `--source` or `--env`. A driver needs neither right.
+pub const SECRET_RIGHTS: [Right; 2] =
+    [Right { verb: "create", resource: "secrets" }, Right { verb: "get", resource: "secrets" }];
+
+/// The rights that a driver needs. The built-in `edit` role has all of them.
 pub fn rights(artifacts: bool) -> Vec<Right> {
     let always: [(_, &[_]); 5] = [
         ("jobs.batch", &["create", "get", "list", "watch", "patch", "delete"]),
@@ -59,7 +64,7 @@ async fn allowed(cluster: &Cluster, right: Right) -> Result<bool, ApiError> {
 }
 
 pub async fn missing_rights(cluster: &Cluster, rights: &[Right]) -> Result<Vec<Right>, ApiError> {
-    // Each question that is asked at once costs a connection of its own.
+    // Concurrency is limited because each concurrent request opens a connection of its own.
     let questions = stream::iter(rights).map(|&right| allowed(cluster, right));
     let answers: Vec<bool> = questions.buffered(4).try_collect().await?;
     Ok(rights
@@ -75,14 +80,21 @@ pub async fn require_rights(cluster: &Cluster, plan: &Plan) -> anyhow::Result<()
     let attach = ["get", "create"].map(|verb| Right { verb, resource: "pods/attach" });
     let for_workers = plan.settings.workers.is_some() && !plan.saves_artifacts();
     needed.extend(attach.into_iter().filter(|_| for_workers));
+    needed.extend(SECRET_RIGHTS.into_iter().filter(|_| plan.settings.secrets_to_store() > 0));
     let missing = missing_rights(cluster, &needed).await?;
+    let why = if missing.iter().any(|right| SECRET_RIGHTS.contains(right)) {
+        " (--source and the values of --env are stored as Secrets)"
+    } else {
+        ""
+    };
     if for_workers && !missing.is_empty() && missing.iter().all(|it| attach.contains(it)) {
         bail!("in namespace {} you may not attach to pods. {WITHOUT_ATTACH}", cluster.namespace());
     }
     let missing: Vec<String> = missing.iter().map(Right::to_string).collect();
     if !missing.is_empty() {
         bail!(
-            "in namespace {} you may not: {}. The built-in role \"edit\" grants all that a run needs",
+            "in namespace {} you may not: {}{why}. The built-in role \"edit\" grants all that a run \
+             needs: ask an administrator for it, or choose another namespace with -n",
             cluster.namespace(),
             missing.join(", ")
         );
@@ -90,11 +102,11 @@ pub async fn require_rights(cluster: &Cluster, plan: &Plan) -> anyhow::Result<()
     Ok(())
 }
 
-/// As far as the user may read them.
+/// Reads the namespace's rules for pods. Rules that the user may not read are treated as absent.
 pub async fn namespace_rules(cluster: &Cluster) -> anyhow::Result<NamespaceRules> {
     fn unless_forbidden<T: Default>(result: Result<T, ApiError>) -> Result<T, ApiError> {
         match result {
-            Err(error) if error.code() == Some(http::StatusCode::FORBIDDEN) => Ok(T::default()),
+            Err(error) if error.is_forbidden() => Ok(T::default()),
             result => result,
         }
     }
@@ -110,8 +122,9 @@ pub async fn namespace_rules(cluster: &Cluster) -> anyhow::Result<NamespaceRules
     Ok(NamespaceRules { assigns_users: namespace.is_some_and(has_range), bounds: ranges.concat() })
 }
 
-/// Has the server check a Job, and the pod that it would make: Pod Security and a missing service
-/// account let the Job in and refuse only its pod. A full quota is no refusal, just a wait.
+/// Checks a Job and its pod by server-side dry runs. The pod needs its own check, because Pod
+/// Security and a missing service account admit the Job and refuse only the pod. A full quota is
+/// not an error, since the Job can wait.
 pub async fn try_job(cluster: &Cluster, job: &Value) -> anyhow::Result<()> {
     match cluster.dry_run(Resource::Jobs, job).await {
         Err(error) if error.code() == Some(http::StatusCode::UNPROCESSABLE_ENTITY) => {
@@ -123,7 +136,7 @@ pub async fn try_job(cluster: &Cluster, job: &Value) -> anyhow::Result<()> {
     try_pod(cluster, job).await
 }
 
-/// Has the server check a ConfigMap like those of a record.
+/// Checks by a server-side dry run that a record's ConfigMaps would be admitted.
 pub async fn try_record(cluster: &Cluster) -> anyhow::Result<()> {
     let labels = json!({testjobs_common::labels::RECORD_PART: "head"});
     let map = json!({"metadata": {"generateName": "testjobs-check-", "labels": labels}});
@@ -131,7 +144,15 @@ pub async fn try_record(cluster: &Cluster) -> anyhow::Result<()> {
     unless_queued(result).map(drop).context("the cluster refuses the run's record")
 }
 
-/// The answer to a dry run, or nothing if the object would only have to wait for room in a quota.
+/// Checks by a server-side dry run that a record's Secrets would be admitted.
+pub async fn try_secret(cluster: &Cluster) -> anyhow::Result<()> {
+    let labels = json!({testjobs_common::labels::RECORD_PART: crate::job::secrets::ENV});
+    let secret = json!({"metadata": {"generateName": "testjobs-check-", "labels": labels}});
+    let result = cluster.dry_run(Resource::Secrets, &secret).await;
+    unless_queued(result).map(drop).context("the cluster refuses the run's Secrets")
+}
+
+/// The result of a dry run, or `None` if the object would only have to wait for room in a quota.
 pub fn unless_queued(result: Result<Value, ApiError>) -> anyhow::Result<Option<Value>> {
     match result {
         Err(error) if error.is_quota() => {
@@ -141,19 +162,20 @@ pub fn unless_queued(result: Result<Value, ApiError>) -> anyhow::Result<Option<V
     }
 }
 
-/// Has the server check the pod of a Job, if the user may create pods.
+/// Checks a Job's pod by a server-side dry run, if the user may create pods.
 pub async fn try_pod(cluster: &Cluster, job: &Value) -> anyhow::Result<()> {
     if !allowed(cluster, Right { verb: "create", resource: "pods" }).await? {
         return Ok(());
     }
     let mut pod = job["spec"]["template"].clone();
     pod["metadata"]["generateName"] = json!("testjobs-check-");
-    // As the Job controller's would be, or a policy against bare pods would refuse only this one.
+    // The pod gets an owner, as it would from the Job controller. Otherwise a policy against bare
+    // pods would refuse this check and not the real pods.
     let name = job["metadata"]["name"].as_str().unwrap_or("testjobs-check");
     pod["metadata"]["ownerReferences"] = json!([
         {"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": NO_UID, "controller": true}
     ]);
-    // A new namespace gets its default service account a moment after it is made.
+    // A new namespace gets its default service account a moment after the namespace is created.
     for tries_left in (0..20).rev() {
         match cluster.dry_run(Resource::Pods, &pod).await {
             Err(error)

@@ -1,8 +1,11 @@
-//! The verbs of the API, on the resources that the plugin uses. All repeat what may pass.
+//! The API's verbs, on the resources that the plugin uses. They retry after transient errors unless
+//! noted.
 
 use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::{ConfigMap, Event, LimitRange, Namespace, Pod, ResourceQuota};
+use k8s_openapi::api::core::v1::{
+    ConfigMap, Event, LimitRange, Namespace, Pod, ResourceQuota, Secret,
+};
 use kube::Resource as _;
 use kube::api::{
     DeleteParams, GetParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions,
@@ -14,7 +17,7 @@ use serde_json::Value;
 
 use super::{ApiError, Cluster};
 
-/// Bounds the memory that a list takes.
+/// The page size, which bounds the memory that a list takes.
 const PAGE: u32 = 500;
 
 type Request = http::Request<Vec<u8>>;
@@ -24,6 +27,7 @@ pub enum Resource {
     Jobs,
     Pods,
     ConfigMaps,
+    Secrets,
     Events,
     Quotas,
     LimitRanges,
@@ -33,7 +37,7 @@ pub enum Resource {
 
 #[derive(Deserialize)]
 struct Page<T> {
-    /// A list of metadata has null for none.
+    /// An empty metadata-only list has null here.
     items: Option<Vec<T>>,
     metadata: kube::core::ListMeta,
 }
@@ -45,6 +49,7 @@ impl Cluster {
             Resource::Jobs => Job::url_path(&(), namespace),
             Resource::Pods => Pod::url_path(&(), namespace),
             Resource::ConfigMaps => ConfigMap::url_path(&(), namespace),
+            Resource::Secrets => Secret::url_path(&(), namespace),
             Resource::Events => Event::url_path(&(), namespace),
             Resource::Quotas => ResourceQuota::url_path(&(), namespace),
             Resource::LimitRanges => LimitRange::url_path(&(), namespace),
@@ -57,14 +62,14 @@ impl Cluster {
         self.persist(|| self.call(request.clone())).await
     }
 
-    /// Reads what is no resource, such as `/version`.
+    /// Reads a path that is not a resource, such as `/version`.
     pub async fn fetch<T: DeserializeOwned>(&self, path: &'static str) -> Result<T, ApiError> {
         let mut request = Request::default();
         *request.uri_mut() = http::Uri::from_static(path);
         self.send(request).await
     }
 
-    /// Waits for the API server, for as long as this client's patience lasts.
+    /// Whether the API server answers before this client's retry deadline.
     pub async fn is_up(&self) -> bool {
         self.fetch::<serde::de::IgnoredAny>("/version").await.is_ok()
     }
@@ -81,14 +86,14 @@ impl Cluster {
         }
     }
 
-    /// Keeps only what `keep` makes of each object.
+    /// Lists objects page by page, and keeps only what `keep` returns for each object.
     pub async fn list<T: DeserializeOwned, U>(
         &self,
         resource: Resource,
         filter: &ListParams,
         keep: impl Fn(T) -> Option<U>,
     ) -> Result<Vec<U>, ApiError> {
-        // From the first page each time, since a later page's token may have expired.
+        // A retry starts again from the first page, since a later page's token may have expired.
         self.persist(|| async {
             let (mut kept, mut params) = (Vec::new(), filter.clone().limit(PAGE));
             loop {
@@ -103,7 +108,7 @@ impl Cluster {
         .await
     }
 
-    /// For objects that are few, and large.
+    /// Lists only the metadata, in one request. This suits objects that are few but large.
     pub async fn list_metadata(
         &self,
         resource: Resource,
@@ -117,14 +122,14 @@ impl Cluster {
         Ok(page.items.unwrap_or_default().into_iter().map(|item| item.metadata).collect())
     }
 
-    /// Returns the object of that name, whether this call made it or something earlier did.
+    /// Creates the object, or returns the existing object of that name.
     pub async fn create<T: DeserializeOwned>(
         &self,
         resource: Resource,
         object: &Value,
     ) -> Result<T, ApiError> {
         match self.persist(|| self.post(resource, object, false)).await {
-            // At full quota, the answer to a repeated create is 403 and not 409.
+            // When the quota is full, creating an object that exists gives 403 and not 409.
             Err(error) if error.is_already_exists() || error.is_quota() => {
                 self.get(resource, name_of(object)).await?.ok_or(error)
             }
@@ -137,7 +142,7 @@ impl Cluster {
         self.persist(|| self.post(resource, object, true)).await
     }
 
-    /// The request that creates an object.
+    /// Builds the request that creates an object.
     pub fn creation(
         &self,
         resource: Resource,
@@ -148,7 +153,8 @@ impl Cluster {
         Ok(self.requests(resource).create(&params, object.to_string().into_bytes())?)
     }
 
-    /// Creates once. Creates that race for a quota can get a `Conflict`, which is worth repeating.
+    /// Tries once to create an object. Requests that race for a quota can get a `Conflict`, which
+    /// is turned into a transient error so that callers retry.
     pub async fn post<T: DeserializeOwned>(
         &self,
         resource: Resource,
@@ -163,7 +169,8 @@ impl Cluster {
         })
     }
 
-    /// Fails with a conflict unless the object is still of the `resourceVersion` that it states.
+    /// Replaces an object. Fails with a conflict unless the stored object still has the given
+    /// `resourceVersion`.
     pub async fn update<T: DeserializeOwned>(
         &self,
         resource: Resource,
@@ -174,7 +181,7 @@ impl Cluster {
             .await
     }
 
-    /// Whether the object exists.
+    /// Applies a merge patch, and returns whether the object exists.
     pub async fn patch(
         &self,
         resource: Resource,
@@ -186,8 +193,8 @@ impl Cluster {
         Ok(unless_missing(self.send::<IgnoredAny>(request).await)?.is_some())
     }
 
-    /// Deletes an object with all that it owns: by default, a Job's pods would stay. An object
-    /// that is gone, or fails a precondition, gives `false`.
+    /// Deletes an object and everything that it owns; by default, a Job's pods would stay. Returns
+    /// `false` if the object is already gone, or fails a precondition.
     pub async fn delete(
         &self,
         resource: Resource,
@@ -214,7 +221,8 @@ pub fn by_field(selector: &str) -> ListParams {
     ListParams::default().fields(selector)
 }
 
-/// Spares a later object of the same name and, given a version, one that has changed since.
+/// Delete preconditions that spare a newer object of the same name and, given a version, an object
+/// that has changed since that version.
 pub fn if_still(uid: Option<String>, resource_version: Option<String>) -> DeleteParams {
     DeleteParams::default().preconditions(Preconditions { resource_version, uid })
 }

@@ -1,4 +1,5 @@
-//! Watches, which only make a run faster: whatever they miss, the periodic list finds.
+//! Watches for changes. Watches only make a run faster, since the periodic list finds whatever they
+//! miss.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -10,16 +11,16 @@ use tokio::time::{sleep, timeout};
 
 use super::{Cluster, Resource};
 
-/// A watch that died silently is replaced after this long at the latest.
+/// Each watch is restarted after this long, in case its connection has died silently.
 const LIFETIME: Duration = Duration::from_mins(1);
 
-/// Calls `seen` with each changed object, and whether it was deleted. Never ends.
+/// Calls `seen` with each changed object, and with whether the object was deleted. Never returns.
 pub async fn watch<T>(cluster: &Cluster, resource: Resource, selector: &str, seen: impl Fn(T, bool))
 where
     T: Clone + DeserializeOwned,
 {
-    // Version 0 starts from the current state of the server's cache, so it is never too old. That
-    // state may be stale or seen before, which the engine allows for.
+    // Version 0 starts from the current state of the server's cache, so the server never refuses
+    // the version as too old. That state may be stale or seen before, which the engine tolerates.
     let request = || {
         cluster
             .requests(resource)
@@ -38,7 +39,7 @@ where
             }
             anyhow::Ok(())
         };
-        // Dropping either is harmless: the next watch starts from the whole state.
+        // Cancelling either future is harmless, because the next watch starts from the full state.
         tokio::select! {
             () = cluster.replaced() => {}
             ended = timeout(LIFETIME, events) => if let Ok(result) = ended {

@@ -15,7 +15,7 @@ use super::{ApiError, Cluster, Resource, by_field, by_label, name_of};
 use crate::job::DEFAULT_CONTAINER;
 use crate::model::Plan;
 use crate::observe::{
-    Complaint, JOB_NAME_LABEL, JOB_UID_LABEL, JobView, PodView, Refusal, Snapshot, job_of, quota,
+    JOB_NAME_LABEL, JOB_UID_LABEL, JobView, PodView, Refusal, Snapshot, WarningEvent, job_of, quota,
 };
 
 /// Keeps a selector well within what proxies allow in a URL.
@@ -30,7 +30,7 @@ pub fn selector_of_both(record_uid: &str, other_uid: &str) -> String {
     format!("{} in ({record_uid},{other_uid})", labels::RECORD)
 }
 
-/// The Jobs of a record, and then their pods.
+/// Lists the Jobs of a record, and then their pods.
 pub async fn list(cluster: &Cluster, record_uid: &str, plan: &Plan) -> Result<Snapshot, ApiError> {
     list_selected(cluster, &selector(record_uid), plan).await
 }
@@ -46,7 +46,7 @@ pub async fn list_selected(
     Ok(Snapshot { as_of, jobs, pods: pods(cluster, selector, plan).await? })
 }
 
-/// One Job, and then its pods.
+/// Reads one Job, and then its pods.
 pub async fn inspect(cluster: &Cluster, job: &str, plan: &Plan) -> Result<Snapshot, ApiError> {
     let as_of = cluster.now();
     let jobs = cluster.get(Resource::Jobs, job).await?.iter().map(JobView::of).collect();
@@ -66,14 +66,16 @@ pub async fn pods(
 }
 
 /// Warning events, oldest first.
-pub async fn complaints(cluster: &Cluster) -> Result<Vec<Complaint>, ApiError> {
-    let dated = |event: Event| Some((event.last_timestamp.clone(), Complaint::of(&event)?));
-    let mut complaints = cluster.list(Resource::Events, &by_field("type=Warning"), dated).await?;
-    complaints.sort_by(|a, b| a.0.cmp(&b.0));
-    Ok(complaints.into_iter().map(|(_, complaint)| complaint).collect())
+pub async fn warning_events(cluster: &Cluster) -> Result<Vec<WarningEvent>, ApiError> {
+    let dated = |event: Event| Some((event.last_timestamp.clone(), WarningEvent::of(&event)?));
+    let mut warning_events =
+        cluster.list(Resource::Events, &by_field("type=Warning"), dated).await?;
+    warning_events.sort_by(|a, b| a.0.cmp(&b.0));
+    Ok(warning_events.into_iter().map(|(_, warning_event)| warning_event).collect())
 }
 
-/// Tries once. If the try is `repeated`, a refusal may only mean that the Job exists.
+/// Tries once to create a Job. If this is a `repeated` attempt, a refusal may only mean that the
+/// Job already exists, so the Job is looked up.
 pub async fn create(cluster: &Cluster, job: &Value, repeated: bool) -> Result<JobView, Refusal> {
     let error = match cluster.post(Resource::Jobs, job, false).await {
         Ok(created) => return Ok(JobView::of(&created)),
@@ -98,18 +100,20 @@ pub async fn create(cluster: &Cluster, job: &Value, repeated: bool) -> Result<Jo
     })
 }
 
-/// Any change to a Job puts it in the Job controller's queue again.
+/// Makes the Job controller look at a Job again. Any change to a Job puts the Job in the
+/// controller's queue.
 pub async fn nudge(cluster: &Cluster, job: &str) -> Result<bool, ApiError> {
     let patch = json!({"metadata": {"annotations": {"testjobs.dev/nudged-at": cluster.now()}}});
     cluster.patch(Resource::Jobs, job, &patch).await
 }
 
-/// Unlike a deletion or a Job's deadline, a pod's deadline leaves the pod and its logs.
+/// Stops a pod by giving it a deadline. Unlike a deletion or a Job's deadline, a pod's deadline
+/// keeps the pod and its logs.
 pub async fn stop(cluster: &Cluster, pod: &str) -> Result<bool, ApiError> {
     cluster.patch(Resource::Pods, pod, &json!({"spec": {"activeDeadlineSeconds": 1}})).await
 }
 
-/// Deletes a Job with its pods, and `stuck_pods` without waiting for their node to agree.
+/// Deletes a Job with its pods, and force-deletes `stuck_pods` without waiting for their node.
 pub async fn remove(cluster: &Cluster, job: &str, stuck_pods: &[String]) -> Result<(), ApiError> {
     cluster.delete(Resource::Jobs, job, DeleteParams::default()).await?;
     for pod in stuck_pods {
@@ -122,7 +126,7 @@ pub async fn remove_pod(cluster: &Cluster, pod: &str) -> Result<bool, ApiError> 
     cluster.delete(Resource::Pods, pod, DeleteParams::default().grace_period(0)).await
 }
 
-/// The run that another client's Job belongs to, if it is a test Job.
+/// The run that another client's Job belongs to, if the Job is a test Job.
 fn foreign_run(job: &Job) -> Option<String> {
     let label = |key| job.labels().get(key).map(String::as_str);
     match (label(labels::RECORD), label(labels::TEST_JOB), label(labels::RUN)) {
@@ -140,7 +144,7 @@ pub async fn foreign_runs(
     selector: Option<&str>,
 ) -> Result<BTreeMap<(String, String), Vec<Job>>, ApiError> {
     let mut runs: BTreeMap<_, Vec<Job>> = BTreeMap::new();
-    // A selector has no "or".
+    // A label selector has no "or", so this takes two lists.
     for kind in [labels::RUN.to_owned(), format!("!{},{}=true", labels::RUN, labels::TEST_JOB)] {
         let terms: Vec<&str> =
             [kind.as_str()].into_iter().chain(selector.filter(|s| !s.is_empty())).collect();
@@ -164,7 +168,8 @@ pub async fn foreign_jobs(cluster: &Cluster, run: &str) -> Result<Vec<Job>, ApiE
     Ok(cluster.get(Resource::Jobs, run).await?.and_then(member).into_iter().collect())
 }
 
-/// The test's container in another client's Job: the one that kubectl would choose.
+/// The test's container in another client's Job, which is the container that kubectl would choose
+/// by default.
 pub fn foreign_container(job: &Job) -> Option<&Container> {
     let template = &job.spec.as_ref()?.template;
     let containers = &template.spec.as_ref()?.containers;
@@ -198,10 +203,11 @@ pub async fn foreign_pods(cluster: &Cluster, jobs: &[&Job]) -> Result<Vec<PodVie
     Ok(pods)
 }
 
-/// How long the garbage collector may make no progress. A pod on a lost node never goes.
+/// How long to wait while the garbage collector makes no progress. A pod on a lost node is never
+/// removed.
 const STALL: Duration = Duration::from_mins(1);
 
-/// Waits until `count` finds nothing left.
+/// Waits until `count` returns zero, or has not fallen for [`STALL`].
 pub async fn until_gone<F: Future<Output = anyhow::Result<usize>>>(
     cluster: &Cluster,
     count: impl Fn() -> F,
@@ -211,10 +217,14 @@ pub async fn until_gone<F: Future<Output = anyhow::Result<usize>>>(
         if left < least {
             (least, progressed) = (left, Instant::now());
         } else if progressed.elapsed() >= STALL {
-            cluster.console().warn(format!("{left} objects are still being deleted"));
+            cluster.console().warn(format!(
+                "{left} objects are still being deleted, and the cluster will finish that by itself"
+            ));
             break;
         } else if progressed.elapsed() >= STALL / 4 {
-            cluster.console().warn("waiting for pods to stop and for the garbage collector");
+            cluster
+                .console()
+                .warn("waiting for the cluster to stop the pods and delete the remaining objects");
         }
         sleep(Duration::from_millis(500)).await;
     }

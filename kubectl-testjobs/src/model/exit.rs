@@ -1,7 +1,8 @@
-//! Exit codes, and errors that carry one.
+//! The plugin's exit codes, and errors that carry an exit code.
 
 use super::Counts;
 
+/// The exit code of the plugin.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Exit {
@@ -9,16 +10,20 @@ pub enum Exit {
     Success = 0,
     /// A test failed or timed out.
     TestsFailed = 1,
-    /// Nothing was created.
+    /// The input was invalid, and nothing was created.
     BadInput = 2,
-    /// No test failed, but the run is incomplete or the cluster refused.
+    /// No test failed, but the run is incomplete or the cluster refused a request.
     Incomplete = 3,
+    /// The run has no tests.
     NoTests = 4,
+    /// The plugin got SIGINT.
     Interrupted = 130,
+    /// The plugin got SIGTERM.
     Terminated = 143,
 }
 
 impl Exit {
+    /// The exit code for a run with these verdicts.
     pub fn of(summary: Counts, fail_on_flaky: bool) -> Self {
         if summary.failed + summary.timeout > 0 || (fail_on_flaky && summary.flaky > 0) {
             Self::TestsFailed
@@ -36,7 +41,7 @@ impl Exit {
         Failure { exit: self, message: format!("{cause:#}") }.into()
     }
 
-    /// The code for an error. One that names none is the cluster's doing.
+    /// The exit code for an error. An error that carries no code is attributed to the cluster.
     pub fn for_error(error: &anyhow::Error) -> Self {
         error.downcast_ref::<Failure>().map_or(Self::Incomplete, |failure| failure.exit)
     }
@@ -58,7 +63,7 @@ mod tests {
     fn exit(total: usize, verdicts: &[Verdict], fail_on_flaky: bool) -> u8 {
         let mut summary = Counts { total, ..Counts::default() };
         for &verdict in verdicts {
-            summary.add(verdict);
+            summary.change(verdict, 1);
         }
         Exit::of(summary, fail_on_flaky) as u8
     }

@@ -1,12 +1,13 @@
-//! What a namespace demands of its pods.
+//! The rules that a namespace imposes on its pods, and Kubernetes quantities.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+/// The rules that a pod must meet to be admitted to the namespace.
 #[derive(Clone, Debug, Default)]
 pub struct NamespaceRules {
-    /// Whether each pod gets a user from the namespace's range and may have no other, as on `OpenShift`.
+    /// Whether each pod must run as a user from the namespace's range, as on `OpenShift`.
     pub assigns_users: bool,
     pub bounds: Vec<Bounds>,
 }

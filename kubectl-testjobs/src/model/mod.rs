@@ -1,5 +1,7 @@
-//! The plain types that all other modules speak in. It imports none of them.
+//! The plain data types that all other modules share. This module imports no other module of the
+//! crate.
 
+mod env;
 mod execution;
 mod exit;
 mod history;
@@ -14,17 +16,21 @@ mod run;
 mod settings;
 mod source;
 mod time;
+mod unit;
 
+pub use self::env::{Env, EnvPacker, EnvSecrets, EnvTooLarge, EnvValue};
 pub use self::execution::{
-    Disturbance, End, Execution, Next, Notice, Outcome, Pod, Work, WorkerId,
+    Began, Checks, End, Execution, Fault, InterruptionWindow, Next, Notice, Outcome, Placement,
+    Pod, Rerun, Why, Work, WorkerId,
 };
 pub use self::exit::Exit;
-pub use self::history::{History, Mark, PastRun, RUNS_KEPT, Track};
-pub use self::image::{Adjustment, Digests, untagged};
+pub use self::history::{History, PastRun, PastVerdict, RUNS_KEPT, Track};
+pub use self::image::{Adjustment, Digests, PullPolicy, is_registry_tag, untagged};
 pub use self::limits::{Bounds, NamespaceRules, amount};
 pub use self::past::{Past, Urgency};
 pub use self::plan::{
-    FrameworkConfig, JobBase, Overrides, PLACEHOLDER, Pace, Part, PartId, Plan, Test, TestId,
+    FrameworkConfig, JobBase, Overrides, PLACEHOLDER, Part, PartId, PartOverrides, Plan, Setup,
+    Test, TestId,
 };
 pub use self::reason::{Cause, Reason};
 pub use self::results::Results;
@@ -33,5 +39,6 @@ pub use self::run::{
     Verdict, title,
 };
 pub use self::settings::{Batch, DriverPod, HistoryUse, Keep, Quarantine, Settings};
-pub use self::source::{CHUNK, Source, SourceSummary};
+pub use self::source::{CHUNK, Source, SourceStore, SourceSummary};
 pub use self::time::{brief, measured, since};
+pub use self::unit::Unit;

@@ -1,8 +1,8 @@
-//! What a history says of one test.
+//! A summary of one test's history.
 
 use serde::{Deserialize, Serialize};
 
-/// In how many runs a test was judged, and how.
+/// How many recent runs judged a test, and in how many of those the test failed or was flaky.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Past {
     pub runs: u8,
@@ -10,22 +10,24 @@ pub struct Past {
     pub flaky: u8,
 }
 
-/// How soon a test starts, whatever its length.
+/// How early a test starts, regardless of its duration. Earlier variants start first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Urgency {
+    /// The test failed the last time that it was judged.
     FailedLast,
+    /// The history has no verdict for the test.
     New,
     #[default]
     Usual,
 }
 
 impl Past {
-    /// The share of its runs in which the test was flaky, in percent.
+    /// The percentage of the test's runs in which it was flaky.
     pub fn flakiness(self) -> f64 {
         100.0 * f64::from(self.flaky) / f64::from(self.runs.max(1))
     }
 
-    /// What to say beside a failure.
+    /// A phrase about the test's history, to show beside a failure.
     pub fn remark(self) -> String {
         let runs = match self.runs {
             1 => "the last run".to_owned(),

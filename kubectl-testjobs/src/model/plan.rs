@@ -1,4 +1,4 @@
-//! What a run is to do. A plan never changes.
+//! The plan: the tests of a run, and how to run them. A plan never changes once its run is created.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,20 +6,22 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
+use super::env::Env;
 use super::past::{Past, Urgency};
 use super::settings::{Batch, Settings};
 
-/// Stands for the test's name in a command.
+/// The text in a command that is replaced with the test's name.
 pub const PLACEHOLDER: &str = "{test}";
 
+/// Everything that a driver needs in order to carry out a run.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
-    /// At least one.
+    /// There is always at least one part.
     pub parts: Vec<Part>,
     /// The user's labels, for Jobs, pods and the record.
     pub labels: BTreeMap<String, String>,
     pub settings: Settings,
-    /// In the order of reports.
+    /// The tests in the order in which reports show them.
     pub tests: Vec<Test>,
 }
 
@@ -27,49 +29,66 @@ pub struct Plan {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PartId(pub usize);
 
-/// What tests share: an image, a pod template and a framework.
+/// The image, pod template and framework that a set of tests share. A run of several suites, or of
+/// a matrix, has several parts.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Part {
-    /// Only in a run of several parts.
+    /// Set only in a run of several parts.
     pub name: Option<String>,
     pub image: String,
-    /// The name of the container that is the test.
+    /// The name of the container that runs the tests.
     pub container: String,
-    /// With `{test}` still in it. Empty for the image's own command, or the framework's default.
+    /// The command, with `{test}` not yet replaced. Empty means the image's own command or the
+    /// framework's default.
     pub command: Vec<String>,
     pub framework: Option<FrameworkConfig>,
+    pub setup: Option<Setup>,
     /// The folder in the test container that is saved after each execution.
     pub artifacts: Option<String>,
     pub job: JobBase,
-    pub pace: Pace,
-    /// A Job's `spec.template`, complete but for what depends on the run's id and on the tests.
+    pub overrides: PartOverrides,
+    /// The variables of `--env`. The template has only their names, which fix their positions in
+    /// its `env` list.
+    pub env: Env,
+    /// A Job's `spec.template`, complete except for what depends on the run's id and on the tests.
     pub template: Value,
 }
 
-/// What a part has in place of the run's settings.
+/// A shell command that runs once in each pod, before anything is listed or run.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Setup {
+    pub command: String,
+    pub timeout: Duration,
+}
+
+/// The settings in which a part differs from its run.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Pace {
+pub struct PartOverrides {
     pub test_timeout: Option<Duration>,
     pub retries: Option<u32>,
     pub batch: Option<Batch>,
 }
 
-/// A framework as the user set it up. Its behaviour is in the module `framework`.
+/// A framework as the user configured it. Its behaviour is in the module `framework`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct FrameworkConfig {
-    /// As `--framework` takes it.
+    /// The value of `--framework`.
     pub name: String,
-    /// `--binary`: prebuilt test programs, each a group.
+    /// The prebuilt test programs from `--binary`. The tests of each program form a
+    /// [`Test::group`].
     pub binaries: Vec<String>,
-    /// `--list-arg`: chooses what is listed.
+    /// The values of `--list-arg`, which choose the tests that are listed.
     pub list_args: Vec<String>,
-    /// Whether the user named the tests, so that no listing vouches for their names.
+    /// Whether the user named the tests, so that no listing has confirmed that they exist.
     pub named: bool,
-    /// As `--report` takes it. With one, the command is the user's own and `name` is empty.
+    /// Whether a plugin or a hook has chosen the order of the listed tests. Each process then runs
+    /// its tests in that order.
+    pub keeps_order: bool,
+    /// The value of `--report`. If this is set, the command is the user's own and `name` is empty.
     pub report: Option<String>,
 }
 
-/// What a Job's manifest, given as the pod template, has outside its pod.
+/// The fields outside the pod template, when the user gives a whole Job's manifest as the template.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct JobBase {
     pub labels: BTreeMap<String, String>,
@@ -84,22 +103,28 @@ pub struct TestId(pub usize);
 /// One iteration of one test: the smallest thing that can be selected, and that gets a verdict.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Test {
-    /// Unique within the run, but for iterations. With several parts, it begins with its part's and `::`.
+    /// Unique within the run, except among iterations. With several parts, the name begins with the
+    /// part's name and `::`.
     pub name: String,
     pub part: PartId,
-    /// The package or binary.
+    /// The package or binary that contains the test.
     pub group: Option<Arc<str>>,
-    /// What the framework calls the test, where that is not `name`.
+    /// The framework's name for the test, if that differs from `name`.
     pub selector: Option<String>,
-    /// From 1.
+    /// Which repetition of the test this is, counting from 1.
     pub iteration: u32,
-    /// From `--timings` or the history. Like the next two, it is only advice.
+    /// The expected duration, from `--timings` or the history. Like `past` and `urgency`, this
+    /// never affects a verdict.
     pub expected_seconds: Option<f64>,
     pub past: Option<Past>,
     pub urgency: Urgency,
     pub overrides: Option<Box<Overrides>>,
-    /// Tests with the same number and iteration always share a process.
-    pub tie: Option<usize>,
+    /// The number of the test's unit. Tests with the same number and iteration always share a
+    /// process.
+    pub unit: Option<usize>,
+    /// The size of the test's file, if larger files should start sooner when nothing is timed, and
+    /// otherwise 0. This is not stored.
+    pub bytes: u32,
 }
 
 /// What one test does differently from the rest of its run.
@@ -108,21 +133,21 @@ pub struct Overrides {
     pub test_timeout: Option<Duration>,
     pub retries: Option<u32>,
     pub command: Option<Vec<String>>,
-    /// Whether `{test}` in `command` is plain text.
+    /// Whether `{test}` in `command` is left as it is.
     pub verbatim: bool,
-    pub env: BTreeMap<String, String>,
+    pub env: Env,
     pub requests: BTreeMap<String, String>,
     pub limits: BTreeMap<String, String>,
 }
 
 impl Overrides {
-    /// These, with `later` laid over them.
+    /// Merges two sets of overrides. Where both have a value, `later` wins.
     #[must_use]
     pub fn then(mut self, later: Self) -> Self {
         self.test_timeout = later.test_timeout.or(self.test_timeout);
         self.retries = later.retries.or(self.retries);
         self.command = later.command.or(self.command);
-        self.env.extend(later.env);
+        self.env.0.extend(later.env.0);
         self.requests.extend(later.requests);
         self.limits.extend(later.limits);
         self
@@ -141,7 +166,8 @@ impl Test {
             past: None,
             urgency: Urgency::Usual,
             overrides: None,
-            tie: None,
+            unit: None,
+            bytes: 0,
         }
     }
 
@@ -157,23 +183,26 @@ impl FrameworkConfig {
 }
 
 impl Part {
-    /// The name that the test has in its own part.
+    /// The test's name without the prefix of its part.
     pub fn own_name<'a>(&self, test: &'a Test) -> &'a str {
         let rest =
             self.name.as_ref().and_then(|part| test.name.strip_prefix(part)?.strip_prefix("::"));
         rest.unwrap_or(&test.name)
     }
 
-    /// Its image, unless no node may pull that.
-    pub fn pulled_image(&self) -> Option<&str> {
+    /// The policy that the user has set for the test's container.
+    pub fn pull_policy(&self) -> Option<&str> {
         let mut containers = self.template["spec"]["containers"].as_array().into_iter().flatten();
-        let never =
-            containers.any(|it| it["name"] == *self.container && it["imagePullPolicy"] == "Never");
-        (!never).then_some(&self.image)
+        containers.find(|it| it["name"] == *self.container)?["imagePullPolicy"].as_str()
     }
 
-    /// Whether its tests start different programs, so that one which cannot be started says nothing
-    /// about the others.
+    /// The part's image, unless the pull policy is `Never`.
+    pub fn pulled_image(&self) -> Option<&str> {
+        (self.pull_policy() != Some("Never")).then_some(&self.image)
+    }
+
+    /// Whether the part's tests start different programs. One program that cannot start then says
+    /// nothing about the others.
     pub fn program_varies(&self) -> bool {
         self.command.first().is_some_and(|program| program.contains(PLACEHOLDER))
             || self.framework.as_ref().is_some_and(|f| f.binaries.len() > 1)
@@ -185,6 +214,12 @@ impl Plan {
     pub fn new(image: impl Into<String>, tests: Vec<Test>) -> Self {
         let part = Part { image: image.into(), container: "test".into(), ..Part::default() };
         Self { parts: vec![part], labels: BTreeMap::new(), settings: Settings::default(), tests }
+    }
+
+    pub fn without_tests(&self) -> Self {
+        let Self { parts, labels, settings, .. } = self;
+        let (parts, labels, settings) = (parts.clone(), labels.clone(), settings.clone());
+        Self { parts, labels, settings, tests: Vec::new() }
     }
 
     pub fn test(&self, id: TestId) -> &Test {
@@ -203,7 +238,7 @@ impl Plan {
         self.part(self.test(id).part)
     }
 
-    /// The image, if all parts have the same.
+    /// The image, if all parts use the same image.
     pub fn image(&self) -> Option<&str> {
         let image = self.parts[0].image.as_str();
         (!image.is_empty() && self.parts.iter().all(|part| part.image == image)).then_some(image)
@@ -215,7 +250,7 @@ impl Plan {
 
     /// The timeout of a part's tests that have none of their own.
     pub fn part_timeout(&self, id: PartId) -> Duration {
-        self.part(id).pace.test_timeout.unwrap_or(self.settings.test_timeout)
+        self.part(id).overrides.test_timeout.unwrap_or(self.settings.test_timeout)
     }
 
     pub fn timeout(&self, id: TestId) -> Duration {
@@ -225,23 +260,18 @@ impl Plan {
 
     pub fn retries(&self, id: TestId) -> u32 {
         let own = self.test(id).overrides.as_ref().and_then(|o| o.retries);
-        own.or(self.part_of(id).pace.retries).unwrap_or(self.settings.retries)
+        own.or(self.part_of(id).overrides.retries).unwrap_or(self.settings.retries)
     }
 
     pub fn batch(&self, id: TestId) -> Batch {
-        self.part_of(id).pace.batch.unwrap_or(self.settings.batch)
+        self.part_of(id).overrides.batch.unwrap_or(self.settings.batch)
     }
 
-    /// Whether two tests are one, or can never be parted.
-    pub fn are_tied(&self, a: TestId, b: TestId) -> bool {
+    /// Whether two tests are the same test, or must always share a process.
+    pub fn same_unit(&self, a: TestId, b: TestId) -> bool {
         let (first, second) = (self.test(a), self.test(b));
         a == b
-            || (first.tie.is_some()
-                && (first.tie, first.iteration) == (second.tie, second.iteration))
-    }
-
-    /// Whether these tests are as few as can run: one, or some that can never be parted.
-    pub fn are_alone(&self, tests: &[TestId]) -> bool {
-        tests.iter().all(|&test| self.are_tied(tests[0], test))
+            || (first.unit.is_some()
+                && (first.unit, first.iteration) == (second.unit, second.iteration))
     }
 }

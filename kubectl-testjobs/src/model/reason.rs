@@ -1,18 +1,22 @@
-//! Why a test has its verdict, or waits.
+//! Why a test has its verdict, or why it is waiting.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// Defines [`Reason`]. A variant's name is its word in JSON unless another is given.
+use super::time::brief;
+
+/// Defines [`Reason`]. A variant is written in JSON as its name, unless another string is given.
 macro_rules! reasons {
     ($($(#[$doc:meta])* $name:ident $(= $word:literal)?,)*) => {
-        /// The words are part of `run.json`, so none ever changes.
+        /// A machine-readable cause. These strings are part of `run.json`, so they never change.
         #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
         #[serde(from = "String", into = "String")]
         pub enum Reason {
             $($(#[$doc])* $name,)*
-            /// Kubernetes' own word, such as `OutOfcpu`, or one of a later release.
+            /// A reason from Kubernetes, such as `OutOfcpu`, or from a later release of this
+            /// plugin.
             Other(String),
         }
 
@@ -35,45 +39,55 @@ macro_rules! reasons {
 }
 
 reasons! {
-    // The test's own doing.
+    // The test itself failed.
     ExitCode,
     TestFailed,
     OutOfMemory = "OOMKilled",
     Timeout,
-    /// Its Job failed, and the pod that would say how is gone.
+    /// The test's Job failed, and the pod that would show how is gone.
     JobFailed,
 
-    // It ran, and cannot be judged.
+    // The test ran, but cannot be judged.
+    /// The process ended, and no result for the test could be read.
     NoResult,
+    /// The test needs another test that did not run before it in the same process.
     MissingPrerequisite,
+    /// The test's name changes from one process to the next, so the test cannot be selected.
     UnstableId,
-    /// Its batch ended without settling it.
+    /// The test's batch ended without a result for it.
     Unreported,
-    /// It was running when its batch was stopped.
+    /// The test was running when its batch ended.
     Unfinished,
     /// A batch failed, and none of its tests did.
     BatchFailed,
     /// A worker failed, during a test or after its last.
     WorkerFailed,
-    /// Another client's run lacks a Job that its size calls for.
+    /// Another client's run has fewer Jobs than it declares.
     Missing,
 
-    // The cluster cut it short.
+    // The cluster interrupted the test.
+    Interrupted,
     Evicted,
+    /// The test's pod, node or result disappeared.
     Lost,
     DeadlineExceeded,
-    /// Its pod got another digest of the image than the run tests.
+    /// The test's pod got a digest of the image other than the one that the run is pinned to.
     ImageChanged,
 
-    // It could not start, or not yet.
+    // The test could not start, or has not started yet.
     FailedCreate,
     ImagePull,
-    /// The image is not built for its node's architecture.
+    /// The image is not built for the architecture of the pod's node.
     WrongPlatform,
     InitFailed,
+    /// The test's command could not be started.
     StartError,
-    /// `--source` could not be laid over the working directory.
+    /// The pod cannot be made to test the files of `--source`.
     SourceFailed,
+    /// The command of `--setup` failed, or ran out of time.
+    SetupFailed,
+    /// The pod is running `--setup`.
+    SettingUp,
     /// The cluster does not let the client attach to a worker.
     AttachDenied,
     /// Two workers collected different tests.
@@ -83,21 +97,26 @@ reasons! {
     SchedulingGated,
     Suspended,
     Quota,
+    /// The API server or an admission webhook answered a create with an error.
     Unavailable,
+    /// Requests to create Jobs get no answer.
     Unanswered,
+    /// The Job controller has not created the Job's pod.
     NoPod,
     Starting,
+    /// The pod's node has stopped sending heartbeats.
     NodeSilent,
 
-    // The run was stopped first.
+    // The run was stopped before the test ended.
     Cancelled,
     MaxFail,
     RunTimeout,
+    /// Another test could not start, for a reason that applies to all tests.
     SharedFault,
 }
 
 impl Reason {
-    /// Whether a line that shows the verdict and the message gains nothing by it.
+    /// Whether the reason adds nothing to a line that already shows the verdict and the message.
     pub fn repeats_the_verdict(&self) -> bool {
         matches!(self, Self::ExitCode | Self::TestFailed | Self::Timeout)
     }
@@ -121,7 +140,7 @@ impl fmt::Display for Reason {
     }
 }
 
-/// A reason, and the same for people.
+/// A reason for programs, with a message for people.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cause {
     pub reason: Reason,
@@ -132,6 +151,10 @@ impl Cause {
     pub fn new(reason: impl Into<Reason>, message: impl Into<String>) -> Self {
         Self { reason: reason.into(), message: message.into() }
     }
+
+    pub fn timeout(limit: Duration) -> Self {
+        Self::new(Reason::Timeout, format!("ran for more than {}", brief(limit)))
+    }
 }
 
 #[cfg(test)]
@@ -139,7 +162,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_word_comes_back_as_it_was_written() {
+    fn every_reason_survives_a_round_trip_through_json() {
         let other = Reason::Other("OutOfcpu".into());
         for (word, reason) in
             [("OOMKilled", Reason::OutOfMemory), ("Lost", Reason::Lost), ("OutOfcpu", other)]

@@ -2,68 +2,63 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::ops::{Deref, DerefMut};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-type Make<T> = Arc<dyn Fn(usize) -> T + Send + Sync>;
-
-/// A list whose items may be made as they are asked for. Used as a `Vec`, it makes and keeps them
-/// all; [`Self::each`] and [`Self::at`] keep none.
+/// A sequence whose items are either stored or computed on demand. Reading a computed sequence
+/// keeps no item, so a report of a million tests is written in little memory.
 #[derive(Clone)]
-pub struct Results<T> {
-    recipe: Option<(usize, Make<T>)>,
-    kept: OnceLock<Vec<T>>,
+pub struct Results<T>(Items<T>);
+
+#[derive(Clone)]
+enum Items<T> {
+    Stored(Vec<T>),
+    Computed { len: usize, item_at: Arc<dyn Fn(usize) -> T + Send + Sync> },
 }
 
 impl<T: Clone> Results<T> {
-    pub fn made_by(count: usize, make: impl Fn(usize) -> T + Send + Sync + 'static) -> Self {
-        Self { recipe: Some((count, Arc::new(make))), kept: OnceLock::new() }
-    }
-
-    fn recipe(&self) -> Option<&(usize, Make<T>)> {
-        self.recipe.as_ref().filter(|_| self.kept.get().is_none())
+    /// A sequence of `len` items. `item_at` is called every time that an item is read.
+    pub fn made_by(len: usize, item_at: impl Fn(usize) -> T + Send + Sync + 'static) -> Self {
+        Self(Items::Computed { len, item_at: Arc::new(item_at) })
     }
 
     pub fn len(&self) -> usize {
-        self.recipe().map_or_else(|| self.deref().len(), |(count, _)| *count)
+        match &self.0 {
+            Items::Stored(items) => items.len(),
+            Items::Computed { len, .. } => *len,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
+    /// The item at `position`, which must be less than [`Self::len`].
     pub fn at(&self, position: usize) -> Cow<'_, T> {
-        match self.recipe() {
-            Some((_, make)) => Cow::Owned(make(position)),
-            None => Cow::Borrowed(&self[position]),
+        match &self.0 {
+            Items::Stored(items) => Cow::Borrowed(&items[position]),
+            Items::Computed { item_at, .. } => Cow::Owned(item_at(position)),
         }
     }
 
-    pub fn each(&self) -> impl Iterator<Item = Cow<'_, T>> {
+    pub fn iter(&self) -> impl Iterator<Item = Cow<'_, T>> {
         (0..self.len()).map(|position| self.at(position))
     }
 
-    #[cfg(test)]
-    pub fn are_in_memory(&self) -> bool {
-        self.recipe().is_none()
+    /// Brings every item into memory.
+    pub fn into_vec(self) -> Vec<T> {
+        match self.0 {
+            Items::Stored(items) => items,
+            Items::Computed { len, item_at } => (0..len).map(&*item_at).collect(),
+        }
     }
-}
 
-impl<T> Deref for Results<T> {
-    type Target = Vec<T>;
-
-    fn deref(&self) -> &Vec<T> {
-        let make_all = |(count, make): &(usize, Make<T>)| (0..*count).map(&**make).collect();
-        self.kept.get_or_init(|| self.recipe.as_ref().map(make_all).unwrap_or_default())
-    }
-}
-
-impl<T> DerefMut for Results<T> {
-    fn deref_mut(&mut self) -> &mut Vec<T> {
-        _ = Self::deref(self);
-        self.kept.get_mut().expect("they have just been made")
+    /// Brings every item into memory and keeps it there, so that the items can be changed.
+    pub fn to_mut(&mut self) -> &mut Vec<T> {
+        *self = std::mem::take(self).into_vec().into();
+        let Items::Stored(items) = &mut self.0 else { unreachable!("the items were just stored") };
+        items
     }
 }
 
@@ -75,7 +70,7 @@ impl<T> Default for Results<T> {
 
 impl<T> From<Vec<T>> for Results<T> {
     fn from(items: Vec<T>) -> Self {
-        Self { recipe: None, kept: items.into() }
+        Self(Items::Stored(items))
     }
 }
 
@@ -85,21 +80,21 @@ impl<T> FromIterator<T> for Results<T> {
     }
 }
 
-impl<T: PartialEq> PartialEq for Results<T> {
+impl<T: Clone + PartialEq> PartialEq for Results<T> {
     fn eq(&self, other: &Self) -> bool {
-        **self == **other
+        self.iter().eq(other.iter())
     }
 }
 
-impl<T: fmt::Debug> fmt::Debug for Results<T> {
+impl<T: Clone + fmt::Debug> fmt::Debug for Results<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.deref().fmt(f)
+        f.debug_list().entries(self.iter()).finish()
     }
 }
 
 impl<T: Clone + Serialize> Serialize for Results<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.each())
+        serializer.collect_seq(self.iter())
     }
 }
 

@@ -10,6 +10,7 @@ use super::{Digests, Past, Reason, Results, SourceSummary};
 
 pub const API_VERSION: &str = "testjobs.dev/v1";
 
+/// The state and results of a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Run {
@@ -20,7 +21,7 @@ pub struct Run {
     pub image: Option<String>,
     #[serde(default, skip_serializing_if = "Digests::is_empty")]
     pub image_digests: Digests,
-    /// What the nodes call the images of the attempts that count.
+    /// The `imageID` that nodes reported for each image, in the attempts that count.
     #[serde(rename = "imageIDs", default)]
     pub image_ids: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -32,26 +33,26 @@ pub struct Run {
     pub started_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,
     pub summary: Summary,
-    /// Failures that no test's verdict shows.
+    /// The failures that no test's verdict shows.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<Problem>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub quarantine: Option<QuarantineNotes>,
-    /// Absent where runs are listed.
+    /// Left out in a list of runs.
     #[serde(default, skip_serializing_if = "Results::is_empty")]
     pub tests: Results<TestResult>,
 }
 
-/// The entries of `--quarantine` that could go.
+/// The entries of `--quarantine` that could be removed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct QuarantineNotes {
+    /// The entries that name no test or case of this run.
     pub unmatched: Vec<String>,
-    /// They have passed throughout the history, and in this run.
+    /// The entries whose tests have passed throughout the history and in this run.
     pub passing: Vec<String>,
 }
 
-/// A process failed, and none of its tests answers for that. Unless retries outweigh it, the run
-/// exits 3 at best.
+/// A failure of a process that no test is blamed for. A run with a problem never exits with 0.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Problem {
     pub reason: Reason,
@@ -60,29 +61,36 @@ pub struct Problem {
     pub log: Option<String>,
 }
 
+/// The state of a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
+    /// The run was created, and no driver has started on it.
     Submitted,
     Running,
+    /// The run is unfinished, and its driver has gone.
     Abandoned,
     Finished,
     Cancelled,
 }
 
+/// The result of a test or a case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     Passed,
+    /// The test failed, and then passed.
     Flaky,
     Failed,
     Timeout,
     Skipped,
+    /// The test could not be run or judged.
     Error,
+    /// The run was stopped before the test had a result.
     Cancelled,
 }
 
-/// How many tests have each verdict. Those with none yet count only in `total`.
+/// How many tests have each verdict. Tests with no verdict yet count only in `total`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counts {
     pub total: usize,
@@ -95,23 +103,24 @@ pub struct Counts {
     pub cancelled: usize,
 }
 
-/// The counts of a run's tests and, if any test has cases, the same of those.
+/// The counts of a run's tests and, if any test has cases, the counts of the cases.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Summary {
     #[serde(flatten)]
     pub tests: Counts,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cases: Option<Counts>,
-    /// How many of the tests that have a verdict are, if the run has a quarantine.
+    /// How many of the tests with a verdict are quarantined, if the run has a quarantine.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub quarantined: Option<usize>,
 }
 
+/// One test's verdict, and the attempts that led to it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TestResult {
     pub name: String,
-    /// Null in a run of one part.
+    /// The name of the test's part, or null in a run of one part.
     #[serde(default)]
     pub part: Option<String>,
     pub group: Option<Arc<str>>,
@@ -120,16 +129,16 @@ pub struct TestResult {
     pub reason: Option<Reason>,
     pub message: Option<String>,
     pub duration_seconds: Option<f64>,
-    /// Its verdict does not decide the run.
+    /// The test's verdict does not decide the run's exit code.
     #[serde(default)]
     pub quarantined: bool,
-    /// Before this run, if that had a history.
+    /// The test's history before this run, if the run uses a history.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub history: Option<Past>,
-    /// Those of the attempt that its verdict rests on.
+    /// The cases of the attempt that decided the verdict.
     #[serde(default)]
     pub cases: Vec<Case>,
-    /// Oldest first.
+    /// The attempts, oldest first.
     pub attempts: Vec<Attempt>,
 }
 
@@ -149,15 +158,16 @@ pub struct Case {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Attempt {
-    /// Null while it runs, and never `flaky`.
+    /// Null while the attempt runs, and never `flaky`.
     pub verdict: Option<Verdict>,
     pub reason: Option<Reason>,
     pub message: Option<String>,
     pub exit_code: Option<i32>,
     pub job: Option<String>,
-    /// The number of the worker that ran it, and the name of that turn.
+    /// The number of the worker that ran the attempt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worker: Option<u32>,
+    /// The name of the worker's assignment. The JSON field keeps its released name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub turn: Option<String>,
     pub pod: Option<Arc<str>>,
@@ -170,12 +180,12 @@ pub struct Attempt {
     pub started_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,
     pub duration_seconds: Option<f64>,
-    /// Like all paths, relative to the results folder.
+    /// The path of the log. Like all paths here, it is relative to the results folder.
     pub log: Option<Arc<str>>,
     pub log_incomplete: bool,
     /// The end of the test's output, for an attempt that did not pass.
     pub log_tail: Option<String>,
-    /// In a batch, the start and end in bytes of each stretch of `log` that is this test's.
+    /// In a batch, the start and end in bytes of each part of `log` that belongs to this test.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub log_ranges: Vec<[u64; 2]>,
     /// The logs of the pod's other containers are in this folder.
@@ -210,14 +220,14 @@ impl Run {
         }
     }
 
-    /// The tests for which something went wrong, if only in one attempt, with their positions.
+    /// The tests for which something went wrong in any attempt, each with its position in `tests`.
     pub fn troubled(&self) -> Vec<(usize, TestResult)> {
         let is_bad = |verdict: Option<Verdict>| {
             verdict.is_some_and(|it| {
                 !matches!(it, Verdict::Passed | Verdict::Skipped | Verdict::Cancelled)
             })
         };
-        let all = self.tests.each().enumerate();
+        let all = self.tests.iter().enumerate();
         all.filter(|(_, test)| {
             is_bad(test.verdict)
                 || test.attempts.iter().any(|it| it.verdict.is_some_and(Verdict::is_failure))
@@ -232,7 +242,8 @@ impl TestResult {
         title(&self.name, self.iteration)
     }
 
-    /// What its quarantine and its history add to a verdict that is not a plain pass.
+    /// The notes to show beside the verdict: that the test is quarantined and, if it failed or was
+    /// flaky, its history.
     pub fn remarks(&self) -> impl Iterator<Item = String> {
         let at_fault = self.verdict.is_some_and(|it| it.is_failure() || it == Verdict::Flaky);
         let past = self.history.filter(|_| at_fault).map(Past::remark);
@@ -262,7 +273,7 @@ impl Verdict {
         Self::Cancelled,
     ];
 
-    /// Whether it lets the run exit with 0.
+    /// Whether this verdict lets the run exit with 0.
     pub fn is_good(self) -> bool {
         matches!(self, Self::Passed | Self::Flaky | Self::Skipped)
     }
@@ -274,8 +285,10 @@ impl Verdict {
 }
 
 impl Counts {
-    pub fn add(&mut self, verdict: Verdict) {
-        *self.slot(verdict) += 1;
+    /// Adds `step`, which may be negative, to the count of this verdict.
+    pub fn change(&mut self, verdict: Verdict, step: isize) {
+        let count = self.slot(verdict);
+        *count = count.saturating_add_signed(step);
     }
 
     pub fn count(mut self, verdict: Verdict) -> usize {

@@ -1,16 +1,17 @@
-//! The options that hold for a whole run.
+//! The options that apply to a whole run.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use super::{Bounds, Digests, Source};
+use super::{Bounds, Digests, EnvSecrets, PullPolicy, Source};
 
-/// What `--quarantine` names. Each entry is a test's name, a case's, or the two joined by `::`.
-/// With several parts, a test's name without its part stands for all of them.
+/// The entries of `--quarantine`. Each entry is a test's name, a case's name, or the two joined by
+/// `::`. With several parts, a test's name without its part matches that test in every part.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Quarantine(pub BTreeSet<String>);
 
+/// The run-wide options. Most fields are the value of the flag with the same name.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     pub parallelism: NonZeroU32,
@@ -31,13 +32,18 @@ pub struct Settings {
     pub quarantine: Quarantine,
     pub history: Option<HistoryUse>,
     pub source: Option<Source>,
-    /// Known before the run: from the pods that listed its tests, or from the run that it repeats.
+    pub env_secrets: EnvSecrets,
+    /// The digests that are known before the run starts: from a probe pod, from the pods that
+    /// listed the tests, or from the run that this run repeats.
     pub digests: Digests,
-    /// A Job drives the run. Clients leave that to it, and get its logs through the record.
+    /// The pull policy for each image that could not be pinned.
+    pub pull_policies: BTreeMap<String, PullPolicy>,
+    /// A Job in the cluster drives the run. Clients do not take over from that Job, and get the
+    /// run's logs through the record.
     pub driven_in_cluster: bool,
 }
 
-/// `--driver-image`.
+/// How to run the driver in the cluster, for `--driver-image`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DriverPod {
     pub image: String,
@@ -45,10 +51,21 @@ pub struct DriverPod {
     pub bounds: Vec<Bounds>,
 }
 
+/// Which history a run reads, and whether the run is added to that history.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HistoryUse {
     pub name: String,
     pub read_only: bool,
+}
+
+impl Settings {
+    /// How many Secrets must be created to store the run. A plan that was read from a record needs
+    /// none.
+    pub fn secrets_to_store(&self) -> usize {
+        let source = self.source.as_ref().filter(|source| source.archive.is_some());
+        source.map_or(0, |source| source.chunks)
+            + self.env_secrets.values.as_ref().map_or(0, |values| values.len())
+    }
 }
 
 impl Default for Settings {
@@ -72,7 +89,9 @@ impl Default for Settings {
             quarantine: Quarantine::default(),
             history: None,
             source: None,
+            env_secrets: EnvSecrets::default(),
             digests: Digests::default(),
+            pull_policies: BTreeMap::new(),
             driven_in_cluster: false,
         }
     }
@@ -86,7 +105,7 @@ pub enum Batch {
 }
 
 impl Batch {
-    /// A Job for each test.
+    /// Each test gets a Job of its own.
     pub const NONE: Self = Self::Fixed(NonZeroU32::MIN);
 }
 

@@ -1,27 +1,40 @@
-//! Local files that are laid over the working directory of every test's container.
+//! The local files that `--source` overlays on the working directory of every test's container.
 
 use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-/// A ConfigMap holds 1 MiB.
+/// The most bytes stored in one object. A ConfigMap or a Secret holds at most 1 MiB.
 pub const CHUNK: usize = 900 << 10;
 
+/// What `run.json` says about the source.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SourceSummary {
-    /// The SHA-256 of its archive.
+    /// The SHA-256 of the stored archive, which contains a random salt. A run and its reruns have
+    /// the same digest.
     pub digest: String,
     pub files: usize,
-    /// Before compression.
+    /// The size of the files before compression.
     pub bytes: u64,
 }
 
+/// The kind of object that holds a source's chunks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SourceStore {
+    Secrets,
+    /// Records before version 3 use ConfigMaps.
+    ConfigMaps,
+}
+
+/// The archive of `--source`, and where it is stored.
 #[derive(Clone)]
 pub struct Source {
     pub summary: SourceSummary,
+    /// How many objects the archive is split across.
     pub chunks: usize,
-    /// A tar file, compressed with gzip. Only a run that is yet to be stored has it here.
+    pub store: SourceStore,
+    /// The gzipped tar file. `None` in a plan that was read from a record.
     pub archive: Option<Arc<[u8]>>,
 }
 

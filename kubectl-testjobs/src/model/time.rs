@@ -1,10 +1,10 @@
-//! Spans of time.
+//! Computes and formats durations.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-/// The time from `start` to `end`. Clocks disagree, so it is zero rather than negative.
+/// The time from `start` to `end`. Clocks can disagree, so a negative result becomes zero.
 pub fn since(start: Timestamp, end: Timestamp) -> Duration {
     end.duration_since(start).try_into().unwrap_or_default()
 }
@@ -24,7 +24,8 @@ pub fn brief(span: Duration) -> String {
     }
 }
 
-/// A test's duration, no finer than it is known: Kubernetes gives times in whole seconds.
+/// Formats a test's duration with no more precision than is known: Kubernetes gives times in whole
+/// seconds.
 pub fn measured(seconds: f64, decimals: usize) -> String {
     match (seconds, seconds.fract()) {
         (0.0, _) => "<1s".into(),

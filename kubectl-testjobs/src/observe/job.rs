@@ -1,4 +1,4 @@
-//! Reduces a Job to what verdicts depend on.
+//! Reduces a Job to the facts that verdicts depend on.
 
 use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::{Job, JobCondition};
@@ -8,6 +8,7 @@ use testjobs_common::labels;
 use super::{TERMINATED, instant, text};
 use crate::model::{Cause, PartId, Reason, TestId, WorkerId};
 
+/// One observation of a Job.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts, not one state")]
 pub struct JobView {
@@ -16,19 +17,24 @@ pub struct JobView {
     pub created: Timestamp,
     pub generation: i64,
     pub suspended: bool,
+    /// When the Job was last resumed after a suspension.
     pub resumed_at: Option<Timestamp>,
     pub deleting: bool,
-    /// Its final condition. Never a verdict: a Job can be `Complete` when its test was cut short.
+    /// The Job's final condition. This is never a verdict: a Job can be `Complete` although its
+    /// test was interrupted.
     pub end: Option<Cause>,
-    /// That condition is `Complete`.
+    /// The final condition is `Complete`.
     pub complete: bool,
-    /// What its status says of a failure that may be the test's own. That outlasts the pod.
+    /// A failure in the Job's status that may be the test's own. This remains after the pod is
+    /// deleted.
     pub failure: Option<Cause>,
-    /// How many pods must pass. More than one only in other clients' Jobs.
+    /// How many pods must succeed. Only other clients' Jobs need more than one.
     pub completions: usize,
-    /// Whether it starts another pod when one fails. Only other clients' Jobs do.
+    /// Whether the Job starts another pod when a pod fails. Only other clients' Jobs do.
     pub replaces_pods: bool,
+    /// The tests that the Job's annotation lists.
     pub tests: Vec<TestId>,
+    /// Set if the Job runs a worker.
     pub worker: Option<WorkerId>,
 }
 
@@ -50,7 +56,8 @@ impl JobView {
             uid: job.uid().unwrap_or_default(),
             created: instant(job.metadata.creation_timestamp.as_ref()).unwrap_or_default(),
             generation: job.metadata.generation.unwrap_or_default(),
-            // Until the controller has seen a resumption, nothing says when it was.
+            // A resumed Job counts as suspended until the controller has recorded the time of the
+            // resumption.
             suspended: spec.is_some_and(|spec| spec.suspend == Some(true))
                 || (end.is_none() && condition("Suspended", "True").is_some()),
             resumed_at: condition("Suspended", "False")
@@ -70,8 +77,11 @@ impl JobView {
     }
 }
 
-/// A Job also fails when its pod is evicted or never starts. Only a pod failure policy, as our own
-/// Jobs have, tells that from the test's failure, which is assumed without one.
+/// The failure of the test itself, if that may be why the Job failed.
+///
+/// A Job also fails when its pod is evicted or never starts. Only a pod failure policy, which this
+/// plugin's Jobs have, tells those cases from a test's failure. Without such a policy, the test is
+/// assumed to have failed.
 fn own_failure(job: &Job, failed: &JobCondition) -> Option<Cause> {
     let message = failed.message.as_deref().unwrap_or_default();
     let code = message.split_once(" failed with exit code ").map(|(_, rest)| rest);

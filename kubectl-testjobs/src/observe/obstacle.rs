@@ -32,7 +32,7 @@ pub struct Obstacle {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ObstacleKind {
-    /// It waits its turn, for however long.
+    /// The Job or pod is in a queue, and may wait there for any length of time.
     Queue,
     /// A queue that the Job controller looks at ever more rarely.
     Quota,
@@ -46,7 +46,7 @@ pub enum ObstacleKind {
 
 /// A warning event about a Job or a pod: the only trace of some obstacles.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Complaint {
+pub struct WarningEvent {
     pub uid: String,
     pub obstacle: Obstacle,
 }
@@ -66,7 +66,7 @@ pub fn with_webhook_remedy(message: String) -> String {
         return message;
     }
     format!(
-        "{message}. Have the cluster's administrator mend that webhook, or exempt this namespace"
+        "{message}. Have the cluster's administrator fix that webhook, or exempt this namespace"
     )
 }
 
@@ -92,6 +92,16 @@ pub(super) fn held_back(container: &ContainerStatus) -> Option<Obstacle> {
         let cause = Cause::new(Reason::WrongPlatform, message);
         return Some(Obstacle { kind: ObstacleKind::Fatal, cause });
     }
+    // containerd, CRI-O and Docker all use these words.
+    if message.to_lowercase().contains("no command specified") {
+        let message = format!(
+            "container {:?} has nothing to run, since its image has no entrypoint. Choose a test \
+             framework with --framework, give a command after --, or set `command` in the pod template",
+            container.name
+        );
+        let cause = Cause::new(waiting.reason.as_deref()?, message);
+        return Some(Obstacle { kind: ObstacleKind::Fatal, cause });
+    }
     let (kind, reason) = match waiting.reason.as_deref()? {
         "ContainerCreating" | "PodInitializing" => return None,
         "InvalidImageName" | "ErrImageNeverPull" => (ObstacleKind::Fatal, Reason::ImagePull),
@@ -100,6 +110,26 @@ pub(super) fn held_back(container: &ContainerStatus) -> Option<Obstacle> {
         reason => (ObstacleKind::Fault, reason.into()),
     };
     Some(Obstacle { kind, cause: Cause::new(reason, message) })
+}
+
+/// Rewords the container runtime's `message` for a command that it could not execute.
+pub(super) fn start_error(message: &str) -> Cause {
+    let Some((program, error)) =
+        message.split_once("exec: \"").and_then(|it| it.1.split_once("\": "))
+    else {
+        return Cause::new(Reason::StartError, message);
+    };
+    let error = error.trim_end().trim_end_matches(": unknown");
+    let may_be_tests = program.contains(['/', '.']) && !program.starts_with('/');
+    let advice = if may_be_tests {
+        format!(
+            "The words after -- are the command to run. To run the tests in a file or folder, give \
+             --framework, and {program} before the -- instead"
+        )
+    } else {
+        "Check that the image has this program, and that the container's user may run it".into()
+    };
+    Cause::new(Reason::StartError, format!("cannot execute \"{program}\": {error}. {advice}"))
 }
 
 impl Obstacle {
@@ -111,7 +141,7 @@ impl Obstacle {
     }
 }
 
-impl Complaint {
+impl WarningEvent {
     pub fn of(event: &Event) -> Option<Self> {
         let mut message = with_webhook_remedy(event.message.clone()?);
         let (kind, reason) = match event.reason.as_deref()? {

@@ -1,4 +1,4 @@
-//! Reduces a pod to what verdicts depend on.
+//! Reduces a pod to the facts that verdicts depend on.
 
 use std::time::Duration;
 
@@ -8,99 +8,93 @@ use kube::ResourceExt;
 use testjobs_common::labels;
 
 use super::obstacle::{Obstacle, held_back, unscheduled};
-use super::{KILLED, TERMINATED, condition, instant, text};
+use super::{Container, SetupState, condition, instant, text};
 use crate::job::ARTIFACTS_CONTAINER;
+use crate::job::setup::WORKDIR_CONTAINER;
 use crate::model::{Cause, Plan, Reason, untagged};
 
 pub const JOB_NAME_LABEL: &str = "batch.kubernetes.io/job-name";
 pub const JOB_UID_LABEL: &str = "batch.kubernetes.io/controller-uid";
 
+/// One observation of a pod.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts, not one state")]
 pub struct PodView {
     pub name: String,
     pub uid: String,
+    /// The name of the pod's Job.
     pub job: String,
     pub job_uid: String,
+    /// The pod has no owner, because its Job was deleted without its pods.
     pub orphaned: bool,
     pub created: Timestamp,
     pub node: Option<String>,
-    /// The node controller has stopped hearing from its node.
+    /// The node controller has stopped getting heartbeats from the pod's node.
     pub node_silent: bool,
+    /// The pod's `terminationGracePeriodSeconds`.
     pub grace: Duration,
-    /// Its phase is `Succeeded` or `Failed`.
+    /// The pod's phase is `Succeeded` or `Failed`.
     pub over: bool,
     /// The name of the test's container.
     pub container: String,
+    /// The state of the test's container.
     pub test: Container,
+    pub setup: Option<SetupState>,
     pub image_id: Option<String>,
-    /// The other containers that have a log, without the artifacts helper.
+    /// The names of the other containers that have a log, except the artifacts helper.
     pub others: Vec<String>,
     pub others_running: bool,
-    /// Some other container is running or has yet to, so the pod will not end by itself.
+    /// Some other container is running or has yet to start, so the pod will not end with its test.
     pub others_open: bool,
+    /// The artifacts helper, a sidecar that keeps the test's files readable, is running.
     pub helper_running: bool,
-    /// The name of an init container that failed, and how.
+    /// The name of an init container that failed, and how it failed.
     pub failed_init: Option<(String, Cause)>,
-    pub mark: Option<Mark>,
+    pub interruption: Option<Interruption>,
+    /// Why the test has not started, if the pod's status says.
     pub obstacle: Option<Obstacle>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum Container {
-    #[default]
-    Waiting,
-    Running(Timestamp),
-    Ended(Termination),
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Termination {
-    pub code: i32,
-    pub reason: String,
-    pub message: String,
-    pub started: Option<Timestamp>,
-    pub finished: Option<Timestamp>,
-}
-
-/// A sign that something set out to stop a pod.
+/// Evidence that something began to stop a pod: a deletion, an eviction or a deadline.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Mark {
+pub struct Interruption {
     pub by: Interrupter,
-    /// When it began, where that can still be told.
+    /// When the interruption began, if the pod still shows that.
     pub at: Option<Timestamp>,
     pub cause: Cause,
 }
 
+/// What interrupted a pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Interrupter {
     /// A deletion or an eviction, which shows on the pod before any signal is sent.
     Api,
-    /// The kubelet's own eviction or refusal, which shows only with the final phase.
+    /// The kubelet evicted or rejected the pod, which shows only with the pod's final phase.
     Kubelet,
-    /// The pod's `activeDeadlineSeconds`, which also shows only with the final phase.
+    /// The pod's `activeDeadlineSeconds` expired, which also shows only with the final phase.
     Deadline,
 }
 
 impl PodView {
-    /// For a pod of one of our own runs.
+    /// Reduces a pod of one of this plugin's runs. The plan says which container is the test.
     pub fn in_run(pod: &Pod, plan: &Plan) -> Self {
         let position = pod.annotations().get(labels::PART_INDEX).and_then(|it| it.parse().ok());
         let part = position.and_then(|position: usize| plan.parts.get(position));
         Self::of(pod, &part.unwrap_or(&plan.parts[0]).container)
     }
 
-    /// Whether the test, or an init container that failed before it, wrote a log.
+    /// Whether the test, or a set-up or an init container that failed before it, wrote a log.
     pub fn has_log(&self) -> bool {
         let started = match &self.test {
-            Container::Waiting => false,
+            // The status may not show yet that the set-up has ended.
+            Container::Waiting => self.setup.is_some(),
             Container::Running(_) => true,
-            Container::Ended(end) => !end.is_start_error(),
+            Container::Ended(end) => !end.is_start_error() || end.setup_failure().is_some(),
         };
         started || self.failed_init.is_some()
     }
 
-    /// `container` names the test's container.
+    /// Reduces any pod. `container` is the name of the test's container.
     pub fn of(pod: &Pod, container: &str) -> Self {
         let no_status = PodStatus::default();
         let status = pod.status.as_ref().unwrap_or(&no_status);
@@ -114,6 +108,8 @@ impl PodView {
         let (job, job_uid) = job_of(pod);
         let spec = pod.spec.as_ref();
         let grace = spec.and_then(|spec| spec.termination_grace_period_seconds?.try_into().ok());
+        let mut state = test.map(Container::of).unwrap_or_default();
+        let setup = test.and_then(|test| SetupState::split_from(&mut state, pod, status, test));
         Self {
             name: pod.name_any(),
             uid: pod.uid().unwrap_or_default(),
@@ -126,23 +122,26 @@ impl PodView {
             grace: Duration::from_secs(grace.unwrap_or(30)),
             over,
             container: container.to_owned(),
-            test: test.map(Container::of).unwrap_or_default(),
+            test: state,
+            setup,
             image_id: test.and_then(|test| image_id(pod, test)),
             others: others()
-                .filter(|c| c.name != ARTIFACTS_CONTAINER && c.container_id.is_some())
+                .filter(|c| ![ARTIFACTS_CONTAINER, WORKDIR_CONTAINER].contains(&&*c.name))
+                .filter(|c| c.container_id.is_some())
                 .map(|c| c.name.clone())
                 .collect(),
             others_running: !over && others().any(running),
             others_open: !over && others().any(|c| !ended(c)),
             helper_running: !over && others().any(|c| c.name == ARTIFACTS_CONTAINER && running(c)),
             failed_init: inits.iter().find_map(init_failure),
-            mark: Mark::of(pod, status),
+            interruption: Interruption::of(pod, status),
             obstacle: unscheduled(status).or_else(|| inits.iter().chain(test).find_map(held_back)),
         }
     }
 }
 
-/// A node that has one image under several digests names any of them, so the one asked for stands.
+/// The container's `imageID`. A node that has one image under several digests may report any of
+/// them, so a digest that the pod's spec asks for takes precedence.
 fn image_id(pod: &Pod, status: &ContainerStatus) -> Option<String> {
     let reported = Some(&status.image_id).filter(|id| !id.is_empty())?;
     let mut containers = pod.spec.iter().flat_map(|spec| &spec.containers);
@@ -155,8 +154,8 @@ fn image_id(pod: &Pod, status: &ContainerStatus) -> Option<String> {
     })
 }
 
-/// The name and UID of a pod's Job. An orphan has them only in its labels, and a pod whose Job has
-/// a manual selector only in its owner reference.
+/// The name and UID of a pod's Job. An orphaned pod has these only in its labels. A pod whose Job
+/// has a manual selector has them only in its owner reference.
 pub fn job_of(pod: &Pod) -> (String, String) {
     let label = |key| text(pod.labels().get(key));
     match pod.owner_references().iter().find(|owner| owner.kind == "Job") {
@@ -165,50 +164,7 @@ pub fn job_of(pod: &Pod) -> (String, String) {
     }
 }
 
-impl Termination {
-    /// The runtime could not start the command.
-    pub fn is_start_error(&self) -> bool {
-        matches!(self.reason.as_str(), "StartError" | "ContainerCannotRun") || self.refused_source()
-    }
-
-    /// Our own start of it could not lay `--source`, and says why.
-    pub fn refused_source(&self) -> bool {
-        self.code != 0 && self.message.starts_with("--source cannot be laid over ")
-    }
-
-    /// Whether it failed in a way that a signal from the kubelet does not explain.
-    pub fn is_own_failure(&self) -> bool {
-        self.ran() && (self.reason == "OOMKilled" || ![0, KILLED, TERMINATED].contains(&self.code))
-    }
-
-    /// Whether the exit code is the test's. The kubelet makes one up for a container that it lost.
-    pub fn ran(&self) -> bool {
-        !self.is_start_error()
-            && !matches!(self.reason.as_str(), "ContainerStatusUnknown" | "Unknown")
-    }
-}
-
-impl Container {
-    fn of(status: &ContainerStatus) -> Self {
-        // Another client's pod may restart a failed test in place. The failure counts.
-        let earlier = status.last_state.as_ref().filter(|_| status.restart_count > 0);
-        let states = || earlier.into_iter().chain(&status.state);
-        if let Some(end) = states().find_map(|state| state.terminated.as_ref()) {
-            return Self::Ended(Termination {
-                code: end.exit_code,
-                reason: text(end.reason.as_ref()),
-                message: text(end.message.as_ref()),
-                started: instant(end.started_at.as_ref()),
-                finished: instant(end.finished_at.as_ref()),
-            });
-        }
-        let running =
-            states().find_map(|state| instant(state.running.as_ref()?.started_at.as_ref()));
-        running.map_or(Self::Waiting, Self::Running)
-    }
-}
-
-impl Mark {
+impl Interruption {
     fn of(pod: &Pod, status: &PodStatus) -> Option<Self> {
         let disruption = condition(status, "DisruptionTarget", "True");
         if let (Some("Failed"), Some(reason)) = (status.phase.as_deref(), &status.reason) {
@@ -221,7 +177,8 @@ impl Mark {
                 .and_then(|start| start.checked_add(SignedDuration::from_secs(seconds?)).ok());
             return Some(Self { by: Interrupter::Deadline, at, cause });
         }
-        // The last delete of a pod sets its grace to 0, and with that the time of the first is lost.
+        // The final delete of a pod sets its grace period to 0, which erases the time of the first
+        // delete.
         let grace = pod.metadata.deletion_grace_period_seconds.filter(|&grace| grace > 0);
         let deadline = instant(pod.metadata.deletion_timestamp.as_ref());
         let deleted_at =
@@ -241,8 +198,9 @@ impl Mark {
     }
 }
 
-/// The node controller takes away `Ready` and leaves `ContainersReady`, which a kubelet does only
-/// for a readiness gate. Reading the node itself would need more than the `edit` role.
+/// Whether the pod's node has stopped sending heartbeats. The node controller then sets `Ready` to
+/// false and leaves `ContainersReady` true, which a kubelet does only for a readiness gate. Reading
+/// the Node object would need more rights than the `edit` role has.
 fn node_is_silent(status: &PodStatus) -> bool {
     let by_gate = |ready: &PodCondition| ready.reason.as_deref() == Some("ReadinessGatesNotReady");
     condition(status, "ContainersReady", "True").is_some()

@@ -1,10 +1,10 @@
-//! Reads the API server's refusal of an object that a quota has no room for.
+//! Parses the error with which the API server refuses an object that would exceed a quota.
 
 use k8s_openapi::api::core::v1::{Container, Pod};
 
 use crate::model::amount;
 
-/// One resource that a quota lacks.
+/// One resource of which a quota has too little left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shortage<'a> {
     pub quota: &'a str,
@@ -14,7 +14,8 @@ pub struct Shortage<'a> {
 }
 
 impl<'a> Shortage<'a> {
-    /// From `exceeded quota: q, requested: a=1,b=2, used: a=0,b=0, limited: a=1,b=1`.
+    /// Parses a message such as `exceeded quota: q, requested: a=1,b=2, used: a=0,b=0, limited:
+    /// a=1,b=1`.
     pub fn all_in(message: &'a str) -> Vec<Self> {
         let parse = || {
             let (quota, rest) =
@@ -31,14 +32,16 @@ impl<'a> Shortage<'a> {
         parse().unwrap_or_default()
     }
 
-    /// Whether the refused pod would not fit beside only these.
+    /// Whether the refused pod would still exceed the quota if only these pods were using the
+    /// quota.
     pub fn stays_beside(&self, pods: &[Pod]) -> bool {
-        let held: f64 = pods.iter().map(|pod| self.taken_by(pod)).sum();
-        // Quantities go no finer than a thousandth, and sums of those are not exact.
-        amount(self.requested).zip(amount(self.limit)).is_some_and(|(a, b)| held + a > b + 0.0005)
+        let used: f64 = pods.iter().map(|pod| self.taken_by(pod)).sum();
+        // Quantities are no finer than a thousandth, and the margin absorbs rounding in their sum.
+        amount(self.requested).zip(amount(self.limit)).is_some_and(|(a, b)| used + a > b + 0.0005)
     }
 
-    /// At least: init containers and a runtime's overhead can add to it.
+    /// A lower bound on how much of the resource a pod uses. Init containers and the runtime's
+    /// overhead can add more.
     fn taken_by(&self, pod: &Pod) -> f64 {
         if matches!(self.resource, "pods" | "count/pods") {
             return 1.0;
@@ -55,7 +58,8 @@ impl<'a> Shortage<'a> {
     }
 }
 
-/// The cause and the remedy, if the refused object would not fit even were the quota empty.
+/// A message with the cause and the remedy, if the refused object would exceed even an unused
+/// quota.
 pub fn never_fits(message: &str) -> Option<String> {
     let too_large = |shortage: &Shortage<'_>| {
         amount(shortage.requested).zip(amount(shortage.limit)).is_some_and(|(a, b)| a > b)

@@ -1,14 +1,21 @@
-//! All that has been seen of one Job and its pods. Snapshots may arrive twice, late or out of
-//! order; what they add up to only moves forward.
+//! Merges everything that has been observed of one Job and its pods.
+//!
+//! Observations may arrive twice, late or out of order, but the merged state only moves forward.
+//! The state also records whether a test ended before its pod was interrupted (deleted, evicted or
+//! stopped at its deadline), because a result from after an interruption does not count.
 
 use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Complaint, Container, Interrupter, JobView, Mark, Obstacle, PodView};
-use crate::model::{Disturbance, Execution, Pod, Reason};
+use super::{
+    Container, Interrupter, Interruption, JobView, Obstacle, PodView, SetupState, Termination,
+    WarningEvent,
+};
+use crate::model::{Began, Execution, InterruptionWindow, Pod, Reason};
 
-/// Times are cut to whole seconds, and a node's clock is not the API server's.
+/// The uncertainty of a timestamp: the API truncates times to whole seconds, and a node's clock
+/// differs from the API server's.
 const CLOCK_MARGIN: SignedDuration = SignedDuration::from_secs(1);
 
 /// Jobs and pods as they were at `as_of` or later. The Jobs were read first.
@@ -19,48 +26,61 @@ pub struct Snapshot {
     pub pods: Vec<PodView>,
 }
 
+/// Everything that has been observed of one Job and its pods.
 #[derive(Clone, Debug)]
 pub struct JobState {
     pub job: Option<JobView>,
+    /// When the Job was first observed.
     pub job_seen: Timestamp,
+    /// The Job is known to be deleted.
     pub job_gone: bool,
-    /// A direct read has shown the Job failed, and so accounted for all its pods.
+    /// A direct read has shown that the Job failed, and has accounted for all the Job's pods.
     pub failure_confirmed: bool,
     pods: Vec<PodTrack>,
-    /// From an event, so it may be out of date.
-    pub complaint: Option<Complaint>,
+    /// The newest warning Event about the Job or its pod. The warning may no longer apply.
+    pub warning_event: Option<WarningEvent>,
     /// The start of the wait that `--start-timeout` bounds.
     pub waiting_since: Timestamp,
 }
 
+/// Everything that has been observed of one pod.
 #[derive(Clone, Debug)]
 pub struct PodTrack {
-    /// The furthest state seen, with the earliest mark.
+    /// The most advanced state observed, with the earliest interruption.
     pub view: PodView,
+    /// The pod is known to be deleted.
     pub gone: bool,
-    /// When a direct read found it gone, with no event to say how it went.
+    /// When a direct read found the pod gone, if no watch event had shown its deletion.
     pub vanished_at: Option<Timestamp>,
     first_seen: Timestamp,
+    /// When the test started, for the purpose of `--test-timeout`.
     pub running_since: Option<Timestamp>,
+    /// When the test was first observed to have ended.
     pub ended_seen: Option<Timestamp>,
-    pub mark_seen: Option<Timestamp>,
+    /// When an interruption was first observed.
+    pub interruption_seen: Option<Timestamp>,
+    /// When the stream of the test's log ended.
     pub log_ended: Option<Timestamp>,
     pub node_silent_since: Option<Timestamp>,
-    /// The last obstacle, kept while the kubelet tries again and reports none.
+    /// The last reason why the test could not start. It is kept while the kubelet retries and
+    /// reports no reason.
     pub obstacle: Option<Obstacle>,
-    order: Order,
+    order: Sequence,
 }
 
-/// What snapshots prove about which came first, the test's end or a mark.
+/// What the observations prove about which came first, the test's end or an interruption. A later
+/// variant overrides an earlier one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Order {
+enum Sequence {
     Unknown,
-    /// Seen ended with no mark. That rules out all but the kubelet, whose marks come late.
-    EndedUnmarked,
-    /// Seen ended with no mark while other containers ran on, so no kubelet was stopping the pod.
-    EndedUndisturbed,
-    /// Seen with a mark before it was seen to end.
-    MarkedFirst,
+    /// The test was seen ended with no interruption. Only the kubelet can still have caused the
+    /// end, because the kubelet reports its interruptions late.
+    EndedFirst,
+    /// The test was seen ended with no interruption, while other containers still ran or the pod
+    /// had its final phase. So the kubelet was not stopping the pod either.
+    EndedUninterrupted,
+    /// An interruption was seen before the test was seen to end.
+    InterruptedFirst,
 }
 
 impl JobState {
@@ -71,11 +91,13 @@ impl JobState {
             job_gone: false,
             failure_confirmed: false,
             pods: Vec::new(),
-            complaint: None,
+            warning_event: None,
             waiting_since: now,
         }
     }
 
+    /// Merges an observation of the Job. An older generation, or another Job of the same name, is
+    /// ignored.
     pub fn see_job(&mut self, mut job: JobView, now: Timestamp) {
         match &mut self.job {
             None => {
@@ -102,8 +124,10 @@ impl JobState {
     pub fn see_pod(&mut self, pod: PodView, now: Timestamp) -> &mut PodTrack {
         let known = self.pods.iter().position(|track| track.view.uid == pod.uid);
         let index = known.unwrap_or_else(|| {
-            self.pods.push(PodTrack::new(pod.clone(), now));
-            self.pods.len() - 1
+            // The newest pod stays last, even if an event of an older pod arrives late.
+            let index = self.pods.partition_point(|known| known.view.created <= pod.created);
+            self.pods.insert(index, PodTrack::new(pod.clone(), now));
+            index
         });
         self.pods[index].merge(pod, now);
         &mut self.pods[index]
@@ -115,16 +139,19 @@ impl JobState {
         }
     }
 
-    /// `newest` is by the UID that each is about.
-    pub fn see_complaints(&mut self, newest: &HashMap<String, Complaint>) {
+    /// Picks the warning Event about this Job's newest pod, or else about the Job. `newest` is
+    /// keyed by the UID of the object that each Event is about.
+    pub fn see_warnings(&mut self, newest: &HashMap<String, WarningEvent>) {
         let pods = self.pods().rev().map(|pod| &pod.view.uid);
         let found =
             pods.chain(self.job.as_ref().map(|job| &job.uid)).find_map(|uid| newest.get(uid));
-        self.complaint = found.cloned().or(self.complaint.take());
+        self.warning_event = found.cloned().or(self.warning_event.take());
     }
 
-    /// Takes in a direct read of this Job and its pods, in which absence is proof. Says whether it
-    /// accounts for every pod: one that was heard of only since may be new, or long gone.
+    /// Merges a direct read of this Job and its pods, which proves that a missing object is gone.
+    ///
+    /// Returns whether the read accounts for every pod. A missing pod that was first observed after
+    /// the read began may be either new or long gone.
     pub fn see_all(&mut self, snapshot: Snapshot, now: Timestamp) -> bool {
         let present = |uid: &str| {
             snapshot.jobs.iter().any(|job| job.uid == uid)
@@ -146,7 +173,7 @@ impl JobState {
         conclusive
     }
 
-    /// Whether a read at `as_of` lacks something that was there before it.
+    /// Whether a list taken at `as_of` lacks the Job or a pod that was observed before that time.
     pub fn misses(&self, as_of: Timestamp, present: impl Fn(&str) -> bool + Copy) -> bool {
         self.job_is_missing(as_of, present)
             || self.pods.iter().any(|pod| pod.is_missing(as_of, present))
@@ -158,8 +185,9 @@ impl JobState {
             && self.job.as_ref().is_some_and(|job| !present(&job.uid))
     }
 
-    /// The pods that count: those of this very Job, less any that its suspension took away. A
-    /// batch or worker that had started counts still, since its log may hold a failure.
+    /// The pods whose results count: those of this Job, except any that a suspension of the Job
+    /// deleted. A batch or a worker that had started still counts, because its log may contain a
+    /// failure.
     pub fn pods(&self) -> impl DoubleEndedIterator<Item = &PodTrack> {
         self.all_pods().filter(|pod| {
             let suspended =
@@ -171,12 +199,13 @@ impl JobState {
         })
     }
 
+    /// All pods of this Job. The pods of an earlier Job with the same name are left out.
     pub fn all_pods(&self) -> impl DoubleEndedIterator<Item = &PodTrack> {
         let uid = self.job.as_ref().map(|job| &job.uid);
         self.pods.iter().filter(move |pod| Some(&pod.view.job_uid) == uid)
     }
 
-    /// Whether the test's container is running, or may yet.
+    /// Whether the test's container is running or may still start.
     pub fn test_is_open(&self) -> bool {
         let mut pods = self.pods().peekable();
         (pods.peek().is_none() && !self.job_gone) || pods.any(PodTrack::test_is_open)
@@ -186,30 +215,42 @@ impl JobState {
         self.all_pods().any(PodTrack::test_is_running)
     }
 
-    /// From when a failure in a pod's log may be the doing of whatever stopped it.
-    pub fn disturbance(&self, pod: &PodTrack) -> Disturbance {
-        let unknown = if self.may_have_ended_in_peace(&pod.view) {
-            Disturbance::None
-        } else {
-            Disturbance::Untimed(pod.view.grace + CLOCK_MARGIN.unsigned_abs())
-        };
-        let (Some(mark), Some(seen)) = (pod.interruption(), pod.mark_seen) else {
+    /// When the pod's interruption began, unless there was none or the test is known to have ended
+    /// first.
+    pub fn interruption_window(&self, pod: &PodTrack) -> Option<InterruptionWindow> {
+        let unknown = (!self.may_have_ended_before_removal(&pod.view))
+            .then(|| Began::BeforeTheEnd(pod.view.grace + CLOCK_MARGIN.unsigned_abs()));
+        let (Some(interruption), Some(seen)) = (pod.interruption(), pod.interruption_seen) else {
             let cut_off = pod.gone && !matches!(pod.view.test, Container::Ended(_));
-            return if cut_off { unknown } else { Disturbance::None };
+            return unknown
+                .filter(|_| cut_off)
+                .map(|began| InterruptionWindow { began, exit_in_doubt: false });
         };
-        match (mark.at, mark.by) {
-            // The mark's time is cut to a whole second, within which a prompt event is more exact.
-            (Some(at), _) if (at..at + CLOCK_MARGIN).contains(&seen) => Disturbance::From(seen),
-            (Some(at), _) => Disturbance::From(at),
-            (None, Interrupter::Api) if pod.order == Order::MarkedFirst => Disturbance::From(seen),
-            (None, _) => unknown,
-        }
+        let seen_first =
+            pod.order == Sequence::InterruptedFirst && interruption.by == Interrupter::Api;
+        let began = match interruption.at {
+            // The interruption's time is truncated to a whole second. If the watch event came
+            // within that second, its arrival is a tighter bound.
+            Some(at) => Began::Between(at, seen.clamp(at, at + CLOCK_MARGIN)),
+            None if seen_first => Began::Between(seen, seen),
+            None => unknown?,
+        };
+        let came_after = |end: &Termination| match (interruption.at, end.finished) {
+            (Some(at), Some(end)) => end > at || (seen_first && end == at),
+            _ => seen_first,
+        };
+        let exit_in_doubt = matches!(&pod.view.test, Container::Ended(end) if end.is_own_failure() && !came_after(end));
+        Some(InterruptionWindow { began, exit_in_doubt })
     }
 
-    /// Whether a pod that was removed at an unknown time may have ended before, with nothing left
-    /// that could show otherwise. A failure in its log is then not dropped on a guess.
-    fn may_have_ended_in_peace(&self, pod: &PodView) -> bool {
-        let by_kubelet = pod.mark.as_ref().is_some_and(|mark| mark.by != Interrupter::Api);
+    /// Whether a pod that was removed at an unknown time may have ended first, with no evidence
+    /// left to the contrary. Such a pod does not count as interrupted, so that a failure in its log
+    /// is not dropped on a guess.
+    fn may_have_ended_before_removal(&self, pod: &PodView) -> bool {
+        let by_kubelet = pod
+            .interruption
+            .as_ref()
+            .is_some_and(|interruption| interruption.by != Interrupter::Api);
         let no_sign = match &pod.test {
             Container::Ended(end) => end.code == 0,
             _ => self.job_gone || self.job.as_ref().is_some_and(|job| job.complete || job.deleting),
@@ -217,7 +258,7 @@ impl JobState {
         no_sign && !by_kubelet
     }
 
-    /// The facts of its execution, as far as they are known.
+    /// The Job's execution without its outcomes, as far as the facts are known.
     pub fn execution(&self, job: &str, pod: Option<&PodView>) -> Execution {
         let (started_at, end) = match pod.map(|pod| &pod.test) {
             Some(Container::Running(started)) => (Some(*started), None),
@@ -245,13 +286,14 @@ impl JobState {
 }
 
 impl PodView {
+    /// A key that rises over the life of a pod, by which a stale observation is recognised.
     fn progress(&self) -> impl Ord + use<> {
         let test = match self.test {
             Container::Waiting => 0,
             Container::Running(_) => 1,
             Container::Ended(_) => 2,
         };
-        (self.over, test, self.node.is_some(), test == 2 && !self.others_open)
+        (self.over, test, self.node.is_some(), self.setup.is_some(), test == 2 && !self.others_open)
     }
 }
 
@@ -264,45 +306,50 @@ impl PodTrack {
             first_seen: now,
             running_since: None,
             ended_seen: None,
-            mark_seen: None,
+            interruption_seen: None,
             log_ended: None,
             node_silent_since: None,
             obstacle: None,
-            order: Order::Unknown,
+            order: Sequence::Unknown,
         }
     }
 
     fn merge(&mut self, mut pod: PodView, now: Timestamp) {
-        self.order = self.order.max(match (&pod.test, &pod.mark) {
+        self.order = self.order.max(match (&pod.test, &pod.interruption) {
             (Container::Ended(_), None) if pod.others_running || pod.over => {
-                Order::EndedUndisturbed
+                Sequence::EndedUninterrupted
             }
-            (Container::Ended(_), None) => Order::EndedUnmarked,
-            (Container::Waiting | Container::Running(_), Some(_)) => Order::MarkedFirst,
-            _ => Order::Unknown,
+            (Container::Ended(_), None) => Sequence::EndedFirst,
+            (Container::Waiting | Container::Running(_), Some(_)) => Sequence::InterruptedFirst,
+            _ => Sequence::Unknown,
         });
         match pod.test {
             Container::Waiting => {}
-            // Bounded by the API server's clock on both sides, in case the node's is far off.
+            // The start is clamped between the pod's creation and now, in case the node's clock is
+            // far off.
             Container::Running(started) => {
+                // If another container is not ready, the status does not say when the set-up ended.
+                let was_setting_up = matches!(self.view.setup, Some(SetupState::Running { .. }));
+                let started = if was_setting_up { now } else { started };
                 self.running_since
                     .get_or_insert((started + CLOCK_MARGIN).max(pod.created).min(now));
             }
             Container::Ended(_) => self.ended_seen = self.ended_seen.or(Some(now)),
         }
-        let mark = earlier(self.view.mark.take(), pod.mark.take());
-        self.mark_seen = self.mark_seen.or(mark.as_ref().map(|_| now));
+        let interruption = earlier(self.view.interruption.take(), pod.interruption.take());
+        self.interruption_seen = self.interruption_seen.or(interruption.as_ref().map(|_| now));
         if pod.progress() >= self.view.progress() {
             let scheduled_now = pod.node.is_some() && self.view.node.is_none();
             self.obstacle =
                 pod.obstacle.clone().or(self.obstacle.take().filter(|_| !scheduled_now));
-            // Once a container is removed, the kubelet may replace its real exit with a made-up one.
+            // Once a container is removed, the kubelet may replace its real exit code with an
+            // invented one.
             if matches!(&self.view.test, Container::Ended(end) if end.ran()) {
                 pod.test = self.view.test.clone();
             }
             self.view = pod;
         }
-        self.view.mark = mark;
+        self.view.interruption = interruption;
         self.node_silent_since =
             self.view.node_silent.then(|| self.node_silent_since.unwrap_or(now));
     }
@@ -311,47 +358,56 @@ impl PodTrack {
         !self.gone && self.first_seen < as_of && !present(&self.view.uid)
     }
 
-    /// The mark of whatever cut the test short. A pass that is not provably earlier counts as cut.
-    pub fn interruption(&self) -> Option<&Mark> {
-        let mark = self.view.mark.as_ref()?;
+    /// The interruption that cut the test short. A pass counts as cut short unless it provably came
+    /// first.
+    pub fn interruption(&self) -> Option<&Interruption> {
+        let interruption = self.view.interruption.as_ref()?;
         let ended_first = match (self.order, &self.view.test) {
-            (Order::MarkedFirst, _) => false,
-            (Order::EndedUndisturbed, _) => true,
-            (Order::EndedUnmarked, _) if mark.by == Interrupter::Api => true,
+            (Sequence::InterruptedFirst, _) => false,
+            (Sequence::EndedUninterrupted, _) => true,
+            (Sequence::EndedFirst, _) if interruption.by == Interrupter::Api => true,
             // Nothing says which came first, and a failure is never dropped on a guess.
-            (_, Container::Ended(end)) if mark.by == Interrupter::Api && mark.at.is_none() => {
+            (_, Container::Ended(end))
+                if interruption.by == Interrupter::Api && interruption.at.is_none() =>
+            {
                 end.is_own_failure()
             }
             (_, Container::Ended(end)) => {
-                end.finished.zip(mark.at).is_some_and(|(end, at)| end + CLOCK_MARGIN < at)
+                end.finished.zip(interruption.at).is_some_and(|(end, at)| end + CLOCK_MARGIN < at)
             }
             _ => false,
         };
-        (!ended_first).then_some(mark)
+        (!ended_first).then_some(interruption)
     }
 
-    /// Whether the kubelet can no longer turn out to have caused the test's end.
+    /// Whether it is certain that the kubelet will not report having caused the test's end.
     pub fn is_settled(&self) -> bool {
-        self.order == Order::EndedUndisturbed || self.view.over
+        self.order == Sequence::EndedUninterrupted || self.view.over
     }
 
-    /// Whether it was deleted before its test ended.
+    /// Whether the pod was deleted before its test ended.
     fn was_removed(&self) -> bool {
         match self.interruption() {
-            Some(mark) => mark.by == Interrupter::Api,
+            Some(interruption) => interruption.by == Interrupter::Api,
             None => self.gone && !matches!(self.view.test, Container::Ended(_)),
         }
     }
 
     pub fn is_on_lost_node(&self) -> bool {
-        let evicted = self.view.mark.as_ref().is_some_and(|mark| mark.cause.reason == Reason::Lost);
+        let evicted = self
+            .view
+            .interruption
+            .as_ref()
+            .is_some_and(|interruption| interruption.cause.reason == Reason::Lost);
         self.is_active() && (evicted || self.view.node_silent)
     }
 
+    /// Whether the pod exists and has not reached its final phase.
     pub fn is_active(&self) -> bool {
         !self.gone && !self.view.over
     }
 
+    /// Whether the test's container is running or may still start.
     pub fn test_is_open(&self) -> bool {
         self.is_active() && !matches!(self.view.test, Container::Ended(_))
     }
@@ -360,18 +416,19 @@ impl PodTrack {
         self.is_active() && matches!(self.view.test, Container::Running(_))
     }
 
-    /// Whether a container runs, or would keep the pod from ending now that the test has.
+    /// Whether a container is running, or would keep the pod alive now that the test has ended.
     pub fn is_busy(&self) -> bool {
         let lingering = self.view.others_open && matches!(self.view.test, Container::Ended(_));
         self.test_is_running() || (self.is_active() && (self.view.others_running || lingering))
     }
 }
 
-/// The mark that may have come first: a late one outranks the API's, and a known time is kept.
-fn earlier(known: Option<Mark>, new: Option<Mark>) -> Option<Mark> {
+/// The interruption that may have come first. The kubelet reports late, so its interruption takes
+/// precedence over a deletion. Of two deletions, the earlier known time is kept.
+fn earlier(known: Option<Interruption>, new: Option<Interruption>) -> Option<Interruption> {
     match (known, new) {
         (Some(known), Some(new)) if known.by == Interrupter::Api && new.by == Interrupter::Api => {
-            Some(Mark { at: known.at.into_iter().chain(new.at).min(), ..known })
+            Some(Interruption { at: known.at.into_iter().chain(new.at).min(), ..known })
         }
         (Some(known), Some(new)) if known.by == Interrupter::Api => Some(new),
         (known, new) => known.or(new),

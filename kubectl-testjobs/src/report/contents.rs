@@ -1,4 +1,5 @@
-//! Which run a results folder's logs and artifacts belong to, so that the next can remove just those.
+//! Records which run owns the logs and artifacts in a results folder, so that the next run can
+//! remove exactly those files.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -10,18 +11,19 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use testjobs_common::naming::is_job_of;
 
-use crate::journal::{artifacts_path, log_path, sidecar_path, turns_path};
+use crate::journal::{artifacts_path, assignments_path, log_path, sidecar_path};
 
-/// Stands in for `run.json` while the folder has none.
+/// Identifies the run while the folder has no `run.json`.
 const NOTE: &str = ".testjobs-run.json";
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Contents {
     pub id: String,
-    /// Tells apart two runs with one id.
+    /// Distinguishes two runs with the same id.
     pub started_at: Option<Timestamp>,
-    /// Needed for other clients' Jobs. The names of ours show whose they are.
+    /// The Jobs that other clients created. The names of the Jobs that testjobs creates already
+    /// show their run.
     pub jobs: BTreeSet<String>,
 }
 
@@ -59,7 +61,8 @@ impl Contents {
         })
     }
 
-    /// A folder that cannot be written gets no logs either.
+    /// Writes the note. Errors are ignored, because a folder that cannot be written gets no logs
+    /// either.
     pub fn note(&self, folder: &Path) {
         _ = fs::create_dir_all(folder)
             .and_then(|()| fs::write(folder.join(NOTE), serde_json::to_vec(self)?));
@@ -69,18 +72,18 @@ impl Contents {
         _ = fs::remove_file(folder.join(NOTE));
     }
 
-    /// Removes its logs and artifacts.
+    /// Removes the run's logs and artifacts.
     pub fn evict(mut self, folder: &Path) {
         let parents = ["logs", "artifacts"].map(|name| folder.join(name));
         let entries = parents.iter().flat_map(fs::read_dir).flatten().flatten();
         let stems =
             entries.filter_map(|entry| Some(entry.path().file_stem()?.to_str()?.to_owned()));
         self.jobs.extend(stems.filter(|stem| is_job_of(&self.id, stem)));
-        // A name with no letter or digit would stand for the whole of `logs/`.
+        // A name with no letter or digit would resolve to the whole `logs/` folder.
         let named = |job: &&String| job.contains(|c: char| c.is_ascii_alphanumeric());
         for job in self.jobs.iter().filter(named) {
             _ = fs::remove_file(folder.join(log_path(job)));
-            for path in [sidecar_path(job), turns_path(job), artifacts_path(job)] {
+            for path in [sidecar_path(job), assignments_path(job), artifacts_path(job)] {
                 _ = fs::remove_dir_all(folder.join(path));
             }
         }

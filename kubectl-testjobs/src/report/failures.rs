@@ -1,4 +1,4 @@
-//! The part of the terminal's summary that says what went wrong.
+//! The part of the terminal summary that describes the failures.
 
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -10,16 +10,17 @@ use super::lines::{clock, line, look, plural, why};
 use crate::console::{BAD, BOLD, Printable};
 use crate::model::{Attempt, Plan, Reason, Run, Test, TestResult, Verdict};
 
-/// The summary shows the logs of this many failures, and only names the rest.
+/// The summary shows the logs of this many failures, and only names the other failures.
 const MAX_LOGS: usize = 50;
 
-/// Of one test.
+/// How many failed cases of one test are named.
 const MAX_CASES: usize = 20;
 
-/// Of a log that may end in anything. A traceback or a stack is shown as far as it was kept.
+/// How many lines of an arbitrary log are shown. A framework's traceback or a timeout's stack is
+/// shown in full.
 const TAIL_LINES: usize = 20;
 
-/// Each kind of failure once, then the processes that failed on their own.
+/// Describes each kind of failure once, and then each failed Job that no test explains.
 pub fn failures(run: &Run, troubled: &[TestResult], folder: &Path) -> String {
     let mut text = String::new();
     for (index, (test, others)) in alike(troubled).into_iter().enumerate() {
@@ -37,12 +38,12 @@ pub fn failures(run: &Run, troubled: &[TestResult], folder: &Path) -> String {
             ),
         );
         failed_cases(&mut text, test);
-        if let Some(attempt) = telling_attempt(test).filter(|_| index < MAX_LOGS) {
+        if let Some(attempt) = deciding_attempt(test).filter(|_| index < MAX_LOGS) {
             log_end(&mut text, attempt, folder);
         }
         if !others.is_empty() {
             let count = plural(others.len() + 1);
-            text += &line(style, "Same", format!("message in {count}: this one and"));
+            text += &line(style, "Same", format!("message in {count}: the test above, and"));
             for other in others {
                 text += &line(
                     Style::new(),
@@ -79,7 +80,8 @@ fn failed_cases(text: &mut String, test: &TestResult) {
     }
 }
 
-/// The first test of each kind of failure, with the others of its kind.
+/// Groups the tests that failed alike. Returns the first test of each group with the group's other
+/// tests.
 fn alike(tests: &[TestResult]) -> Vec<(&TestResult, Vec<&TestResult>)> {
     let troubled = |test: &&TestResult| {
         test.verdict
@@ -87,10 +89,11 @@ fn alike(tests: &[TestResult]) -> Vec<(&TestResult, Vec<&TestResult>)> {
     };
     let (mut kinds, mut positions) = (Vec::<(_, Vec<_>)>::new(), HashMap::new());
     for test in tests.iter().filter(troubled) {
-        let attempt = telling_attempt(test);
-        // Only a framework's message tells failures apart: `exited with code 1` does not.
-        let told = attempt.is_some_and(|it| is_reported(it) && it.message.is_some());
-        let evidence = attempt.map(|it| (&it.message, it.log_tail.as_ref().filter(|_| !told)));
+        let attempt = deciding_attempt(test);
+        // Only a framework's message distinguishes failures. `exited with code 1` does not, so the
+        // log is compared too.
+        let reported = attempt.is_some_and(|it| is_reported(it) && it.message.is_some());
+        let evidence = attempt.map(|it| (&it.message, it.log_tail.as_ref().filter(|_| !reported)));
         let key = (test.verdict.map(|it| it as u8), &test.reason, &test.message, evidence);
         let position = *positions.entry(key).or_insert(kinds.len());
         match kinds.get_mut(position) {
@@ -110,12 +113,12 @@ fn is_failure(attempt: &Attempt) -> bool {
 }
 
 /// The last attempt that failed, or else the last that went wrong.
-fn telling_attempt(test: &TestResult) -> Option<&Attempt> {
+fn deciding_attempt(test: &TestResult) -> Option<&Attempt> {
     let went_wrong = |attempt: &&Attempt| attempt.verdict.is_some_and(|verdict| !verdict.is_good());
     test.attempts.iter().rfind(|it| is_failure(it)).or(test.attempts.iter().rfind(went_wrong))
 }
 
-/// The end of an attempt's output, and where the whole of it is.
+/// Appends the end of an attempt's output, and the path of the full log.
 fn log_end(text: &mut String, attempt: &Attempt, folder: &Path) {
     let tail =
         anstream::adapter::strip_str(attempt.log_tail.as_deref().unwrap_or_default()).to_string();
@@ -123,7 +126,7 @@ fn log_end(text: &mut String, attempt: &Attempt, folder: &Path) {
     let in_full = is_reported(attempt) || attempt.verdict == Some(Verdict::Timeout);
     let first = if in_full { 0 } else { lines.len().saturating_sub(TAIL_LINES) };
     for line in &lines[first..] {
-        // The bar keeps a log from passing for our own lines.
+        // The bar keeps a test's output from being mistaken for the summary's own lines.
         _ = writeln!(text, "{:11}| {}", "", Printable(&line.replace('\t', "    ")));
     }
     let note = if attempt.log_incomplete { " (may be incomplete)" } else { "" };
@@ -135,24 +138,24 @@ fn log_line(folder: &Path, log: &str, note: &str) -> String {
     line(Style::new(), "log:", format!("{}{note}", Printable(&path)))
 }
 
-/// What `--together` could do for a run.
+/// Whether `--together` could help a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ties {
-    /// Tests are kept together already.
-    Made,
+pub enum Grouping {
+    /// The run already keeps some tests together.
+    InUse,
     Possible,
-    /// Each test is a whole file, or has a process of its own.
+    /// Each test is a whole file, or has its own process.
     Impossible,
 }
 
-impl Ties {
+impl Grouping {
     pub fn of(plan: &Plan) -> Self {
         let is_part_of_a_file = |test: &Test| {
             let framework = plan.parts[test.part.0].framework.as_ref();
             framework.is_some_and(|it| it.can_share_a_file(test.selector()))
         };
-        if plan.tests.iter().any(|test| test.tie.is_some()) {
-            Self::Made
+        if plan.tests.iter().any(|test| test.unit.is_some()) {
+            Self::InUse
         } else if plan.tests.iter().any(is_part_of_a_file) {
             Self::Possible
         } else {
@@ -161,16 +164,16 @@ impl Ties {
     }
 }
 
-/// A hint, if there are tests that failed in batches and never alone.
-pub fn batch_hint(run: &Run, troubled: &[TestResult], ties: Ties) -> Option<String> {
-    let remedy = match ties {
-        Ties::Made => return None,
-        Ties::Possible => ": try --together file",
-        Ties::Impossible => "",
+/// A hint about tests that failed in batches but never alone, if there are such tests.
+pub fn batch_hint(run: &Run, troubled: &[TestResult], grouping: Grouping) -> Option<String> {
+    let remedy = match grouping {
+        Grouping::InUse => return None,
+        Grouping::Possible => ": try --together file",
+        Grouping::Impossible => "",
     };
     troubled.first()?;
     let mut sizes = HashMap::<String, usize>::new();
-    for attempt in run.tests.each().flat_map(|test| test.into_owned().attempts) {
+    for attempt in run.tests.iter().flat_map(|test| test.into_owned().attempts) {
         if let Some(job) = attempt.turn.or(attempt.job) {
             *sizes.entry(job).or_default() += 1;
         }
@@ -195,7 +198,7 @@ mod tests {
     use super::*;
     use crate::report::markup::{run_with_a_problem, sample_run};
 
-    /// A run of three failed tests with one message, each changed by `vary`.
+    /// A run of three failed tests with the same message. `vary` changes each test's attempt.
     fn three_failures(vary: impl Fn(usize, &mut Attempt)) -> Run {
         let test = |index| {
             let mut attempt = Attempt {
@@ -226,11 +229,16 @@ mod tests {
     }
 
     fn shown(run: &Run) -> String {
-        anstream::adapter::strip_str(&failures(run, &run.tests, Path::new("results"))).to_string()
+        anstream::adapter::strip_str(&failures(
+            run,
+            &run.tests.clone().into_vec(),
+            Path::new("results"),
+        ))
+        .to_string()
     }
 
-    fn batch_hint(run: &Run, ties: Ties) -> Option<String> {
-        super::batch_hint(run, &run.tests, ties)
+    fn batch_hint(run: &Run, grouping: Grouping) -> Option<String> {
+        super::batch_hint(run, &run.tests.clone().into_vec(), grouping)
     }
 
     #[test]
@@ -250,10 +258,10 @@ mod tests {
 
     #[test]
     fn only_failures_in_batches_get_the_hint() {
-        let hint = batch_hint(&three_failures(|_, _| {}), Ties::Possible).unwrap();
+        let hint = batch_hint(&three_failures(|_, _| {}), Grouping::Possible).unwrap();
         assert!(hint.contains("3 tests failed only") && hint.contains("--job batch"), "{hint}");
         let alone = three_failures(|index, attempt| attempt.job = Some(index.to_string()));
-        assert_eq!(batch_hint(&alone, Ties::Possible), None);
+        assert_eq!(batch_hint(&alone, Grouping::Possible), None);
     }
 
     #[test]
@@ -261,7 +269,7 @@ mod tests {
         for (framework, test, names_it) in [("pytest", "a.py::b", true), ("jest", "a.js", false)] {
             let mut plan = Plan::new("image", vec![Test::named(test)]);
             plan.parts[0].framework = Some(crate::model::FrameworkConfig::new(framework));
-            let hint = batch_hint(&three_failures(|_, _| {}), Ties::of(&plan)).unwrap();
+            let hint = batch_hint(&three_failures(|_, _| {}), Grouping::of(&plan)).unwrap();
             assert_eq!(hint.contains("--together"), names_it, "{hint}");
         }
     }

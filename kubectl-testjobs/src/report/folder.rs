@@ -1,6 +1,6 @@
-//! The reports in the results folder.
+//! Prepares the results folder, and writes the reports into it.
 
-use std::fs::{self};
+use std::fs;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
@@ -20,8 +20,8 @@ const REPORTS: &[(&str, Format)] = &[
     ("report.html", html::write),
 ];
 
-/// Refuses a folder that can never be made, and creates nothing. A full disk may yet be cleared,
-/// and is no reason not to run.
+/// Refuses a folder that can never be created, without creating anything. A full disk is accepted,
+/// because space may be freed during the run.
 pub fn check(folder: &Path) -> anyhow::Result<()> {
     let existing = folder.ancestors().find(|path| path.exists()).unwrap_or(Path::new("."));
     match tempfile::tempfile_in(existing) {
@@ -41,9 +41,10 @@ pub fn check(folder: &Path) -> anyhow::Result<()> {
     }
 }
 
-/// If this run dies, an earlier run's green report must not pass for its own. Logs and artifacts
-/// stay only if they are of a run with the id `run`, which may be about to go on.
-pub fn vacate(folder: &Path, run: Option<&str>) -> anyhow::Result<()> {
+/// Removes the reports, so that an earlier green report is not mistaken for this run's if this run
+/// dies. Logs and artifacts are kept only if they belong to the run with the id `run`, which may be
+/// about to resume.
+pub fn clear(folder: &Path, run: Option<&str>) -> anyhow::Result<()> {
     let contents = Contents::of(folder);
     let remove = |path: &Path| match fs::remove_file(path) {
         Err(error) if path.is_file() => Err(Exit::BadInput.because(format!(
@@ -64,9 +65,9 @@ pub fn vacate(folder: &Path, run: Option<&str>) -> anyhow::Result<()> {
     removed
 }
 
-/// Notes whose logs the folder is about to hold, and removes those of an earlier run with that id.
-/// `jobs` are needed only where other clients named them.
-pub fn occupy(folder: &Path, run: &Identity, jobs: impl IntoIterator<Item = String>) {
+/// Records that the folder's logs will belong to `run`, and removes the logs of any other run, even
+/// one with the same id. `jobs` only needs to name the Jobs that other clients created.
+pub fn claim(folder: &Path, run: &Identity, jobs: impl IntoIterator<Item = String>) {
     let (id, started_at) = (run.id.clone(), Some(run.started_at));
     let mut contents = Contents { id, started_at, jobs: jobs.into_iter().collect() };
     match Contents::of(folder) {
@@ -79,7 +80,7 @@ pub fn occupy(folder: &Path, run: &Identity, jobs: impl IntoIterator<Item = Stri
     contents.note(folder);
 }
 
-/// Each report appears whole or not at all. Returns the errors of those that did not.
+/// Writes each report atomically. Returns an error for each report that could not be written.
 pub fn write_reports(folder: &Path, run: &Run) -> Vec<anyhow::Error> {
     let write = |name: &str, format: Format| {
         fs::create_dir_all(folder)?;

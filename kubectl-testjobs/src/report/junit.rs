@@ -1,5 +1,5 @@
-//! `junit.xml`, with Maven Surefire's elements for reruns and flaky tests. It is written as a
-//! stream, so that its size takes no memory.
+//! `junit.xml`, with Maven Surefire's elements for reruns and flaky tests. The file is streamed, so
+//! its size does not affect memory use.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -54,7 +54,7 @@ enum Status {
 
 #[derive(Default)]
 struct Tally {
-    /// By status.
+    /// Indexed by [`Status`].
     counts: [usize; 4],
     seconds: f64,
 }
@@ -76,17 +76,18 @@ impl Tally {
 struct Report<'a> {
     run: &'a Run,
     titles: Titles,
-    /// What a flaky test counts as.
+    /// The status of a flaky test.
     flaky: Status,
-    /// What a test that was cancelled or has no verdict counts as.
+    /// The status of a test that was cancelled or has no verdict.
     unjudged: Status,
 }
 
 impl<'a> Report<'a> {
-    /// A run that did not succeed must not read as a success. But where a test shows that already,
-    /// the thousands that `--max-fail` cancelled would only bury it.
+    /// A run that did not succeed must not read as a success, so unjudged tests count as errors. If
+    /// a test already shows the failure they count as skipped, or the thousands that `--max-fail`
+    /// cancelled would bury that test.
     fn new(run: &'a Run) -> Self {
-        let deciding = run.tests.each().filter(|test| !test.quarantined);
+        let deciding = run.tests.iter().filter(|test| !test.quarantined);
         let mut verdicts = BTreeSet::new();
         verdicts.extend(deciding.filter_map(|test| test.verdict));
         let failures = verdicts.iter().any(|verdict| verdict.is_failure());
@@ -103,7 +104,8 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// What made the run fail besides its tests, as tests, since CI systems read nothing else.
+    /// The run's failures outside any test, as extra test cases, because CI systems read only test
+    /// cases.
     fn problems(&self) -> Vec<TestResult> {
         let run = self.run;
         if run.exit_code == Some(0) {
@@ -123,7 +125,7 @@ impl<'a> Report<'a> {
             |test: Cow<'_, _>| matches!(self.status(&test), Status::Failure | Status::Error);
         if let Some(code) = run.exit_code
             && cases.is_empty()
-            && !run.tests.each().any(shows)
+            && !run.tests.iter().any(shows)
         {
             let message = run.message.clone().unwrap_or(format!("the run exited with code {code}"));
             cases.push(error_case("The run".into(), "RunFailed", &message, None));
@@ -204,7 +206,8 @@ fn error_case(name: String, reason: &str, message: &str, log: Option<&str>) -> T
 
 fn outcome(xml: &mut Xml<'_>, test: &TestResult, status: Status) -> io::Result<()> {
     let flaky = test.verdict == Some(Verdict::Flaky);
-    // The last attempt need not be the one: a failure stands when its retry is evicted.
+    // The deciding attempt need not be the last attempt: a failure stands when its retry is
+    // evicted.
     let deciding = test.attempts.iter().rposition(|attempt| attempt.verdict == test.verdict);
     let element = match status {
         Status::Success => None,
@@ -213,7 +216,11 @@ fn outcome(xml: &mut Xml<'_>, test: &TestResult, status: Status) -> io::Result<(
         Status::Skipped => Some("skipped"),
     };
     if let Some(element) = element {
-        let body = deciding.map(|index| evidence(&test.attempts[index])).unwrap_or_default();
+        let body = if flaky {
+            flaky_evidence(test, deciding)
+        } else {
+            deciding.map(|index| evidence(&test.attempts[index])).unwrap_or_default()
+        };
         let excused = test.verdict.filter(|verdict| test.quarantined && !verdict.is_good());
         let excused = excused.map(|verdict| {
             format!("quarantined, {verdict}: {}", test.message.as_deref().unwrap_or("no message"))
@@ -221,6 +228,15 @@ fn outcome(xml: &mut Xml<'_>, test: &TestResult, status: Status) -> io::Result<(
         let message = excused.as_deref().or(test.message.as_deref());
         explained(xml.create_element(element), test.verdict, test.reason.as_ref(), message)
             .write_text_content(BytesText::new(&body))?;
+    }
+    // A test is flaky with no failed attempt after its framework's own retry, a fault of its batch
+    // or an interruption.
+    let has_failed = test.attempts.iter().any(|it| it.verdict.is_some_and(Verdict::is_failure));
+    if flaky && status == Status::Success && !has_failed {
+        let element = xml.create_element("flakyFailure");
+        let element =
+            explained(element, test.verdict, test.reason.as_ref(), test.message.as_deref());
+        with_stack_trace(element, &flaky_evidence(test, deciding))?;
     }
     for (index, attempt) in test.attempts.iter().enumerate() {
         let element = match (attempt.verdict, flaky) {
@@ -231,18 +247,32 @@ fn outcome(xml: &mut Xml<'_>, test: &TestResult, status: Status) -> io::Result<(
             (Some(Verdict::Error), false) => "rerunError",
             _ => continue,
         };
-        explained(
+        let element = explained(
             xml.create_element(element),
             attempt.verdict,
             attempt.reason.as_ref(),
             attempt.message.as_deref(),
-        )
-        .write_inner_content(|xml| {
-            let body = evidence(attempt);
-            xml.create_element("stackTrace").write_text_content(BytesText::new(&body)).map(drop)
-        })?;
+        );
+        with_stack_trace(element, &evidence(attempt))?;
     }
     Ok(())
+}
+
+fn with_stack_trace<W: io::Write>(element: ElementWriter<'_, W>, body: &str) -> io::Result<()> {
+    element.write_inner_content(|xml| {
+        xml.create_element("stackTrace").write_text_content(BytesText::new(body)).map(drop)
+    })?;
+    Ok(())
+}
+
+/// Why a test is flaky, with the facts of the attempt `deciding`, or else of the first attempt that
+/// did not pass.
+fn flaky_evidence(test: &TestResult, deciding: Option<usize>) -> String {
+    let troubled = || test.attempts.iter().find(|it| it.verdict != Some(Verdict::Passed));
+    let attempt = deciding.map(|index| &test.attempts[index]).or_else(troubled);
+    let attempt = attempt.or(test.attempts.last()).cloned().unwrap_or_default();
+    let message = test.message.clone().or(attempt.message).or_else(|| Some("flaky".into()));
+    evidence(&Attempt { message, ..attempt })
 }
 
 fn explained<'e, W>(
@@ -259,7 +289,8 @@ fn explained<'e, W>(
     ])
 }
 
-/// All in the element's text, since that is the one part that every CI system shows.
+/// The log's tail and the attempt's facts as one text, because an element's text is the only part
+/// that every CI system shows.
 fn evidence(attempt: &Attempt) -> String {
     let facts = [
         ("Result", attempt.message.as_deref()),
@@ -294,12 +325,12 @@ mod tests {
         String::from_utf8(out).unwrap()
     }
 
-    /// The sample run with only its test of this verdict.
+    /// The sample run, reduced to its one test with this verdict.
     fn only(verdict: Verdict, exit_code: u8) -> Run {
         let mut run = sample_run();
-        run.tests.retain(|test| test.verdict == Some(verdict));
+        run.tests.to_mut().retain(|test| test.verdict == Some(verdict));
         run.summary.tests = Counts { total: 1, ..Counts::default() };
-        run.summary.tests.add(verdict);
+        run.summary.tests.change(verdict, 1);
         Run { exit_code: Some(exit_code), ..run }
     }
 
@@ -334,8 +365,9 @@ mod tests {
             message: None,
             duration_seconds: None,
         };
-        run.tests[0].name = "cart.test.js".into();
-        run.tests[0].cases = vec![case("adds", Verdict::Passed), case("adds", Verdict::Skipped)];
+        run.tests.to_mut()[0].name = "cart.test.js".into();
+        run.tests.to_mut()[0].cases =
+            vec![case("adds", Verdict::Passed), case("adds", Verdict::Skipped)];
         let hook_failed = xml(&run);
         assert!(
             hook_failed.contains(r#"tests="3" failures="1" errors="0" skipped="1""#),
@@ -346,15 +378,45 @@ mod tests {
             "{hook_failed}"
         );
 
-        run.tests[0].cases[1].verdict = Verdict::Failed;
+        run.tests.to_mut()[0].cases[1].verdict = Verdict::Failed;
         assert!(xml(&run).contains(r#"tests="2" failures="1" errors="0" skipped="0""#));
+    }
+
+    #[test]
+    fn a_go_test_is_one_testcase_whatever_its_subtests() {
+        let mut run = only(Verdict::Failed, 1);
+        run.tests.to_mut()[0].name = "example.com/cart::TestA".into();
+        let without = xml(&run);
+        run.tests.to_mut()[0].cases = vec![crate::model::Case {
+            quarantined: false,
+            name: "TestA/db".into(),
+            verdict: Verdict::Failed,
+            message: None,
+            duration_seconds: None,
+        }];
+        assert_eq!(xml(&run), without);
+    }
+
+    #[test]
+    fn a_flaky_test_with_no_failed_attempt_is_explained_by_its_message() {
+        for verdict in [Verdict::Flaky, Verdict::Passed, Verdict::Error] {
+            for (exit_code, element) in [(0, "<flakyFailure "), (1, "<failure ")] {
+                let mut run = only(Verdict::Flaky, exit_code);
+                let test = &mut run.tests.to_mut()[0];
+                test.message = Some("passed at last".into());
+                test.attempts = vec![Attempt { verdict: Some(verdict), ..Attempt::default() }];
+                let xml = xml(&run);
+                assert_eq!(xml.matches(element).count(), 1, "{xml}");
+                assert!(xml.contains(">Result: passed at last<"), "{xml}");
+            }
+        }
     }
 
     #[test]
     fn iterations_have_names_of_their_own() {
         let mut run = only(Verdict::Passed, 0);
-        let again = TestResult { iteration: 2, ..run.tests[0].clone() };
-        run.tests.push(again);
+        let again = TestResult { iteration: 2, ..run.tests.at(0).into_owned() };
+        run.tests.to_mut().push(again);
         let xml = xml(&run);
         assert!(xml.contains("\"cart::empty #1\"") && xml.contains("\"cart::empty #2\""), "{xml}");
     }
@@ -366,7 +428,7 @@ mod tests {
         fn any_text_stays_text(text in r#"([\x00-\x1f]|\x1b\[|]]>|[<>&"\x{fffe}\x{ffff}]|.)*"#) {
             let mut run = only(Verdict::Failed, 1);
             let tags = xml(&run).matches('<').count();
-            let test = &mut run.tests[0];
+            let test = &mut run.tests.to_mut()[0];
             (test.name, test.group, test.message) = (text.clone(), Some(text.as_str().into()), Some(text.clone()));
             test.attempts[0].log_tail = Some(text);
             let xml = xml(&run);

@@ -1,14 +1,17 @@
-//! How a test appears in `junit.xml`: in which suite and class, and as which `<testcase>`s.
+//! Decides a test's suite and class in `junit.xml`, and which `<testcase>` elements represent the
+//! test.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
 
 use crate::model::{Attempt, Case, Reason, TestResult, Verdict};
 
-/// For a test whose name says nothing of where it is. Not the run's id: CI systems track a test by this.
+/// The suite of a test whose name has no location. The run's id would not do, because CI systems
+/// track a test by its suite and class.
 const NOWHERE: &str = "testjobs";
 
-/// Each failed case repeats the end of its test's log, so only this many of a test's get that.
+/// Each failed case repeats the end of its test's log, so only this many cases of a test include
+/// the log.
 const CASES_WITH_LOGS: usize = 20;
 
 #[derive(Debug, PartialEq)]
@@ -25,8 +28,8 @@ impl Place {
         let group = test.group.as_deref();
         let file = name.split_once(".py::");
         let (suite, class): (&str, Cow<'_, str>) = match (file, group) {
-            _ if !test.cases.is_empty() => (name, name.into()),
-            // As pytest's own report has it. A parameter may hold anything.
+            _ if !listed_cases(test).is_empty() => (name, name.into()),
+            // Follow pytest's own report. Parameters may contain any text, so ignore them.
             (Some((module, rest)), _) => {
                 let names = rest.split('[').next().unwrap_or_default();
                 let classes = names.rsplit_once("::").map(|(classes, _)| classes.split("::"));
@@ -35,14 +38,15 @@ impl Place {
                 (&name[..module.len() + ".py".len()], words.join(".").into())
             }
             (None, Some(group)) => {
-                // GoogleTest's suite, a Rust module or a Go package.
+                // The class is a GoogleTest suite, a Rust module or a Go package.
                 let own = name.rsplit("::").next().unwrap_or_default();
                 let suite = own.find('.').map(|dot| &name[..name.len() - own.len() + dot]);
                 (group, suite.or(name.rsplit_once("::").map(|it| it.0)).unwrap_or(group).into())
             }
             (None, None) => {
                 let prefix = name.split_once("::").map(|(prefix, _)| prefix);
-                // A file that broke off before its first case stays where its cases were.
+                // A file that failed before its first case keeps the place that its cases have in
+                // other runs.
                 let file = Some(name).filter(|name| name.contains('/') && !name.contains(' '));
                 let place = prefix.or(file).unwrap_or(NOWHERE);
                 (place, place.into())
@@ -57,17 +61,29 @@ impl Place {
     }
 }
 
-/// A test's cases as if they were tests, and the test itself unless they show its verdict.
+/// The cases that get a `<testcase>`. Go's subtests, which are named after their test as in
+/// `TestCart/db`, get none: the test has a verdict and a duration of its own, and CI systems track
+/// it by its name.
+fn listed_cases(test: &TestResult) -> &[Case] {
+    let own = test.name.rsplit("::").next().unwrap_or_default();
+    let is_subtest =
+        |case: &Case| case.name.strip_prefix(own).is_some_and(|it| it.starts_with('/'));
+    if test.cases.iter().all(is_subtest) { &[] } else { &test.cases }
+}
+
+/// Each of a test's cases as a test of its own. The test itself is added unless a case already
+/// shows the test's verdict.
 pub fn entries(test: &TestResult) -> impl Iterator<Item = Cow<'_, TestResult>> {
-    let is_shown = test.cases.iter().any(|case| {
+    let listed = listed_cases(test);
+    let is_shown = listed.iter().any(|case| {
         Some(case.verdict) == test.verdict
             && (test.quarantined || !case.quarantined || case.verdict == Verdict::Passed)
     });
     let (mut seen, mut troubled) = (HashMap::<&str, usize>::new(), 0);
-    let cases = test.cases.iter().map(move |case| {
+    let cases = listed.iter().map(move |case| {
         let count = seen.entry(&case.name).or_default();
         *count += 1;
-        // CI systems show one test of each name.
+        // CI systems show only one test of each name, so number the duplicates.
         let name = if *count > 1 { format!("{} ({count})", case.name) } else { case.name.clone() };
         troubled += usize::from(matches!(case.verdict, Verdict::Failed | Verdict::Flaky));
         Cow::Owned(TestResult {
@@ -88,7 +104,8 @@ pub fn entries(test: &TestResult) -> impl Iterator<Item = Cow<'_, TestResult>> {
     cases.chain((!is_shown).then_some(Cow::Borrowed(test)))
 }
 
-/// The attempt in which a case failed. Where the framework itself retried it, that one passed.
+/// The attempt in which a case failed. If the framework itself retried the case, that attempt
+/// passed as a whole, and is reported as failed here.
 fn attempts(test: &TestResult, case: &Case, with_log: bool) -> Vec<Attempt> {
     if !matches!(case.verdict, Verdict::Failed | Verdict::Flaky) {
         return Vec::new();
@@ -138,8 +155,12 @@ mod tests {
             (None, None, "smoke", "testjobs", "testjobs"),
         ] {
             let (part, group) = (part.map(String::from), group.map(Into::into));
-            let test =
-                TestResult { name: name.into(), part, group, ..sample_run().tests.remove(0) };
+            let test = TestResult {
+                name: name.into(),
+                part,
+                group,
+                ..sample_run().tests.into_vec().remove(0)
+            };
             assert_eq!(Place::of(&test), Place { suite: suite.into(), class: class.into() });
         }
     }

@@ -1,4 +1,4 @@
-//! The pieces that the terminal's lines are made of.
+//! Helpers for formatting the terminal's lines.
 
 use std::fmt::Display;
 
@@ -31,7 +31,7 @@ pub fn plural(count: usize) -> String {
     format!("{count} test{}", if count == 1 { "" } else { "s" })
 }
 
-/// ` (reason: message)`, without the reasons that only repeat the verdict.
+/// Formats ` (reason: message)`, leaving out a reason that only repeats the verdict.
 pub fn why(reason: Option<&Reason>, message: Option<&str>) -> String {
     let reason = reason.filter(|reason| !reason.repeats_the_verdict()).map(Reason::as_str);
     let parts: Vec<&str> = reason.into_iter().chain(message).collect();

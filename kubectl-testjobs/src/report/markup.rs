@@ -1,4 +1,4 @@
-//! What the JUnit and HTML reports share.
+//! Helpers that the JUnit and HTML reports share.
 
 use std::borrow::Cow;
 
@@ -11,7 +11,8 @@ pub fn printable(text: &str) -> String {
     text
 }
 
-/// Names each iteration apart in a run that has repeats. GitLab shows one test of each name.
+/// Gives each iteration its own title in a run with repeats, because GitLab shows only one test of
+/// each name.
 #[derive(Clone, Copy)]
 pub struct Titles {
     repeated: bool,
@@ -19,7 +20,7 @@ pub struct Titles {
 
 impl Titles {
     pub fn of(run: &Run) -> Self {
-        Self { repeated: run.tests.each().any(|test| test.iteration > 1) }
+        Self { repeated: run.tests.iter().any(|test| test.iteration > 1) }
     }
 
     pub fn get(self, test: &TestResult) -> Cow<'_, str> {
@@ -37,13 +38,13 @@ pub fn sample_run() -> Run {
     serde_json::from_str(include_str!("../../fixtures/run-v1.json")).expect("it always opens")
 }
 
-/// A run whose tests all passed, though a process failed.
+/// A run in which every test passed but a process failed.
 #[cfg(test)]
 pub fn run_with_a_problem(exit_code: u8) -> Run {
     use crate::model::{Counts, Problem, Verdict};
 
     let mut run = sample_run();
-    run.tests.retain(|test| test.verdict == Some(Verdict::Passed));
+    run.tests.to_mut().retain(|test| test.verdict == Some(Verdict::Passed));
     run.summary.tests = Counts { total: 1, passed: 1, ..Counts::default() };
     run.problems = vec![Problem {
         reason: "Crashed".into(),

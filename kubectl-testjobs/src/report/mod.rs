@@ -1,4 +1,4 @@
-//! A run, written out for people and for programs.
+//! Writes a run's progress and results, for people and for programs.
 
 mod failures;
 mod html;
@@ -12,11 +12,13 @@ pub mod folder;
 pub mod ndjson;
 mod output;
 mod reporter;
+mod start_up;
 pub mod tables;
 mod terminal;
 
 pub use self::output::Output;
 pub use self::reporter::Reporter;
+pub use self::terminal::SETTING_UP;
 
 #[cfg(test)]
 mod tests {
@@ -32,12 +34,12 @@ mod tests {
             serde_json::to_writer(out, run).unwrap();
         };
         write_all(&run, &mut whole);
-        let (tests, mut piecemeal) = (run.tests.to_vec(), Vec::new());
+        let (tests, mut piecemeal) = (run.tests.clone().into_vec(), Vec::new());
         run.tests = Results::made_by(tests.len(), move |position| tests[position].clone());
 
         write_all(&run, &mut piecemeal);
 
-        assert!(!run.tests.are_in_memory());
+        assert!(matches!(run.tests.at(0), std::borrow::Cow::Owned(_)), "the tests were kept");
         assert_eq!(piecemeal, whole);
     }
 }

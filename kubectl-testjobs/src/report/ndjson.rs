@@ -35,7 +35,7 @@ pub enum Event<'a> {
         #[serde(flatten)]
         attempt: &'a Attempt,
     },
-    /// Once for each test.
+    /// Emitted once for each test.
     TestFinished(&'a TestResult),
     Stopping {
         reason: &'a Reason,

@@ -1,4 +1,4 @@
-//! `-o`.
+//! The output formats of `-o`.
 
 use std::io::{self, Write};
 

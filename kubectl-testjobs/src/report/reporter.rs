@@ -1,50 +1,62 @@
-//! Tells people and programs about a run as it goes. All of it comes from the ledger, so drivers
-//! and followers say the same.
+//! Reports a run's progress to people and to programs. Everything comes from the ledger, so a
+//! driver and a client that follows the run print the same lines.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressDrawTarget, ProgressStyle};
 
-use super::failures::Ties;
+use super::failures::Grouping;
 use super::ndjson::Event;
+use super::start_up::StartUp;
 use super::{Output, terminal};
 use crate::console::{Console, print};
 use crate::journal::{Entry, Identity, Ledger};
-use crate::model::{Next, Notice, Plan, Reason, Run};
+use crate::model::{Checks, Notice, Plan, Reason, Run, TestId};
 
-/// CI systems kill a job that is silent for long.
+/// CI systems kill a job that prints nothing for too long.
 const LONGEST_SILENCE: Duration = Duration::from_mins(1);
 
 pub struct Reporter {
     console: Console,
     output: Option<Output>,
-    /// It tells only why tests cannot start.
+    /// If set, the reporter only says why tests cannot start.
     quiet: bool,
-    /// How many of the ledger's entries, and of its verdicts, have been told.
+    /// How many of the ledger's entries have been reported.
     entries: usize,
-    judged: usize,
+    shown: terminal::Shown,
+    finishes: Finishes,
     reasons: HashSet<Reason>,
+    /// The time of the slow set-up that the user was told of.
+    setup_advice: Option<Duration>,
     following: bool,
-    ties: Ties,
-    spoke_at: Instant,
+    grouping: Grouping,
+    /// `None` once the hint about starting pods has been given, or if it cannot apply.
+    start_up: Option<StartUp>,
+    printed_at: Instant,
+    /// When this process began to prepare the run, if it created the run.
+    pub preparing_since: Option<jiff::Timestamp>,
 }
 
 impl Reporter {
     pub fn quiet(console: Console) -> Self {
-        let (reasons, spoke_at) = (HashSet::new(), Instant::now());
+        let (reasons, printed_at) = (HashSet::new(), Instant::now());
         Self {
             console,
             output: None,
             quiet: true,
             entries: 0,
-            judged: 0,
+            shown: terminal::Shown::default(),
+            finishes: Finishes::default(),
             reasons,
+            setup_advice: None,
             following: false,
-            ties: Ties::Impossible,
-            spoke_at,
+            grouping: Grouping::Impossible,
+            start_up: None,
+            printed_at,
+            preparing_since: None,
         }
     }
 
@@ -54,7 +66,8 @@ impl Reporter {
         identity: &Identity,
         plan: &Plan,
     ) -> Self {
-        let reporter = Self { output, ties: Ties::of(plan), quiet: false, ..Self::quiet(console) };
+        let (grouping, start_up) = (Grouping::of(plan), StartUp::of(plan));
+        let reporter = Self { output, grouping, start_up, quiet: false, ..Self::quiet(console) };
         reporter.console.write(&terminal::opening(identity, plan));
         let (id, namespace, total) = (&*identity.id, &*identity.namespace, plan.tests.len());
         reporter.emit(|out| Event::RunStarted { id, namespace, total }.write(out));
@@ -72,7 +85,7 @@ impl Reporter {
         reporter
     }
 
-    /// Tells what is new in the ledger. Only a driver knows how many tests are `running`.
+    /// Reports the ledger's new entries. Only a driver knows how many tests are `running`.
     pub fn progress(&mut self, ledger: &Ledger, running: Option<usize>) {
         let new = &ledger.entries()[self.entries..];
         self.entries = ledger.entries().len();
@@ -80,21 +93,38 @@ impl Reporter {
             return;
         }
         if !new.is_empty() {
-            self.emit(|out| new.iter().try_for_each(|entry| events(out, ledger, entry)));
-            let lines: String =
-                new.iter().map(|entry| terminal::entry(ledger, entry, &mut self.judged)).collect();
+            let mut finishes = std::mem::take(&mut self.finishes);
+            self.emit(|out| {
+                new.iter().try_for_each(|entry| events(out, ledger, entry, &mut finishes))
+            });
+            self.finishes = finishes;
+            let mut lines = String::new();
+            for entry in new {
+                lines += &terminal::entry(ledger, entry, &mut self.shown);
+                lines.extend(self.start_up_hint(entry));
+            }
             self.console.write(&lines);
-            self.spoke_at = Instant::now();
+            self.printed_at = Instant::now();
         }
         let (summary, bar) = (ledger.summary(), &self.console.bar);
         if !bar.is_hidden() {
             bar.set_length(summary.total as u64);
             bar.set_position(summary.judged() as u64);
             bar.set_message(terminal::activity(summary, running));
-        } else if self.spoke_at.elapsed() >= LONGEST_SILENCE {
+        } else if self.printed_at.elapsed() >= LONGEST_SILENCE {
             self.console.write(&terminal::still_running(summary, running));
-            self.spoke_at = Instant::now();
+            self.printed_at = Instant::now();
         }
+    }
+
+    fn start_up_hint(&mut self, entry: &Entry) -> Option<String> {
+        let Entry::Ended(job) = entry else { return None };
+        self.start_up.as_mut()?.add(job).inspect(|_| self.give_no_hint())
+    }
+
+    /// Stops the hint about starting pods, which is given once and never for other clients' Jobs.
+    pub fn give_no_hint(&mut self) {
+        self.start_up = None;
     }
 
     pub fn notice(&mut self, ledger: &Ledger, notice: &Notice) {
@@ -106,7 +136,7 @@ impl Reporter {
                         .write(out)
                 })
             }),
-            // What holds up one test usually holds up all, so each reason is told once.
+            // Whatever blocks one test usually blocks all tests, so each reason is reported once.
             Notice::Waiting { job, test, cause } if self.reasons.insert(cause.reason.clone()) => {
                 let test = ledger.plan().test(*test);
                 let (name, iteration, reason, message) =
@@ -114,9 +144,21 @@ impl Reporter {
                 self.emit(|out| {
                     Event::Waiting { name, iteration, job, reason, message }.write(out)
                 });
-                self.console.write(&terminal::waiting(name, cause));
+                if *reason == Reason::SettingUp {
+                    self.console.note_once(terminal::SETTING_UP);
+                } else {
+                    self.console.write(&terminal::waiting(name, cause));
+                }
             }
-            Notice::Waiting { .. } => {}
+            Notice::SlowSetup(time) if !self.quiet && self.setup_advice.is_none() => {
+                self.console.write(&terminal::slow_setup(*self.setup_advice.insert(*time)));
+                // That hint has already named --workers.
+                self.give_no_hint();
+            }
+            Notice::WorkerSetupFailed { tail } if self.reasons.insert(Reason::SetupFailed) => {
+                self.console.write(&terminal::setup_log(tail));
+            }
+            Notice::Waiting { .. } | Notice::SlowSetup(_) | Notice::WorkerSetupFailed { .. } => {}
             Notice::WithoutWorkers(cause) => self.console.write(&terminal::without_workers(cause)),
         }
     }
@@ -135,11 +177,11 @@ impl Reporter {
             Some(Output::Name) => writeln!(out, "{}", run.id),
             Some(Output::Wide) => {
                 let style = super::tables::Style { wide: true, headers: true };
-                super::tables::tests(out, &run.tests.iter().collect::<Vec<_>>(), style)
+                super::tables::tests(out, run.tests.iter(), style)
             }
             None => Ok(()),
         });
-        self.console.write(&terminal::summary(run, folder, self.ties));
+        self.console.write(&terminal::summary(run, folder, self.grouping, self.preparing_since));
     }
 
     fn emit(&self, events: impl FnOnce(&mut dyn Write) -> io::Result<()>) {
@@ -148,7 +190,7 @@ impl Reporter {
         }
     }
 
-    /// A stdout that fails costs the run nothing.
+    /// A failed write to stdout gives a warning, and does not affect the run.
     fn print(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) {
         if let Err(error) = self.console.bar.suspend(|| print(write)) {
             self.console.warn(format!("cannot write to stdout: {error}"));
@@ -156,30 +198,123 @@ impl Reporter {
     }
 }
 
-fn events(out: &mut dyn Write, ledger: &Ledger, entry: &Entry) -> io::Result<()> {
+/// Gives each test exactly one `testFinished` event, when its verdict is final.
+#[derive(Default)]
+struct Finishes {
+    /// The tests that have had their last attempt so far, and no event.
+    waiting: BTreeSet<TestId>,
+    written: Vec<bool>,
+}
+
+impl Finishes {
+    /// Writes the event if the test's verdict is final, and says whether that is so.
+    fn write(
+        written: &mut Vec<bool>,
+        out: &mut dyn Write,
+        ledger: &Ledger,
+        id: TestId,
+    ) -> io::Result<bool> {
+        written.resize(ledger.summary().total, false);
+        let is_final = ledger.is_final(id);
+        if is_final && !std::mem::replace(&mut written[id.0], true) {
+            Event::TestFinished(&ledger.result(id)).write(out)?;
+        }
+        Ok(is_final)
+    }
+
+    fn add(&mut self, out: &mut dyn Write, ledger: &Ledger, id: TestId) -> io::Result<()> {
+        if !Self::write(&mut self.written, out, ledger, id)? {
+            self.waiting.insert(id);
+        }
+        Ok(())
+    }
+
+    fn check_waiting(&mut self, out: &mut dyn Write, ledger: &Ledger) -> io::Result<()> {
+        let mut settled = self.waiting.extract_if(.., |&id| ledger.is_final(id));
+        settled.try_for_each(|id| Self::write(&mut self.written, out, ledger, id).map(drop))
+    }
+}
+
+fn events(
+    out: &mut dyn Write,
+    ledger: &Ledger,
+    entry: &Entry,
+    finishes: &mut Finishes,
+) -> io::Result<()> {
     match entry {
-        Entry::Ended(job) => job.outcomes.iter().try_for_each(|outcome| {
-            let test = ledger.plan().test(outcome.test);
-            Event::AttemptFinished {
-                name: &test.name,
-                iteration: test.iteration,
-                attempt: &job.attempt(outcome),
+        Entry::Ended(job) => {
+            for outcome in &job.outcomes {
+                let (id, test) = (outcome.test, ledger.plan().test(outcome.test));
+                let attempt = &job.attempt(outcome);
+                Event::AttemptFinished { name: &test.name, iteration: test.iteration, attempt }
+                    .write(out)?;
+                finishes.waiting.remove(&id);
+                if ledger.outcomes(id).next_back().is_some_and(|it| std::ptr::eq(it, outcome))
+                    && !outcome.next.runs_again()
+                {
+                    finishes.add(out, ledger, id)?;
+                }
             }
-            .write(out)?;
-            match outcome.next {
-                Next::Done => Event::TestFinished(&ledger.result(outcome.test)).write(out),
-                _ => Ok(()),
+            // An assignment whose own passes are still provisional cannot make any earlier result
+            // final.
+            if job.checks == Checks::Pending && job.outcomes.iter().all(|it| it.verdict.is_good()) {
+                return Ok(());
             }
-        }),
-        Entry::Released { tests, next: Next::Done } => {
-            tests.iter().try_for_each(|&id| Event::TestFinished(&ledger.result(id)).write(out))
         }
-        Entry::Released { .. } | Entry::Pinned { .. } => Ok(()),
+        Entry::Rescheduled { .. } | Entry::Pinned { .. } => {}
         Entry::Stopped(stop) => {
-            Event::Stopping { reason: &stop.reason(), message: &stop.to_string() }.write(out)
+            Event::Stopping { reason: &stop.reason(), message: &stop.to_string() }.write(out)?;
         }
-        Entry::Finished(_) => ledger
-            .open_tests()
-            .try_for_each(|id| Event::TestFinished(&ledger.result(id)).write(out)),
+        Entry::Finished(_) => finishes.waiting.extend(ledger.open_tests()),
+    }
+    finishes.check_waiting(out, ledger)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::model::{Execution, Next, Outcome, Placement, Test, Verdict, Why};
+
+    #[test]
+    fn a_provisional_pass_finishes_once_with_its_final_verdict_however_late_the_journal_is_read() {
+        let attempt = |verdict, next| {
+            let outcomes = vec![Outcome::new(TestId(0), verdict, next)];
+            Entry::Ended(Box::new(Execution { outcomes, ..Execution::default() }))
+        };
+        let verify = Next::Rerun(Why::Verify.on(Placement::Batch(1)));
+        for (last, verdict) in
+            [(Some(attempt(Verdict::Failed, Next::Done)), "failed"), (None, "cancelled")]
+        {
+            let entries: Vec<Entry> = [
+                attempt(Verdict::Passed, Next::Provisional),
+                Entry::Rescheduled { tests: vec![TestId(0)], next: verify },
+            ]
+            .into_iter()
+            .chain(last)
+            .chain([Entry::Finished(jiff::Timestamp::UNIX_EPOCH)])
+            .collect();
+            for at_once in 1..=entries.len() {
+                let mut ledger = Ledger::new(Arc::new(Plan::new("image", vec![Test::named("a")])));
+                let (mut out, mut finishes) = (Vec::new(), Finishes::default());
+                for chunk in entries.chunks(at_once) {
+                    for entry in chunk {
+                        ledger.apply(entry.clone()).unwrap();
+                    }
+                    for entry in &ledger.entries()[ledger.entries().len() - chunk.len()..] {
+                        events(&mut out, &ledger, entry, &mut finishes).unwrap();
+                    }
+                }
+                let text = String::from_utf8(out).unwrap();
+                let lines: Vec<_> = text.lines().filter(|it| it.contains("testFinished")).collect();
+                let event: serde_json::Value = serde_json::from_str(lines[0]).unwrap();
+                assert_eq!(
+                    (lines.len(), event["verdict"].as_str()),
+                    (1, Some(verdict)),
+                    "{at_once}"
+                );
+            }
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! The tables of `list` and `status`.
 
+use std::borrow::{Borrow, Cow};
 use std::collections::HashMap;
 use std::io::{self, Write};
 
@@ -17,13 +18,14 @@ pub struct Style {
     pub headers: bool,
 }
 
-/// A column's header, whether it is shown, and its cell. An empty cell shows as `-`.
+/// A column's header, whether the column is shown, and a function that gives its cell. An empty
+/// cell shows as `-`.
 pub type Column<'a, T> = (&'a str, bool, &'a dyn Fn(&T) -> Option<String>);
 
-pub fn table<'a, T: 'a>(
+pub fn table<T>(
     out: &mut dyn Write,
     columns: &[Column<'_, T>],
-    rows: impl Iterator<Item = &'a T>,
+    rows: impl Iterator<Item = impl Borrow<T>>,
     style: Style,
 ) -> io::Result<()> {
     let mut table = TabWriter::new(out).padding(3);
@@ -36,8 +38,8 @@ pub fn table<'a, T: 'a>(
         )?;
     }
     for row in rows {
-        let cells =
-            columns().map(|(.., cell)| Printable(cell(row).as_deref().unwrap_or("-")).to_string());
+        let cells = columns()
+            .map(|(.., cell)| Printable(cell(row.borrow()).as_deref().unwrap_or("-")).to_string());
         writeln!(table, "{}", cells.collect::<Vec<_>>().join("\t"))?;
     }
     table.flush()
@@ -56,7 +58,8 @@ pub fn runs(
         ("NAME", true, &|run| Some(run.id.clone())),
         ("STATE", true, &|run| Some(run.state.to_string())),
         ("TESTS", true, &|run| {
-            Some(format!("{}/{}", run.summary.tests.judged(), run.summary.tests.total))
+            let tests = run.summary.tests;
+            Some(format!("{}/{}", tests.judged() - tests.cancelled, tests.total))
         }),
         ("PASSED", true, &|run| count(run.summary.tests.passed + run.summary.tests.flaky)),
         ("FAILED", true, &|run| count(run.summary.tests.failed + run.summary.tests.timeout)),
@@ -70,7 +73,11 @@ pub fn runs(
     table(out, &columns, runs.iter(), style)
 }
 
-pub fn tests(out: &mut dyn Write, tests: &[&TestResult], style: Style) -> io::Result<()> {
+pub fn tests<'a>(
+    out: &mut dyn Write,
+    tests: impl Iterator<Item = Cow<'a, TestResult>>,
+    style: Style,
+) -> io::Result<()> {
     let columns: [Column<'_, TestResult>; 9] = [
         ("TEST", true, &|test| Some(test.title())),
         ("STATUS", true, &|test| Some(status(test))),
@@ -86,14 +93,14 @@ pub fn tests(out: &mut dyn Write, tests: &[&TestResult], style: Style) -> io::Re
             test.message.clone().or_else(|| under_way(test)?.message.clone())
         }),
     ];
-    table(out, &columns, tests.iter().copied(), style)
+    table(out, &columns, tests, style)
 }
 
 fn under_way(test: &TestResult) -> Option<&Attempt> {
     test.attempts.last().filter(|attempt| attempt.verdict.is_none())
 }
 
-/// The verdict or, until there is one, how far the test has come.
+/// The test's verdict, or its progress if it has no verdict yet.
 pub fn status(test: &TestResult) -> String {
     match (test.verdict, under_way(test)) {
         (Some(verdict), _) => verdict.to_string(),
@@ -122,7 +129,8 @@ pub fn headline(run: &Run) -> String {
     )
 }
 
-/// One test with every attempt, in the manner of `kubectl describe`. `events` is by object name.
+/// Describes one test and all its attempts, like `kubectl describe`. `events` is keyed by object
+/// name.
 pub fn describe(
     out: &mut dyn Write,
     test: &TestResult,
@@ -181,14 +189,14 @@ mod tests {
     fn tables_align_and_keep_names_as_text() {
         let (identity, ledger) = fixtures::open();
         let mut run = ledger.run(&identity, State::Finished);
-        run.tests[0].name = "with\ttab\nand newline".into();
+        run.tests.to_mut()[0].name = "with\ttab\nand newline".into();
         let (mut out, now) = (Vec::new(), run.finished_at.unwrap());
         for wide in [false, true] {
             let style = Style { wide, headers: true };
             runs(&mut out, std::slice::from_ref(&run), wide, now, style).unwrap();
-            tests(&mut out, &run.tests.iter().collect::<Vec<_>>(), style).unwrap();
+            tests(&mut out, run.tests.iter(), style).unwrap();
         }
-        describe(&mut out, &run.tests[2], &HashMap::new()).unwrap();
+        describe(&mut out, &run.tests.at(2), &HashMap::new()).unwrap();
         insta::assert_snapshot!(String::from_utf8(out).unwrap());
     }
 }

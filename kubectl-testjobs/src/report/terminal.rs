@@ -1,13 +1,15 @@
-//! The lines that people read during and after a run.
+//! The lines that the terminal shows during and after a run.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::failures::{Ties, batch_hint, failures};
+use super::failures::{Grouping, batch_hint, failures};
 use super::lines::{clock, line, look, plural, why};
 use crate::console::{BAD, BOLD, DOUBTFUL, GOOD, Printable};
 use crate::journal::{Entry, Identity, Ledger};
-use crate::model::{Cause, Counts, Next, Outcome, Plan, Run, TestResult, Verdict, since};
+use crate::model::{
+    Cause, Counts, Next, Outcome, Placement, Plan, Run, TestResult, Verdict, Why, since,
+};
 
 pub fn opening(Identity { id, namespace, .. }: &Identity, plan: &Plan) -> String {
     line(
@@ -18,7 +20,11 @@ pub fn opening(Identity { id, namespace, .. }: &Identity, plan: &Plan) -> String
 }
 
 pub fn following() -> String {
-    line(DOUBTFUL, "Following", "another client drives this run; this one takes over if it stops")
+    line(
+        DOUBTFUL,
+        "Following",
+        "another client is driving this run; this client takes over if that one stops",
+    )
 }
 
 pub fn waiting(test: &str, cause: &Cause) -> String {
@@ -29,12 +35,30 @@ pub fn waiting(test: &str, cause: &Cause) -> String {
     )
 }
 
+pub const SETTING_UP: &str = "Running --setup. Its output is shown if it fails.";
+
+pub fn slow_setup(time: std::time::Duration) -> String {
+    let advice = format!(
+        "--setup takes {} or more, and every Job repeats it. With --workers 4, it runs once in \
+         each of four pods",
+        crate::model::brief(time)
+    );
+    line(BOLD, "Hint", advice)
+}
+
+pub fn setup_log(tail: &str) -> String {
+    let lines =
+        tail.lines().map(|it| format!("{:11}| {}\n", "", Printable(&it.replace('\t', "    "))));
+    line(BAD, "ERROR", "--setup failed on a worker. The end of its log:")
+        + &lines.collect::<String>()
+}
+
 pub fn without_workers(cause: &Cause) -> String {
     let why = why(Some(&cause.reason), Some(&cause.message));
     line(
         DOUBTFUL,
         "Warning",
-        format!("no worker gets to run a test, so Jobs take their place{why}"),
+        format!("no worker could start a test, so the tests run in ordinary Jobs{why}"),
     )
 }
 
@@ -50,7 +74,7 @@ pub fn activity(summary: Counts, running: Option<usize>) -> String {
     running.map(|count| format!("{count} running, ")).unwrap_or_default() + &counts(summary)
 }
 
-/// `3 passed, 1 failed`.
+/// Formats the counts, as in `3 passed, 1 failed`.
 pub fn counts(summary: Counts) -> String {
     let shown = Verdict::ALL
         .into_iter()
@@ -61,64 +85,76 @@ pub fn counts(summary: Counts) -> String {
         .join(", ")
 }
 
-/// The lines for one journal entry. `judged` counts the verdicts shown so far.
-pub fn entry(ledger: &Ledger, entry: &Entry, judged: &mut usize) -> String {
+/// The verdicts that have been shown. A test's verdict is shown again only if it changes.
+#[derive(Default)]
+pub struct Shown {
+    verdicts: Vec<Option<Verdict>>,
+    count: usize,
+}
+
+/// The lines for one journal entry.
+pub fn entry(ledger: &Ledger, entry: &Entry, shown: &mut Shown) -> String {
     match entry {
         Entry::Ended(job) => {
-            let mut lines: String = job
-                .outcomes
-                .iter()
-                .filter_map(|outcome| attempt(ledger, outcome, outcome.next, judged))
-                .collect();
-            let mut split =
-                job.outcomes.iter().filter(|outcome| matches!(outcome.next, Next::Split(_)));
-            let told = split.clone().find(|outcome| !outcome.verdict.is_good());
-            if split.next().is_some() {
-                let cause = told.map(|it| why(it.reason.as_ref(), it.message.as_deref()));
-                let cause =
-                    cause.unwrap_or_else(|| " (kept together with one that runs again)".into());
+            let mut lines: String =
+                job.outcomes.iter().filter_map(|outcome| attempt(ledger, outcome, shown)).collect();
+            let mut again = job.outcomes.iter().filter(|it| it.next.runs_again() && !is_retry(it));
+            let failed = again.clone().find(|outcome| !outcome.verdict.is_good());
+            if again.next().is_some() {
+                let cause = match (failed, &job.fault) {
+                    (Some(it), _) => why(it.reason.as_ref(), it.message.as_deref()),
+                    (_, Some(fault)) => why(None, Some(&fault.cause.message)),
+                    _ => " (kept together with a test that runs again)".into(),
+                };
                 lines += &line(
                     DOUBTFUL,
                     "AGAIN",
-                    format!("{} of Job {}{cause}", plural(1 + split.count()), Printable(&job.name)),
+                    format!("{} of Job {}{cause}", plural(1 + again.count()), Printable(&job.name)),
                 );
             }
             lines
         }
-        Entry::Released { tests, next: Next::Done } => (tests.iter())
-            .filter_map(|&id| attempt(ledger, ledger.outcomes(id).next_back()?, Next::Done, judged))
-            .collect(),
-        Entry::Released { tests, .. } => {
-            let why = "their batch failed, and no test's failure answers for that any more";
+        Entry::Rescheduled { tests, next: Next::Rerun(rerun) } => {
+            let why = match rerun.why {
+                Why::Verify => {
+                    "their process did not end cleanly, so their results are not confirmed"
+                }
+                _ => "their worker failed after its last test",
+            };
             line(DOUBTFUL, "AGAIN", format!("{} ({why})", plural(tests.len())))
         }
-        Entry::Stopped(stop) => line(BAD, "Stopping", Printable(&stop.to_string())),
-        Entry::Pinned { .. } | Entry::Finished(_) => String::new(),
+        Entry::Stopped(stop) => line(BAD, "Stopping", Printable(&format!("because {stop}"))),
+        Entry::Rescheduled { .. } | Entry::Pinned { .. } | Entry::Finished(_) => String::new(),
     }
 }
 
-fn attempt(ledger: &Ledger, outcome: &Outcome, next: Next, judged: &mut usize) -> Option<String> {
-    let total = ledger.summary().total.to_string();
-    let ((style, word), count) = match next {
-        Next::Split(_) | Next::Held(_) => return None,
-        Next::Retry | Next::InfraRetry => ((DOUBTFUL, "RETRY"), "-".to_owned()),
-        Next::Done => {
-            *judged += 1;
-            // A cancel is told once, not for each test.
-            (
-                look(
-                    ledger
-                        .verdict(outcome.test)
-                        .filter(|&verdict| verdict != Verdict::Cancelled)?,
-                ),
-                judged.to_string(),
-            )
+/// Whether the test runs again in its own Job, after a failure or after an interruption.
+fn is_retry(outcome: &Outcome) -> bool {
+    let rerun = outcome.next.rerun().filter(|it| it.on == Placement::OwnJob);
+    rerun.is_some_and(|it| matches!(it.why, Why::Retry | Why::Interrupted))
+}
+
+fn attempt(ledger: &Ledger, outcome: &Outcome, shown: &mut Shown) -> Option<String> {
+    let (id, total) = (outcome.test, ledger.summary().total.to_string());
+    let ((style, word), count, (reason, message)) = if is_retry(outcome) {
+        ((DOUBTFUL, "RETRY"), "-".to_owned(), (outcome.reason.clone(), outcome.message.clone()))
+    } else {
+        let is_last =
+            ledger.outcomes(id).next_back().is_some_and(|last| std::ptr::eq(last, outcome));
+        let verdict = ledger.verdict(id).filter(|_| is_last && !outcome.next.runs_again())?;
+        shown.verdicts.resize(ledger.summary().total, None);
+        let before = shown.verdicts[id.0].replace(verdict);
+        shown.count += usize::from(before.is_none());
+        // A cancellation is reported once for the run, not for each test.
+        if before == Some(verdict) || verdict == Verdict::Cancelled {
+            return None;
         }
+        (look(verdict), shown.count.to_string(), ledger.cause(id))
     };
-    let test = ledger.plan().test(outcome.test);
+    let test = ledger.plan().test(id);
     let title = crate::model::title(&test.name, test.iteration);
-    let cause = why(outcome.reason.as_ref(), outcome.message.as_deref());
-    let cause = if ledger.is_quarantined(outcome.test) { cause + " [quarantined]" } else { cause };
+    let cause = why(reason.as_ref(), message.as_deref());
+    let cause = if ledger.is_quarantined(id) { cause + " [quarantined]" } else { cause };
     let width = total.len();
     Some(line(
         style,
@@ -131,11 +167,17 @@ fn attempt(ledger: &Ledger, outcome: &Outcome, next: Next, judged: &mut usize) -
     ))
 }
 
-pub fn summary(run: &Run, folder: &Path, ties: Ties) -> String {
+/// The time shown counts from `preparing_since`, if given, and so includes the listing of tests.
+pub fn summary(
+    run: &Run,
+    folder: &Path,
+    grouping: Grouping,
+    preparing_since: Option<jiff::Timestamp>,
+) -> String {
     let troubled: Vec<_> = run.troubled().into_iter().map(|(_, test)| test).collect();
     let mut text = failures(run, &troubled, folder);
-    let elapsed =
-        run.started_at.zip(run.finished_at).map(|(start, end)| since(start, end).as_secs_f64());
+    let start = preparing_since.into_iter().chain(run.started_at).min();
+    let elapsed = start.zip(run.finished_at).map(|(start, end)| since(start, end).as_secs_f64());
     let open = run.summary.tests.total - run.summary.tests.judged();
     let open = if open > 0 { format!(", {open} without a verdict") } else { String::new() };
     let problems = match run.problems.len() {
@@ -168,12 +210,7 @@ pub fn summary(run: &Run, folder: &Path, ties: Ties) -> String {
             format!("the tests ran in {count} different images: {images}"),
         );
     }
-    text.extend(batch_hint(run, &troubled, ties));
-    if is_bound_by_start_up(run) {
-        let advice = "starting pods took far longer than the tests; --workers 4 runs them all in \
-                      four pods, and with --framework, --batch auto puts several in one Job";
-        text += &line(BOLD, "Hint", advice);
-    }
+    text.extend(batch_hint(run, &troubled, grouping));
     text + &line(BOLD, "Results", Printable(&folder.display().to_string()))
 }
 
@@ -182,7 +219,7 @@ fn quarantine(run: &Run) -> String {
     let Some(count) = run.summary.quarantined else { return String::new() };
     let went_wrong =
         |test: &TestResult| test.quarantined && test.verdict.is_some_and(|it| !it.is_good());
-    let wrong = run.tests.each().filter(|test| went_wrong(test)).count();
+    let wrong = run.tests.iter().filter(|test| went_wrong(test)).count();
     let mut text = line(
         DOUBTFUL,
         "Quarantine",
@@ -207,35 +244,15 @@ fn quarantine(run: &Run) -> String {
 
 fn images_by_part(run: &Run) -> BTreeMap<Option<String>, BTreeSet<&str>> {
     let all = run.image_ids.iter().map(String::as_str);
-    if all.len() < 2 || run.tests.each().all(|test| test.part.is_none()) {
+    if all.len() < 2 || run.tests.iter().all(|test| test.part.is_none()) {
         return [(None, all.collect())].into();
     }
     let mut images = BTreeMap::<_, BTreeSet<_>>::new();
-    for test in run.tests.each() {
+    for test in run.tests.iter() {
         let ran_in = |id: &&str| test.attempts.iter().any(|it| it.image_id.as_deref() == Some(id));
         images.entry(test.part.clone()).or_default().extend(all.clone().filter(ran_in));
     }
     images
-}
-
-/// Whether many tests, each in its own Job, ran for a small part of their Jobs' lives.
-fn is_bound_by_start_up(run: &Run) -> bool {
-    const MANY: usize = 50;
-    let (mut jobs, mut count, mut starting, mut running) = (HashSet::new(), 0.0, 0.0, 0.0);
-    for attempt in run.tests.each().flat_map(|test| test.into_owned().attempts) {
-        if !jobs.insert(attempt.job) {
-            return false;
-        }
-        if let (Some(created), Some(start), Some(end)) =
-            (attempt.created_at, attempt.started_at, attempt.finished_at)
-        {
-            count += 1.0;
-            starting += since(created, start).as_secs_f64();
-            running += since(start, end).as_secs_f64();
-        }
-    }
-    // Long tests that queue for room also wait longer than they run, and batches would not help.
-    jobs.len() >= MANY && starting > running && running < 2.0 * count
 }
 
 #[cfg(test)]
@@ -249,36 +266,25 @@ mod tests {
     #[test]
     fn a_run_reads_line_by_line_and_ends_in_its_failures() {
         let (identity, ledger) = fixtures::open();
-        let (mut text, mut judged) = (opening(&identity, ledger.plan()), 0);
+        let (mut text, mut judged) = (opening(&identity, ledger.plan()), Shown::default());
         text.extend(ledger.entries().iter().map(|each| entry(&ledger, each, &mut judged)));
-        text +=
-            &summary(&ledger.run(&identity, State::Finished), Path::new("results"), Ties::Possible);
+        text += &summary(
+            &ledger.run(&identity, State::Finished),
+            Path::new("results"),
+            Grouping::Possible,
+            None,
+        );
         insta::assert_snapshot!(anstream::adapter::strip_str(&text));
     }
 
-    /// The summary of 50 copies of a test that took 2s to start, changed by `vary`.
-    fn summary_of_many(vary: impl Fn(usize, &mut crate::model::Attempt)) -> String {
+    #[test]
+    fn the_summary_counts_the_time_before_the_run_was_created() {
         let (identity, ledger) = fixtures::open();
         let mut run = ledger.run(&identity, State::Finished);
-        run.tests = vec![run.tests[0].clone(); 50].into();
-        run.tests
-            .iter_mut()
-            .enumerate()
-            .for_each(|(index, test)| vary(index, &mut test.attempts[0]));
-        summary(&run, Path::new("results"), Ties::Possible)
-    }
-
-    #[test]
-    fn batches_are_suggested_only_for_short_tests_with_a_job_each() {
-        let suggests = |summary: String| summary.contains("--batch auto");
-        assert!(suggests(summary_of_many(|index, attempt| attempt.job = Some(index.to_string()))));
-        assert!(!suggests(summary_of_many(
-            |index, attempt| attempt.job = Some((index / 10).to_string())
-        )));
-        assert!(!suggests(summary_of_many(|index, attempt| {
-            attempt.job = Some(index.to_string());
-            attempt.finished_at = attempt.started_at.map(|start| start + Duration::from_secs(10));
-        })));
+        run.finished_at = Some(identity.started_at + Duration::from_secs(27));
+        let listing_began = identity.started_at - Duration::from_secs(20);
+        let text = summary(&run, Path::new("results"), Grouping::Possible, Some(listing_began));
+        assert!(text.contains(" 47s]"), "{text}");
     }
 
     #[test]
@@ -289,7 +295,7 @@ mod tests {
             ..ledger.run(&identity, State::Finished)
         };
         assert!(
-            summary(&run, Path::new("results"), Ties::Possible)
+            summary(&run, Path::new("results"), Grouping::Possible, None)
                 .contains("2 different images: a, b")
         );
     }

@@ -1,42 +1,52 @@
-//! What `run`, `rerun` and `wait` share: seeing a run to its results, summary and exit code.
+//! The part that `run`, `rerun` and `wait` share: from a stored run to its results, summary and
+//! exit code.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use testjobs_common::naming::RunId;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::create::{check, create_record};
-use super::discovery::resident::{self, Started};
+use super::checkout::Checkout;
+use super::create::create_record;
+use super::discovery::ReservedRun;
 use super::driver::Setup;
-use super::pool::Loan;
-use super::start::find_existing;
-use super::{Driver, OnSignal, Session, history, new_holder, results_folder, shelving};
+use super::kept_workers::BorrowedWorkers;
+use super::started::StartedRuns;
+use super::{Driver, OnSignal, Session, history, log_upload, new_holder, results_folder};
 use crate::console::signals::Signals;
 use crate::evidence::Collector;
-use crate::input::Request;
 use crate::inspect::{Foreign, POLL};
 use crate::journal::Gaps;
 use crate::model::{Exit, Plan, Run, State};
 use crate::report::{Output, Reporter, folder};
 use crate::store::Record;
 
-/// Logs that another driver saved are a nicety, and no reason to hold back the results.
+/// How long to spend fetching logs that another driver did not save here. They are optional, and
+/// must not delay the results.
 const RESTORE_LIMIT: Duration = Duration::from_mins(1);
 
+/// One process's handling of one run: its results folder, its output and its signals.
 pub struct RunClient {
     holder: String,
     folder: PathBuf,
     output: Option<Output>,
     pub signals: Signals,
+    /// Where the source of a new run came from.
+    pub checkout: Option<Checkout>,
     setup: Setup,
     in_cluster: bool,
+    began: Instant,
+    /// For a run that this client created, `began` by the cluster's clock. The summary's time
+    /// counts from here, and so includes pulling the image and listing the tests.
+    preparing_since: Option<Timestamp>,
 }
 
 impl RunClient {
-    /// Refuses a results folder that cannot be written, so it comes before anything is created.
+    /// Fails if the results folder cannot be written, so call this before anything is created.
     pub fn new(
         run: &str,
         results_dir: Option<PathBuf>,
@@ -49,59 +59,57 @@ impl RunClient {
             folder,
             output,
             signals: Signals::listen()?,
+            checkout: None,
             setup: Setup::default(),
             in_cluster: false,
+            began: Instant::now(),
+            preparing_since: None,
         })
     }
 
+    /// Cancels the run once `outdated` becomes true.
     pub fn cancel_when(&mut self, outdated: watch::Receiver<bool>) {
         self.setup.outdated = Some(outdated);
     }
 
-    /// Makes this the driver in the cluster.
-    pub fn take_charge(&mut self) {
+    /// Marks this client as the driver in the cluster, so that it does not wait for such a driver.
+    pub fn run_in_cluster(&mut self) {
         self.in_cluster = true;
     }
 
-    pub fn borrow(&mut self, loan: Loan) {
-        self.setup.loan = Some(loan);
+    /// Runs the tests on the workers that `--watch` keeps.
+    pub fn borrow(&mut self, borrowed: BorrowedWorkers) {
+        self.setup.borrowed = Some(borrowed);
     }
 
-    /// Stores a new run, with this client as its driver.
-    pub async fn start(
+    /// Stores a new run, with this client as its driver. `reserved` is the record that discovery
+    /// began, if workers listed the tests.
+    pub async fn create(
         &mut self,
         session: &Session,
         id: &RunId,
         plan: &Arc<Plan>,
+        reserved: Option<ReservedRun>,
     ) -> anyhow::Result<Record> {
-        create_record(&session.cluster()?, id, plan, Some(&self.holder), &mut self.signals).await
-    }
-
-    /// Stores a new run whose workers list its tests, if this is such a run and they do.
-    pub async fn start_on_workers(
-        &mut self,
-        session: &Session,
-        request: &Request,
-    ) -> anyhow::Result<Option<(Record, Arc<Plan>)>> {
-        let Some(base) = request.listed_by_workers() else { return Ok(None) };
         let (cluster, signals) = (session.cluster()?, &mut self.signals);
-        let loan = self.setup.loan.as_ref();
-        // `--watch` has seen to both before its first round.
-        if loan.is_none() {
-            if signals.abort(find_existing(&cluster, &request.run_id)).await?.is_some() {
-                return Ok(None);
+        self.preparing_since = Some(cluster.now() - self.began.elapsed());
+        let record = match reserved {
+            Some(mut reserved) => {
+                self.setup.workers = std::mem::take(&mut reserved.worker_jobs);
+                reserved.complete(plan, &self.holder, signals).await
             }
-            signals.abort(check(&cluster, &request.run_id, &base)).await?;
-        }
-        let started =
-            resident::start(&cluster, request, &base, loan, &self.holder, signals).await?;
-        Ok(started.map(|Started { record, plan, workers }| {
-            self.setup.workers = workers;
-            (record, plan)
-        }))
+            None => create_record(&cluster, id, plan, Some(&self.holder), signals).await,
+        }?;
+        self.note_started(&record);
+        Ok(record)
     }
 
-    /// Sees a run to its end, and writes its results. Whatever goes wrong, what is known is reported.
+    /// Makes `record` the run that `--last` means in this folder.
+    pub fn note_started(&self, record: &Record) {
+        StartedRuns::note(record, &self.folder, self.checkout.clone());
+    }
+
+    /// Calls [`Self::drive_and_report`], and tells the user what to do if the run is not over.
     pub async fn finish(
         self,
         session: &Session,
@@ -109,21 +117,40 @@ impl RunClient {
         plan: &Arc<Plan>,
         on_signal: OnSignal,
     ) -> anyhow::Result<Exit> {
-        Ok(Box::pin(self.see_through(session, record, plan, on_signal)).await.0)
+        let (exit, run) = Box::pin(self.drive_and_report(session, record, plan, on_signal)).await;
+        if !run.state.is_over() && matches!(exit, Exit::Interrupted | Exit::Terminated) {
+            let id = &run.id;
+            session.console.note(match on_signal {
+                OnSignal::Cancel => format!(
+                    "Run {id} is not fully cancelled, and its pods may still be running. Stop \
+                     them with `kubectl testjobs cancel {id}`."
+                ),
+                OnSignal::Detach => format!(
+                    "Run {id} is still in the cluster. Finish it with `kubectl testjobs wait \
+                     {id}`, or stop it with `kubectl testjobs cancel {id}`."
+                ),
+            });
+        }
+        Ok(exit)
     }
 
-    pub async fn see_through(
+    /// Drives a run to its end, and writes its results. Whatever goes wrong, the verdicts that are
+    /// known are reported.
+    pub async fn drive_and_report(
         self,
         session: &Session,
         record: Record,
         plan: &Arc<Plan>,
         on_signal: OnSignal,
     ) -> (Exit, Run) {
-        let Self { holder, folder, output, mut signals, setup, in_cluster } = self;
+        let Self {
+            holder, folder, output, mut signals, setup, in_cluster, preparing_since, ..
+        } = self;
         let identity = record.identity();
-        folder::occupy(&folder, &identity, []);
-        let record = record.with_webhook_patience(plan.settings.start_timeout);
+        folder::claim(&folder, &identity, []);
+        let record = record.with_webhook_retry_deadline(plan.settings.start_timeout);
         let mut reporter = Reporter::begin(session.console.clone(), output, &identity, plan);
+        reporter.preparing_since = preparing_since;
         let mut driver = Driver::new(record.clone(), plan, &holder, &folder, &mut reporter);
         let is_elsewhere = plan.settings.driven_in_cluster && !in_cluster;
         driver.setup = Setup { defers: is_elsewhere, ..setup };
@@ -133,7 +160,7 @@ impl RunClient {
 
         if is_elsewhere && signal.is_none() && result.is_ok() {
             let restored =
-                signals.abort(Box::pin(shelving::restore(&record, &ledger, &folder))).await;
+                signals.abort(Box::pin(log_upload::restore(&record, &ledger, &folder))).await;
             _ = restored.inspect_err(|error| {
                 session.console.warn(format!("cannot fetch the driver's logs: {error:#}"))
             });
@@ -157,28 +184,22 @@ impl RunClient {
         if let Err(error) = &result {
             run.message = Some(format!("{error:#}"));
         }
-        conclude(session, &mut reporter, &run, &folder);
+        write_results(session, &mut reporter, &run, &folder);
         if signal.is_none() {
-            let remember = async {
-                history::remember(&record, &plan, &run).await;
+            let save = async {
+                history::save(&record, &plan, &run).await;
                 Ok(())
             };
-            _ = signals.abort(Box::pin(remember)).await;
+            _ = signals.abort(Box::pin(save)).await;
         }
-        match result {
-            Err(error) => session.console.error(&error),
-            Ok(()) if !run.state.is_over() => {
-                session.console.note(format!(
-                    "Run {0} goes on: see `kubectl testjobs wait {0}`, or `cancel {0}`",
-                    run.id
-                ));
-            }
-            Ok(()) => {}
+        if let Err(error) = result {
+            session.console.error(&error);
         }
         (exit, run)
     }
 
-    /// The same for other clients' Jobs, which are only watched.
+    /// Waits for Jobs that another client created, and reports them as a run. It never changes
+    /// them.
     pub async fn finish_foreign(
         mut self,
         session: &Session,
@@ -194,27 +215,28 @@ async fn await_foreign(
     folder: &Path,
     output: Option<Output>,
 ) -> anyhow::Result<Exit> {
-    foreign.look(Some(folder)).await?;
+    foreign.refresh(Some(folder)).await?;
     let mut reporter =
         Reporter::begin(session.console.clone(), output, &foreign.identity, foreign.ledger.plan());
+    reporter.give_no_hint();
     loop {
         reporter.progress(&foreign.ledger, None);
         if foreign.ledger.finished_at().is_some() {
             let run = foreign.run();
-            conclude(session, &mut reporter, &run, folder);
-            return Ok(Exit::of(run.summary.tests, false));
+            write_results(session, &mut reporter, &run, folder);
+            return Ok(foreign.exit());
         }
-        if let Some(absence) = foreign.absence() {
-            session.console.warn(absence);
+        if let Some(message) = foreign.missing_jobs_message() {
+            session.console.warn(message);
         }
         foreign.notices().iter().for_each(|notice| reporter.notice(&foreign.ledger, notice));
         sleep(POLL).await;
-        foreign.look(Some(folder)).await?;
+        foreign.refresh(Some(folder)).await?;
     }
 }
 
-/// One report that cannot be written stops neither the others nor the exit code.
-fn conclude(session: &Session, reporter: &mut Reporter, run: &Run, folder: &Path) {
+/// A report that cannot be written affects neither the other reports nor the exit code.
+fn write_results(session: &Session, reporter: &mut Reporter, run: &Run, folder: &Path) {
     for error in folder::write_reports(folder, run) {
         session.console.warn(format!("{error:#}"));
     }

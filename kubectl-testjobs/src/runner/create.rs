@@ -1,4 +1,4 @@
-//! Checks that the cluster will take a run, and stores it.
+//! Checks that the cluster will accept a run, and stores the run's record.
 
 use std::sync::Arc;
 
@@ -11,6 +11,7 @@ use crate::k8s::{Cluster, preflight};
 use crate::model::{PartId, Plan, Work, WorkerId};
 use crate::store::{Record, room};
 
+/// Checks and stores a new run. With a `holder`, that client is the run's driver from the start.
 pub async fn create_record(
     cluster: &Cluster,
     id: &RunId,
@@ -22,22 +23,16 @@ pub async fn create_record(
     Record::create(cluster, id, plan, holder, signals).await
 }
 
+/// Checks the user's rights and the quota, and has the server validate one Job of each part.
 pub async fn check(cluster: &Cluster, id: &RunId, plan: &Arc<Plan>) -> anyhow::Result<()> {
     preflight::require_rights(cluster, plan).await?;
-    if let Some(lack) = room::lack_for_run(
-        cluster,
-        Some(id.as_str()),
-        plan.settings.start_timeout,
-        plan.settings.driven_in_cluster,
-    )
-    .await
-    {
+    if let Some(lack) = room::lack_for_run(cluster, Some(id.as_str()), &plan.settings).await {
         anyhow::bail!("there is no room for the run: {lack}");
     }
     let name = format!("{id}-check");
     for part in (0..plan.parts.len()).map(PartId) {
         let own = || plan.ids().filter(move |&id| plan.test(id).part == part);
-        // A test with overrides says little about the others.
+        // A test with overrides is not typical of its part.
         let typical = own().find(|&id| plan.test(id).overrides.is_none()).or_else(|| own().next());
         let work = match (plan.settings.workers, typical) {
             (Some(_), _) => Work::Worker(WorkerId { part, number: 1 }),

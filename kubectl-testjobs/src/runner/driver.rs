@@ -1,4 +1,5 @@
-//! Sees a run to its end: drives it whenever nobody else does, and follows it otherwise.
+//! Takes a run to its end. A client drives the run whenever no other client does, and otherwise
+//! follows the stored journal.
 
 use std::cell::Cell;
 use std::path::Path;
@@ -10,10 +11,10 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 
 use super::effects::Executor;
-use super::pool::Loan;
-use super::shelving::Shelver;
+use super::kept_workers::BorrowedWorkers;
+use super::log_upload::LogUploader;
 use crate::console::signals::Signals;
-use crate::engine::{Effect, Engine, Input, Tenure};
+use crate::engine::{Effect, Engine, Input, Ownership};
 use crate::inspect::Waits;
 use crate::journal::{Entry, Ledger};
 use crate::model::{Exit, Plan, Run, State, since};
@@ -21,14 +22,14 @@ use crate::report::Reporter;
 use crate::store::format::{HEARTBEAT, SILENCE};
 use crate::store::{Lease, LeaseError, Record};
 
-/// How long the API server may be away before the run is left for a later `wait`.
+/// How long the API server may be unreachable before the run is left for a later `wait`.
 const OUTAGE: Duration = Duration::from_mins(10);
 
-/// How long a cancel may take after a signal. Whoever sent it is not going to wait for ever.
+/// How long cancelling may take after a signal, whose sender will not wait for ever.
 const CANCEL_LIMIT: Duration = Duration::from_mins(1);
 
 /// How long a driver in the cluster may be silent before a client takes its place.
-const DEFERENCE: Duration = Duration::from_secs(25);
+const TAKEOVER_AFTER: Duration = Duration::from_secs(25);
 
 const TICK: Duration = Duration::from_millis(100);
 const FOLLOW_PAUSE: Duration = Duration::from_secs(1);
@@ -40,32 +41,34 @@ pub enum OnSignal {
     Detach,
 }
 
-/// What a client brings to a run that it has just made.
+/// What a client already has, or has decided, when it begins to drive a run.
 #[derive(Default)]
 pub struct Setup {
-    /// The Jobs of workers that it has made, and not yet attached to.
+    /// The Jobs of the workers that this client created for the listing, and has not yet attached
+    /// to.
     pub workers: Vec<String>,
-    pub loan: Option<Loan>,
-    /// The run is cancelled once this is true.
+    pub borrowed: Option<BorrowedWorkers>,
+    /// The run is cancelled once this value becomes true.
     pub outdated: Option<watch::Receiver<bool>>,
-    /// It leaves the run to a driver in the cluster, for as long as that may come or come back.
+    /// The client leaves the run to a driver in the cluster, as long as that driver may still start
+    /// or come back.
     pub defers: bool,
 }
 
-/// This client's presence at one run.
+/// Drives or follows one run.
 pub struct Driver<'a> {
     record: Record,
     plan: &'a Arc<Plan>,
     holder: &'a str,
     folder: &'a Path,
     reporter: &'a mut Reporter,
-    /// What is known to be stored, however the driver stopped.
+    /// The entries that are known to be stored, whatever stopped the driver.
     pub ledger: Ledger,
     pub setup: Setup,
     lease: Option<Lease>,
 }
 
-/// Tells one client's hold on a run from another's.
+/// A random identity, with which a client holds a run's lease.
 pub fn new_holder() -> String {
     format!("{:016x}", rand::random::<u64>())
 }
@@ -80,7 +83,7 @@ impl<'a> Driver<'a> {
     ) -> Self {
         let ledger = Ledger::new(plan.clone());
         Self {
-            record: record.with_patience(OUTAGE),
+            record: record.with_retry_deadline(OUTAGE),
             plan,
             holder,
             folder,
@@ -91,7 +94,7 @@ impl<'a> Driver<'a> {
         }
     }
 
-    /// Returns the first signal, if one came, and whether anything else kept the run from its end.
+    /// Returns the first signal, if any arrived, and the error, if one kept the run from finishing.
     pub async fn run(
         &mut self,
         signals: &mut Signals,
@@ -105,7 +108,7 @@ impl<'a> Driver<'a> {
             if on_signal == OnSignal::Cancel {
                 cancel.send_replace(true);
                 let request = async {
-                    // It also reaches another driver, and outlives this process.
+                    // The stored request also reaches another driver, and outlives this process.
                     _ = record.request_cancel().await;
                     std::future::pending::<()>().await;
                 };
@@ -124,7 +127,7 @@ impl<'a> Driver<'a> {
             }
             std::future::pending().await
         };
-        // Dropping the work is what `kill -9` does, and a run is built to survive that.
+        // Dropping the driver's loop is like `kill -9`, which a run is designed to survive.
         let result = tokio::select! {
             result = self.until_finished(cancelled) => result,
             () = interruption => Ok(()),
@@ -147,13 +150,15 @@ impl<'a> Driver<'a> {
             if reading.head.overview.state.is_over() && self.ledger.finished_at().is_some() {
                 return Ok(());
             }
-            // Even a finished run is taken, if its driver died before it could say so in the head.
+            // The lease of a finished run is taken too, in case its driver died before it could
+            // record the end in the head.
             let retention = self.plan.settings.record_ttl;
-            let sign = reading.head.heartbeat.unwrap_or(self.record.identity().started_at);
-            if !self.setup.defers || since(sign, self.record.cluster().now()) >= DEFERENCE {
+            let last_seen = reading.head.heartbeat.unwrap_or(self.record.identity().started_at);
+            if !self.setup.defers || since(last_seen, self.record.cluster().now()) >= TAKEOVER_AFTER
+            {
                 self.lease = Lease::acquire(&self.record, reading, self.holder, retention).await?;
             } else if self.ledger.finished_at().is_some() {
-                // Its driver is still storing the last logs.
+                // The driver in the cluster is still storing the last logs.
                 sleep(FOLLOW_PAUSE).await;
                 continue;
             }
@@ -173,41 +178,44 @@ impl<'a> Driver<'a> {
         }
     }
 
-    /// The one loop that feeds the engine and carries out what it asks.
+    /// The main loop, which feeds inputs to the engine and carries out the engine's effects.
     async fn drive(&mut self, cancelled: &watch::Receiver<bool>) -> Result<(), LeaseError> {
         let lease = self.lease.as_mut().ok_or(LeaseError::Deposed)?;
         let (cluster, identity) = (self.record.cluster(), self.record.identity());
         let mut engine =
             Engine::new(&mut self.ledger, self.record.namer(), identity.started_at, cluster.now());
-        let (workers, loan) = (std::mem::take(&mut self.setup.workers), self.setup.loan.take());
-        let mut shelver = self
+        let (workers, borrowed) =
+            (std::mem::take(&mut self.setup.workers), self.setup.borrowed.take());
+        let mut uploader = self
             .plan
             .settings
             .driven_in_cluster
-            .then(|| Shelver::start(self.record.clone(), self.folder.to_owned()));
-        match &loan {
-            Some(loan) => engine.expect_workers(loan.jobs.clone(), Tenure::Lent),
-            None => engine.expect_workers(workers, Tenure::Own),
+            .then(|| LogUploader::start(self.record.clone(), self.folder.to_owned()));
+        match &borrowed {
+            Some(borrowed) => engine.expect_workers(borrowed.jobs.clone(), Ownership::Borrowed),
+            None => engine.expect_workers(workers, Ownership::Owned),
         }
         let (inputs, mut inbox) = mpsc::unbounded_channel();
-        let (writes, orders) = mpsc::unbounded_channel();
+        let (writes, batches) = mpsc::unbounded_channel();
         let mut executor =
-            Executor::start(&self.record, self.plan, self.folder, loan, inputs.clone());
+            Executor::start(&self.record, self.plan, self.folder, borrowed, inputs.clone());
         let overview = watch::Sender::new(engine.ledger().overview(&identity, State::Running));
         let renewed = Cell::new(Instant::now());
-        let mut journal = pin!(keep_journal(lease, &renewed, overview.subscribe(), orders, inputs));
+        let mut journal =
+            pin!(write_journal(lease, &renewed, overview.subscribe(), batches, inputs));
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
 
         while engine.ledger().finished_at().is_none() {
-            // All are cancel safe; the journal is pinned, so it goes on where it was.
+            // Every branch is cancel safe. The journal's future is pinned, so it resumes where it
+            // was.
             let input = tokio::select! {
                 error = &mut journal => return Err(error),
                 error = executor.failure() => return Err(LeaseError::Failed(error)),
                 Some(input) = inbox.recv() => input,
                 _ = ticks.tick() => Input::Tick,
             };
-            // After a long pause, another client may have the run. Find out before acting.
+            // After a long pause, another client may hold the lease. Renew the lease before acting.
             while renewed.get().elapsed() >= SILENCE {
                 if let Ok(error) = timeout(TICK, &mut journal).await {
                     return Err(error);
@@ -225,30 +233,31 @@ impl<'a> Driver<'a> {
                 }
             }
             if report {
-                // The head says that the run is over only when this driver lets go of it.
+                // The head marks the run as over only when this driver releases the lease.
                 if engine.ledger().finished_at().is_none() {
                     overview.send_replace(engine.ledger().overview(&identity, State::Running));
                 }
                 self.reporter.progress(engine.ledger(), Some(engine.running()));
-                if let Some(shelver) = &mut shelver {
-                    shelver.notice(engine.ledger());
+                if let Some(uploader) = &mut uploader {
+                    uploader.queue_new(engine.ledger());
                 }
             }
         }
-        if let Some(shelver) = shelver {
-            // The heartbeat goes on meanwhile. Nothing is left to do after either.
-            tokio::select! { () = shelver.finish() => {}, _ = &mut journal => {} }
+        if let Some(uploader) = uploader {
+            // Polling the journal keeps the heartbeat going. Neither future is needed afterwards.
+            tokio::select! { () = uploader.finish() => {}, _ = &mut journal => {} }
         }
         Ok(())
     }
 }
 
-/// Stores entries in order, and heartbeats in between. Ends only when it cannot go on.
-async fn keep_journal(
+/// Stores entries in order, and renews the lease in between. Returns only when the lease is lost or
+/// a write fails.
+async fn write_journal(
     lease: &mut Lease,
     renewed: &Cell<Instant>,
     overview: watch::Receiver<Run>,
-    mut orders: mpsc::UnboundedReceiver<Vec<Entry>>,
+    mut batches: mpsc::UnboundedReceiver<Vec<Entry>>,
     inputs: mpsc::UnboundedSender<Input>,
 ) -> LeaseError {
     let mut was_slow = false;
@@ -256,13 +265,14 @@ async fn keep_journal(
         if lease.cancel_requested() {
             _ = inputs.send(Input::Cancel);
         }
-        let entries = timeout(HEARTBEAT, orders.recv()).await.ok().flatten();
+        let entries = timeout(HEARTBEAT, batches.recv()).await.ok().flatten();
         let (overview, began) = (overview.borrow().clone(), Instant::now());
         if let Err(error) = lease.append(entries.as_deref().unwrap_or_default(), overview).await {
             return error;
         }
-        // An answer may have lain unread through a pause, in which another client took the run. But
-        // where every write is slow, its answer is the best proof that there will be.
+        // A reply may have gone unread during a pause in which another client took the run, so the
+        // renewal counts from the request. But where every write is slow, the reply is the best
+        // proof available, and the renewal counts from the reply.
         renewed.set(if was_slow { Instant::now() } else { began });
         was_slow = began.elapsed() >= SILENCE / 2;
         if entries.is_some() {

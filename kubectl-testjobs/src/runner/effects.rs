@@ -1,4 +1,4 @@
-//! Carries out the engine's effects, and keeps it supplied with news of Jobs and pods.
+//! Carries out the engine's effects, and sends the engine every change to the run's Jobs and pods.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -11,9 +11,9 @@ use tokio::sync::{Notify, Semaphore, mpsc};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::pool::Loan;
-use super::workers::Workers;
-use crate::engine::{Effect, Input};
+use super::kept_workers::BorrowedWorkers;
+use super::workers::WorkerConnections;
+use crate::engine::{Effect, Input, Progress};
 use crate::evidence::{Collector, Follower};
 use crate::k8s::watch::watch;
 use crate::k8s::{ApiError, Cluster, Resource, artifacts, workloads};
@@ -21,27 +21,28 @@ use crate::model::{Adjustment, Plan};
 use crate::observe::{JobView, PodView};
 use crate::store::{Record, room};
 
-/// With a request's deadline, this bounds how long an ending can go unnoticed.
+/// The pause between lists. Together with a request's deadline, it bounds how long the end of a pod
+/// can go unnoticed.
 const LIST_PAUSE: Duration = Duration::from_secs(8);
 
-/// Each effect under way holds a connection, and perhaps a file.
+/// The most effects in flight. Each holds a connection, and perhaps a file.
 const CONCURRENCY: usize = 64;
 
 type Inputs = mpsc::UnboundedSender<Input>;
 
-/// All that it started stops when it is dropped.
+/// Dropping an executor stops every task that it has started.
 pub struct Executor<'a> {
     record: &'a Record,
     plan: &'a Arc<Plan>,
     collector: Arc<Collector>,
     inputs: Inputs,
     tasks: JoinSet<Result<(), ApiError>>,
-    turns: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     census: Arc<room::Census>,
     list_now: Arc<Notify>,
     followers: HashMap<String, Follower>,
     adjustments: Vec<Adjustment>,
-    workers: Workers<'a>,
+    workers: WorkerConnections<'a>,
 }
 
 impl<'a> Executor<'a> {
@@ -49,23 +50,29 @@ impl<'a> Executor<'a> {
         record: &'a Record,
         plan: &'a Arc<Plan>,
         folder: &Path,
-        loan: Option<Loan>,
+        borrowed: Option<BorrowedWorkers>,
         inputs: Inputs,
     ) -> Self {
         let (cluster, folder) = (record.cluster().clone(), Some(folder.to_owned()));
         let collector = Arc::new(Collector::new(cluster, Arc::clone(plan), folder));
-        let selector = match &loan {
-            Some(loan) => workloads::selector_of_both(&record.uid, &loan.pool.record.uid),
+        let selector = match &borrowed {
+            Some(borrowed) => workloads::selector_of_both(&record.uid, &borrowed.kept.record.uid),
             None => workloads::selector(&record.uid),
         };
         let mut executor = Self {
             record,
             plan,
-            workers: Workers::new(record, plan, Arc::clone(&collector), loan, inputs.clone()),
+            workers: WorkerConnections::new(
+                record,
+                plan,
+                Arc::clone(&collector),
+                borrowed,
+                inputs.clone(),
+            ),
             collector,
             inputs: inputs.clone(),
             tasks: JoinSet::new(),
-            turns: Arc::new(Semaphore::new(CONCURRENCY)),
+            permits: Arc::new(Semaphore::new(CONCURRENCY)),
             census: Arc::default(),
             list_now: Arc::default(),
             followers: HashMap::new(),
@@ -76,7 +83,8 @@ impl<'a> Executor<'a> {
         executor
     }
 
-    /// Completes when the cluster has refused an effect, or been away too long. Cancel safe.
+    /// Completes when the cluster has refused an effect, or has been unreachable for too long. The
+    /// future is cancel safe.
     pub async fn failure(&mut self) -> anyhow::Error {
         loop {
             match self.tasks.join_next().await {
@@ -97,7 +105,7 @@ impl<'a> Executor<'a> {
             Effect::Create { job, work, repeated } => {
                 let mut object = self.record.job(self.plan, &job, &work, self.plan.settings.ttl);
                 crate::job::adjust(&mut object, &self.adjustments);
-                self.ask(async move {
+                self.spawn_request(async move {
                     let created = match workloads::create(&cluster, &object, repeated).await {
                         Err(refusal) => Err(room::explain(&cluster, &census, refusal).await),
                         created => created,
@@ -109,26 +117,33 @@ impl<'a> Executor<'a> {
             Effect::List => self.list_now.notify_one(),
             Effect::Inspect { job } => {
                 let plan = Arc::clone(self.plan);
-                self.ask(async move {
+                self.spawn_request(async move {
                     let snapshot = workloads::inspect(&cluster, &job, &plan).await?;
                     Ok(Input::Inspected(job, snapshot))
                 });
             }
-            Effect::Diagnose => self.ask(async move {
-                let once = cluster.with_patience(Duration::ZERO);
-                Ok(Input::Diagnosed(room::complaints(&once, &census).await.unwrap_or_default()))
+            Effect::Diagnose => self.spawn_request(async move {
+                let once = cluster.with_retry_deadline(Duration::ZERO);
+                Ok(Input::Diagnosed(room::warning_events(&once, &census).await.unwrap_or_default()))
             }),
-            Effect::Nudge { job } => self.try_to(async move {
-                workloads::nudge(&cluster.with_patience(Duration::ZERO), &job).await
+            Effect::Nudge { job } => self.spawn_optional(async move {
+                workloads::nudge(&cluster.with_retry_deadline(Duration::ZERO), &job).await
             }),
             Effect::Follow { job, tests, pod } => {
                 let (inputs, ended) = (self.inputs.clone(), Input::LogEnded(job.clone()));
                 let follower = collector.follow(&job, &tests, *pod, move || _ = inputs.send(ended));
                 self.followers.insert(job, follower);
             }
+            Effect::CheckProgress { job, tests, pod } => {
+                let follower = self.followers.get(&job).filter(|it| it.pod_uid == pod.uid);
+                let followed = follower.map_or(Progress::Unknown, Follower::progress);
+                self.spawn_request(async move {
+                    Ok(Input::Progress(job, collector.progress(&tests, &pod, followed).await))
+                });
+            }
             Effect::Collect { job, tests, pod } => {
                 let follower = self.followers.remove(&job);
-                self.ask(async move {
+                self.spawn_request(async move {
                     let evidence = collector.collect(&job, &tests, &pod, follower).await;
                     Ok(Input::Collected(job, evidence))
                 });
@@ -136,49 +151,56 @@ impl<'a> Executor<'a> {
             Effect::Connect { job, part, pod, attach } => {
                 self.workers.connect(job, part, *pod, attach)
             }
-            Effect::Order { job, order } => self.workers.order(&job, &order),
+            Effect::Send { job, command } => self.workers.send(&job, &command),
             Effect::CollectWorker { job, part, pod } => {
                 let log = self.workers.take_log(&job, part);
-                self.ask(async move { Ok(Input::Collected(job, log.finish(&pod).await)) });
+                self.spawn_request(
+                    async move { Ok(Input::Collected(job, log.finish(&pod).await)) },
+                );
             }
-            // If either fails, the pod stays busy, and the engine goes on to stronger means.
+            // If releasing or stopping a pod fails, the pod keeps running, and the engine
+            // escalates.
             Effect::Release { pod } => {
-                self.try_to(async move { artifacts::release(&cluster, &pod).await })
+                self.spawn_optional(async move { artifacts::release(&cluster, &pod).await })
             }
             Effect::Stop { pod } => {
-                self.try_to(async move { workloads::stop(&cluster, &pod).await })
+                self.spawn_optional(async move { workloads::stop(&cluster, &pod).await })
             }
-            Effect::CollectRest { job, pod, test_log } => self.ask(async move {
+            Effect::CollectRest { job, pod, test_log } => self.spawn_request(async move {
                 collector.collect_rest(&job, &pod, test_log).await;
                 Ok(Input::CollectedRest(job))
             }),
             Effect::Remove { job, pods } => {
                 self.followers.remove(&job);
                 self.workers.forget(&job);
-                self.ask(async move {
+                self.spawn_request(async move {
                     workloads::remove(&cluster, &job, &pods).await?;
                     Ok(Input::Removed(job))
                 });
             }
-            // The next list shows it again if this fails.
+            // If the deletion fails, the next list shows the pod again.
             Effect::RemoveOrphan { pod } => {
-                self.try_to(async move { workloads::remove_pod(&cluster, &pod).await })
+                self.spawn_optional(async move { workloads::remove_pod(&cluster, &pod).await })
             }
             Effect::Store(_) | Effect::Notify(_) => unreachable!("the driver's loop takes these"),
         }
     }
 
-    /// Runs `work`, and hands its answer to the engine.
-    fn ask(&mut self, work: impl Future<Output = Result<Input, ApiError>> + Send + 'static) {
-        let (inputs, turns) = (self.inputs.clone(), Arc::clone(&self.turns));
+    /// Runs `work`, and sends its result to the engine.
+    fn spawn_request(
+        &mut self,
+        work: impl Future<Output = Result<Input, ApiError>> + Send + 'static,
+    ) {
+        let (inputs, permits) = (self.inputs.clone(), Arc::clone(&self.permits));
         self.tasks.spawn(async move {
-            let _turn = turns.acquire().await;
+            let _permit = permits.acquire().await;
             _ = inputs.send(work.await?);
             Ok(())
         });
     }
 
-    fn try_to<T, E: std::fmt::Display>(
+    /// Runs `work`, whose failure the engine can do without hearing of.
+    fn spawn_optional<T, E: std::fmt::Display>(
         &mut self,
         work: impl Future<Output = Result<T, E>> + Send + 'static,
     ) {
@@ -197,7 +219,8 @@ struct Watcher {
 }
 
 impl Watcher {
-    /// Two watches for speed, and a periodic list for truth.
+    /// Watches make changes known quickly, and a periodic list makes up for any event that they
+    /// lose.
     async fn run(self, list_now: Arc<Notify>) -> Result<(), ApiError> {
         let cluster: &Cluster = self.record.cluster();
         let selector = &self.selector;
@@ -207,7 +230,8 @@ impl Watcher {
             ));
             Ok::<_, ApiError>(())
         };
-        // First, so that each Job of an earlier driver comes together with its pods.
+        // The list comes first, so that each Job of an earlier driver arrives together with its
+        // pods.
         list().await?;
         let jobs = watch(cluster, Resource::Jobs, selector, |job: Job, deleted| {
             let job = JobView::of(&job);
@@ -223,7 +247,7 @@ impl Watcher {
                 list().await?;
             }
         };
-        // The watches never end, so nothing is dropped but on failure.
+        // The watches never end, so a future is dropped only when a list fails.
         tokio::select! {
             failure = lists => failure,
             ((), ()) = async { tokio::join!(jobs, pods) } => Ok(()),

@@ -1,4 +1,4 @@
-//! Reads a run's history before it and adds to it afterwards. Neither can fail the run.
+//! Loads the history before a run, and adds the run afterwards. Neither step can fail the run.
 
 use std::time::Duration;
 
@@ -14,13 +14,13 @@ use crate::store::history::StoredHistory;
 
 const READ_LIMIT: Duration = Duration::from_secs(20);
 
-/// Many runs may be taking turns.
+/// Many runs may be competing to update the same history.
 const WRITE_LIMIT: Duration = Duration::from_mins(2);
 
-pub async fn recall(cluster: &Cluster, request: &mut Request) {
+pub async fn load(cluster: &Cluster, request: &mut Request) {
     let Some(name) = request.history_name().map(str::to_owned) else { return };
     let stored = StoredHistory::new(cluster, &name);
-    match timeout(READ_LIMIT, stored.read()).await.context("it takes too long").flatten() {
+    match timeout(READ_LIMIT, stored.read()).await.context("the request timed out").flatten() {
         Ok(history) => request.history = Some(history.unwrap_or_default()),
         Err(error) => cluster
             .console()
@@ -28,7 +28,7 @@ pub async fn recall(cluster: &Cluster, request: &mut Request) {
     }
 }
 
-pub async fn remember(record: &Record, plan: &Plan, run: &Run) {
+pub async fn save(record: &Record, plan: &Plan, run: &Run) {
     let Some(wanted) = &plan.settings.history else { return };
     let stored = StoredHistory::new(record.cluster(), &wanted.name);
     if wanted.read_only || run.state != State::Finished {
@@ -37,7 +37,7 @@ pub async fn remember(record: &Record, plan: &Plan, run: &Run) {
     }
     let added =
         timeout(WRITE_LIMIT, Box::pin(stored.add(&record.uid, run, &plan.parts[0].template))).await;
-    if let Err(error) = added.context("it takes too long").flatten() {
+    if let Err(error) = added.context("the request timed out").flatten() {
         record.cluster().console().warn(format!(
             "the run is not added to the history {}: {error:#}",
             Printable(&wanted.name)

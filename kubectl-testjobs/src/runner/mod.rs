@@ -1,19 +1,28 @@
-//! Takes a run from its input to its results: discovery, the record, the driver's loop, the reports.
+//! Takes a run from its input to its results. Begin with [`start::run`], which calls the rest.
 
+pub mod checkout;
 mod client;
 pub mod create;
 pub mod discovery;
 mod driver;
 mod effects;
+pub mod existing;
+mod helper_run;
 pub mod history;
-mod pool;
+pub mod images;
+mod kept_workers;
+mod log_upload;
+mod plan;
+mod probe;
 pub mod remote;
+
 mod session;
-mod shelving;
 pub mod start;
+pub mod started;
 #[cfg(test)]
 mod tests;
 pub mod watch;
+pub mod workdir;
 mod workers;
 
 pub use self::client::RunClient;

@@ -15,10 +15,11 @@ use crate::model::{DriverPod, Exit, Plan};
 use crate::observe::{Container, JOB_NAME_LABEL, ObstacleKind, PodView};
 use crate::store::{Record, room};
 
-/// How long `submit` stays to see the driver take the run.
-const PATIENCE: Duration = Duration::from_mins(2);
+/// How long `submit` waits for the driver to take the run's lease.
+const START_LIMIT: Duration = Duration::from_mins(2);
 const SLOW: Duration = Duration::from_secs(25);
 
+/// Has the server validate the driver's Job, without creating it.
 pub async fn check(
     cluster: &Cluster,
     id: &RunId,
@@ -31,7 +32,7 @@ pub async fn check(
     )
 }
 
-/// The `submit` that stored the run may have been killed before it started the driver.
+/// Starts the driver of a stored run, whose `submit` may have been killed before it could do so.
 pub async fn resume(record: &Record, pod: &DriverPod) -> anyhow::Result<()> {
     let head = record.read().await?.head;
     if head.overview.state.is_over() {
@@ -47,10 +48,11 @@ pub async fn resume(record: &Record, pod: &DriverPod) -> anyhow::Result<()> {
     start(record, &plan, pod).await
 }
 
-/// Fails if the driver turns out to be unable to drive, which nobody would hear of later.
+/// Creates the driver's Job, and waits for the driver to take the run. A driver that cannot start
+/// is an error here, since nobody would hear of it later.
 pub async fn start(record: &Record, plan: &Arc<Plan>, pod: &DriverPod) -> anyhow::Result<()> {
     let (cluster, job, start) = (record.cluster(), record.driver_job(plan, pod), Instant::now());
-    let made = cluster
+    let created = cluster
         .create::<Value>(Resource::Jobs, &job)
         .await
         .context("cannot create the driver's Job")?;
@@ -61,18 +63,19 @@ pub async fn start(record: &Record, plan: &Arc<Plan>, pod: &DriverPod) -> anyhow
         let mut obstacle = None;
         for pod in cluster.list(Resource::Pods, &own, view).await? {
             match pod.test {
-                Container::Ended(end) if end.code != 0 && pod.mark.is_none() => {
+                Container::Ended(end) if end.code != 0 && pod.interruption.is_none() => {
                     bail!("the driver has failed: {}", end.message.trim())
                 }
                 _ => obstacle = pod.obstacle,
             }
         }
-        let (is_slow, is_overdue) = (start.elapsed() >= SLOW, start.elapsed() >= PATIENCE);
+        let (is_slow, is_overdue) = (start.elapsed() >= SLOW, start.elapsed() >= START_LIMIT);
         if is_slow && obstacle.is_none() {
-            let mut complaints = workloads::complaints(cluster).await?.into_iter();
-            obstacle =
-                complaints.rfind(|it| made["metadata"]["uid"] == it.uid).map(|it| it.obstacle);
-            // Other drivers are no dead end for this one: they give way when their runs end.
+            let mut warning_events = workloads::warning_events(cluster).await?.into_iter();
+            obstacle = warning_events
+                .rfind(|it| created["metadata"]["uid"] == it.uid)
+                .map(|it| it.obstacle);
+            // A quota that is full of other drivers is only a queue: they exit when their runs end.
             if let Some(obstacle) = &mut obstacle {
                 room::judge(cluster, &census, obstacle).await;
             }
@@ -90,7 +93,7 @@ pub async fn start(record: &Record, plan: &Arc<Plan>, pod: &DriverPod) -> anyhow
             }
             _ => {}
         }
-        // To list events, the server scans them all.
+        // Listing events is costly, since the server scans them all.
         sleep(Duration::from_millis(if is_slow { 5000 } else { 300 })).await;
     }
     Ok(())

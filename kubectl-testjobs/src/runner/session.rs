@@ -1,4 +1,4 @@
-//! What every command is given.
+//! The global flags, the console and the cluster, which every command is given.
 
 use std::cell::OnceCell;
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! The driver's loop with the real engine, store and client, against the scripted API server.
+//! Tests the driver's loop with the real engine, store and client, against the scripted API server.
 
 use std::num::NonZeroU32;
 use std::time::Duration;
@@ -18,13 +18,13 @@ use crate::store::tests::{Shop, histories};
 const RESULTS: [&str; 3] =
     ["a passed: passed", "b failed: failed failed", "c flaky: failed passed"];
 
-/// Three tests, one at a time, each with one retry.
+/// A run of three tests, which run one at a time and have one retry each.
 async fn shop() -> Shop {
     let settings = Settings { parallelism: NonZeroU32::MIN, retries: 1, ..Settings::default() };
     Shop::new(&["a", "b", "c"], settings).await
 }
 
-/// Ends each attempt as [`RESULTS`] has it, from `b` on.
+/// Ends the attempts of `b` and `c` as [`RESULTS`] describes.
 async fn play_the_rest(shop: &Shop) {
     let attempts = async |test, codes: [i32; 2]| {
         for code in codes {
@@ -49,7 +49,8 @@ async fn drive(shop: &Shop) -> Run {
     driver.ledger.run(&shop.record.identity(), State::Abandoned)
 }
 
-/// The results are right and stored, no attempt ran twice, and only failures' Jobs are left.
+/// Asserts that the results are right and stored, that no attempt ran twice, and that only the pods
+/// of failures are left.
 async fn assert_complete(shop: &Shop, run: &Run) {
     assert_eq!((run.state, histories(run)), (State::Finished, RESULTS.map(String::from).to_vec()));
     assert_eq!(shop.stored().await.run(&shop.record.identity(), State::Abandoned), *run);
@@ -65,7 +66,7 @@ async fn run_through(shop: &Shop) -> Run {
     run
 }
 
-/// Drops a driver, as `kill -9` does, with `a` judged and `b` running.
+/// Drops a driver, as `kill -9` does, after `a` has passed and while `b` is running.
 async fn abandon(shop: &Shop) {
     let begin = async {
         shop.api.exit("a", 0).await;
@@ -75,11 +76,11 @@ async fn abandon(shop: &Shop) {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_run_is_taken_to_its_end_and_its_lease_given_back() {
+async fn a_run_is_driven_to_its_end_and_its_lease_is_released() {
     let shop = shop().await;
     let run = run_through(&shop).await;
 
-    assert_eq!(run.tests[1].attempts[1].log_tail.as_deref(), Some("log of b"));
+    assert_eq!(run.tests.at(1).attempts[1].log_tail.as_deref(), Some("log of b"));
     let head = shop.record.read().await.unwrap().head;
     assert_eq!((head.holder, head.overview.state), (None, State::Finished));
 }
@@ -121,7 +122,7 @@ async fn a_follower_writes_nothing_while_the_driver_lives_and_reports_the_same()
     assert!(other.api.writes().is_empty());
     assert!(
         other.api.calls().iter().any(|call| call.kind == "pods"),
-        "it looks for tests that wait"
+        "the follower looks for tests that cannot start"
     );
 }
 
@@ -181,7 +182,8 @@ async fn another_clients_cancel_stops_the_run_and_keeps_its_verdicts() {
     assert!(shop.api.all("pods").iter().all(|pod| pod["status"]["phase"] != "Running"));
 }
 
-/// F5: a pod was in two lists, running in the first and ended in the second, and stayed "running".
+/// Guards against fault F5: a pod that was running in one list and had ended in the next stayed
+/// "running".
 #[tokio::test(start_paused = true)]
 async fn a_pod_that_ends_between_two_lists_is_judged_with_no_watch() {
     let shop = shop().await;
@@ -206,7 +208,7 @@ async fn lost_replies_and_refusals_of_a_third_of_all_requests_change_no_result()
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_job_whose_creation_is_never_answered_is_made_once() {
+async fn a_job_whose_creation_is_never_answered_is_created_once() {
     let shop = shop().await;
     let mut names = std::collections::HashSet::new();
     shop.api.on_request(move |call| {
@@ -239,5 +241,7 @@ async fn logs_that_cannot_be_read_change_no_verdict() {
     let shop = shop().await;
     shop.api.on_request(|call| if call.kind == "log" { Fate::Hang } else { Fate::Pass });
     let run = run_through(&shop).await;
-    assert!(run.tests.iter().flat_map(|test| &test.attempts).all(|it| it.log_incomplete));
+    assert!(
+        run.tests.iter().flat_map(|test| test.into_owned().attempts).all(|it| it.log_incomplete)
+    );
 }

@@ -1,4 +1,4 @@
-//! Real folders and repositories.
+//! Tests `--source` on real folders and git repositories.
 
 use std::io::Read;
 use std::os::unix::fs::symlink;
@@ -12,13 +12,13 @@ use tempfile::TempDir;
 use super::*;
 
 /// A folder in which this script has run.
-fn folder_after(script: &str) -> TempDir {
+pub(super) fn folder_after(script: &str) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     run(&folder, script);
     folder
 }
 
-fn run(folder: &TempDir, script: &str) {
+pub(super) fn run(folder: &TempDir, script: &str) {
     let commit =
         "commit() { git add -A && git -c user.name=a -c user.email=a@example.com commit -qm a; }";
     let status = Command::new("sh")
@@ -28,7 +28,7 @@ fn run(folder: &TempDir, script: &str) {
     assert!(status.unwrap().success());
 }
 
-/// Each entry as `path=content`, or `path->target`.
+/// Describes each entry of an archive as `path=content`, or `path->target` for a link.
 fn entries(archive: &[u8]) -> String {
     let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(archive));
     let show = |entry: std::io::Result<tar::Entry<'_, _>>| {
@@ -40,7 +40,8 @@ fn entries(archive: &[u8]) -> String {
             None => format!("{path}={}", text.trim().replace('\n', ",")),
         }
     };
-    archive.entries().unwrap().map(show).collect::<Vec<_>>().join(" ")
+    let entries = archive.entries().unwrap().map(show).filter(|it| !it.starts_with("steps="));
+    entries.collect::<Vec<_>>().join(" ")
 }
 
 fn sent(path: &Path, since: Option<&str>) -> String {
@@ -49,7 +50,7 @@ fn sent(path: &Path, since: Option<&str>) -> String {
 }
 
 #[test]
-fn what_is_ignored_stays_behind_in_a_repository_and_outside_one() {
+fn ignored_files_are_not_sent_from_a_repository_or_a_plain_folder() {
     let files =
         "mkdir -p a out/results testjobs-results; echo '*.key' >.gitignore; echo 1 >a/.hidden
         touch a/secret.key out/results/run.json testjobs-results/run.json; ln -s /etc/passwd link";
@@ -85,7 +86,7 @@ fn since_a_commit_only_the_differences_are_sent() {
 }
 
 #[test]
-fn what_a_submodule_lost_since_a_commit_is_removed_or_the_doubt_is_refused() {
+fn files_deleted_in_a_submodule_are_removed_and_an_unknown_commit_is_refused() {
     let folder = folder_after(
         "git init -q; mkdir -p a/lib; cd a/lib; git init -q; echo 1 >old; echo 2 >same; commit
         cd ../..; commit 2>/dev/null; git tag base; cd a/lib; git mv old new; commit",
@@ -112,18 +113,26 @@ fn a_later_round_undoes_what_an_earlier_one_sent() {
     );
 }
 
-#[test]
-fn the_digest_goes_by_content_and_modes_and_not_by_times() {
-    let digest = |script| {
-        let folder = folder_after(script);
-        Folder::open(folder.path(), None, None).unwrap().snapshot().unwrap().source.summary.digest
-    };
-    assert_eq!(digest("echo 1 >a"), digest("echo 1 >a; touch -t 200001010000 a"));
-    assert_ne!(digest("echo 1 >a"), digest("echo 1 >a; chmod +x a"));
+fn source_after(script: &str) -> crate::model::Source {
+    Folder::open(folder_after(script).path(), None, None).unwrap().snapshot().unwrap().source
 }
 
 #[test]
-fn too_much_is_refused_with_the_largest_files() {
+fn sources_are_the_same_by_content_and_modes_and_not_by_times() {
+    let is_same =
+        |script| super::have_same_files(&source_after("echo 1 >a"), &source_after(script));
+    assert!(is_same("echo 1 >a; touch -t 200001010000 a"));
+    assert!(!is_same("echo 1 >a; chmod +x a"));
+    assert!(!is_same("echo 2 >a"));
+}
+
+#[test]
+fn the_digest_cannot_be_worked_out_from_the_files() {
+    assert_ne!(source_after("echo 1 >a").summary.digest, source_after("echo 1 >a").summary.digest);
+}
+
+#[test]
+fn a_source_over_the_limit_is_refused_and_its_largest_files_are_named() {
     let (folder, mut noise) = (folder_after("echo 1 >small"), vec![0; 17 << 20]);
     SmallRng::seed_from_u64(1).fill_bytes(&mut noise);
     fs::write(folder.path().join("video.mp4"), noise).unwrap();
@@ -146,7 +155,7 @@ fn a_file_that_changes_while_it_is_packed_is_never_sent_in_part() {
                 std::thread::sleep(std::time::Duration::from_millis(1));
             }
         });
-        // On a crowded machine, the writer may get no turn during a try.
+        // On a busy machine, the writer may not be scheduled during a try.
         let source = Folder::open(folder.path(), None, None).unwrap();
         let error = (0..100).find_map(|_| source.snapshot().err());
         done.store(true, Ordering::Relaxed);

@@ -1,4 +1,4 @@
-//! A record's ConfigMaps: their names and shape, and reading the head, the plan and the journal.
+//! Names and builds a record's ConfigMaps, and reads the head, the plan and the journal from them.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -10,21 +10,19 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 use testjobs_common::labels;
-use testjobs_common::naming::digest;
 
 use super::format::{self, Head, Segment, StoredPlan};
 use super::{Record, Vanished, owner_name};
 use crate::job::record_object;
-use crate::job::source::CONTENT;
+use crate::job::startup::CONTENT;
 use crate::journal::Ledger;
 use crate::k8s::Resource;
-use crate::model::Source;
 
 pub(super) const HEAD: &str = "head.json";
-/// Present in the head's ConfigMap once anyone has asked for the run to be cancelled.
+/// This key is present in the head's ConfigMap once any client has asked to cancel the run.
 pub(super) const CANCEL: &str = "cancel";
 
-/// How long after its owner a record's head may yet appear.
+/// How long after the creation of its owner Job a record's head may still appear.
 pub(super) const CREATION: Duration = Duration::from_secs(10);
 
 /// The head's ConfigMap, as last read.
@@ -32,7 +30,7 @@ pub(super) const CREATION: Duration = Duration::from_secs(10);
 pub struct HeadState {
     pub head: Head,
     pub cancel_requested: bool,
-    /// The journal's entries after its sealed segments.
+    /// The journal's entries that are newer than its sealed segments.
     pub(super) tail: Vec<u8>,
     pub(super) resource_version: String,
 }
@@ -44,7 +42,7 @@ impl Record {
                 Err(error) if error.is::<Vanished>() && self.is_being_created().await? => {
                     if self.is_reserved() {
                         self.cluster.console().warn(format!(
-                            "run {} has no tests yet: its workers are listing them, or are kept for --watch",
+                            "run {} has no tests yet: its workers are still listing them, or are waiting for a change under --watch",
                             self.id
                         ));
                     }
@@ -64,10 +62,11 @@ impl Record {
         })
     }
 
-    /// The plan, checked against the digest on the owner, which a writer of ConfigMaps cannot change.
+    /// Reads the plan, and checks it against the digest on the owner Job. Someone who may only
+    /// write ConfigMaps cannot change that digest.
     pub async fn plan(&self, head: &Head) -> anyhow::Result<StoredPlan> {
         let bytes = self.chunks("plan", head.plan_chunks).await?;
-        // A run whose workers list its tests gets its digest after its owner is made.
+        // If workers list the run's tests, the digest is added after the owner Job is created.
         let digest = match self.plan_digest.as_str() {
             "" => Self::open(&self.cluster, &self.id)
                 .await?
@@ -76,15 +75,6 @@ impl Record {
             digest => digest.to_owned(),
         };
         format::unpack_plan(&bytes, &digest, &self.template).with_context(|| self.damaged("plan"))
-    }
-
-    /// The run's source with its archive, checked against the digest in the plan.
-    pub async fn source(&self, source: &Source) -> anyhow::Result<Source> {
-        let archive = self.chunks("source", source.chunks).await?;
-        if digest(&archive) != source.summary.digest {
-            return Err(format::Damage::Digest).context(self.damaged("source"));
-        }
-        Ok(Source { archive: Some(archive.into()), ..source.clone() })
     }
 
     pub(super) async fn chunks(&self, kind: &str, count: usize) -> anyhow::Result<Vec<u8>> {
@@ -97,7 +87,7 @@ impl Record {
         Ok(bytes)
     }
 
-    /// Gives `ledger` the entries of `reading` that it lacks.
+    /// Applies to `ledger` the journal entries up to `reading` that the ledger does not have yet.
     pub async fn catch_up(&self, reading: &HeadState, ledger: &mut Ledger) -> anyhow::Result<()> {
         let mut known = ledger.entries().len();
         let mut segments = reading.head.segments.as_slice();
@@ -133,7 +123,7 @@ impl Record {
         Ok(journal)
     }
 
-    /// Whichever driver the run has, now or later, acts on it.
+    /// Stores a request to cancel the run. The run's current or next driver acts on the request.
     pub async fn request_cancel(&self) -> anyhow::Result<()> {
         let patch = json!({"data": {CANCEL: "true"}});
         let exists = self
@@ -175,8 +165,8 @@ impl Record {
         Ok(object)
     }
 
-    fn damaged(&self, part: &str) -> String {
-        format!("the {part} of run {} is damaged", self.id)
+    pub(super) fn damaged(&self, part: &str) -> String {
+        format!("the {part} of run {} is damaged in the cluster", self.id)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Stores a new run: its owner Job, its plan and its head.
+//! Stores a new run: its owner Job, its Secrets, its plan and its head.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,30 +17,34 @@ use tokio::time::{Instant, sleep, timeout};
 use super::format::{self, Head, PackedPlan};
 use super::incomplete::RESERVED;
 use super::{
-    LEAST_RETENTION, Record, VERSION_ANNOTATION, Vanished, owner_name, podless, room, ttl_seconds,
+    LEAST_RETENTION, Record, VERSION_ANNOTATION, Vanished, owner_job, owner_name, room, secrets,
+    ttl_seconds,
 };
 use crate::console::signals::Signals;
+use crate::job::secrets::Secrets;
 use crate::journal::Ledger;
 use crate::k8s::{Cluster, Resource};
 use crate::model::{CHUNK, Exit, Plan, Settings, State, since};
 use crate::observe::quota::Shortage;
 
-/// Tells our own create, whose answer was lost, from another client's with the same id.
+/// A random token that tells this client's owner Job, if the response to its creation was lost,
+/// from another client's owner Job with the same run id.
 const CREATOR_ANNOTATION: &str = "testjobs.dev/creator";
 
 /// What is not undone by then, the next run with this id or `gc` removes.
 const UNDO_LIMIT: Duration = Duration::from_secs(5);
 
 /// One client's try at a run's id.
-pub struct Reservation<'a> {
-    cluster: &'a Cluster,
-    id: &'a RunId,
+pub struct Reservation {
+    cluster: Cluster,
+    id: RunId,
     creator: String,
 }
 
-impl<'a> Reservation<'a> {
-    pub fn new(cluster: &'a Cluster, id: &'a RunId) -> Self {
-        Self { cluster, id, creator: format!("{:016x}", rand::random::<u64>()) }
+impl Reservation {
+    pub fn new(cluster: &Cluster, id: &RunId) -> Self {
+        let creator = format!("{:016x}", rand::random::<u64>());
+        Self { cluster: cluster.clone(), id: id.clone(), creator }
     }
 
     /// Makes the owner. With no `packed` plan, [`Record::complete`] has yet to give it one.
@@ -49,19 +53,28 @@ impl<'a> Reservation<'a> {
         plan: &Arc<Plan>,
         packed: Option<&PackedPlan>,
     ) -> anyhow::Result<Record> {
-        Record::create_owner(self.cluster, self.id, plan, packed, &self.creator).await
+        Record::create_owner(&self.cluster, &self.id, plan, packed, &self.creator).await
     }
 
-    /// The owner may exist though its create was never answered.
-    pub async fn undo(self, signals: &mut Signals) {
+    /// Returns `result`, after deleting the reserved record if `result` is an error.
+    pub async fn undo_on_error<T>(
+        &self,
+        result: anyhow::Result<T>,
+        signals: &mut Signals,
+    ) -> anyhow::Result<T> {
+        if result.is_ok() {
+            return result;
+        }
+        // The owner Job may exist even though the request that created it was never answered.
         let undo = Box::pin(async {
-            let owner = self.cluster.get(Resource::Jobs, &owner_name(self.id)).await?;
+            let owner = self.cluster.get(Resource::Jobs, &owner_name(&self.id)).await?;
             if let Some(owner) = owner.filter(|owner| is_by(owner, &self.creator)) {
-                Record::of(self.cluster, owner)?.delete().await?;
+                Record::of(&self.cluster, owner)?.delete().await?;
             }
             anyhow::Ok(())
         });
         _ = signals.abort(async { timeout(UNDO_LIMIT, undo).await? }).await;
+        result
     }
 }
 
@@ -75,39 +88,32 @@ impl Record {
         holder: Option<&str>,
         signals: &mut Signals,
     ) -> anyhow::Result<Self> {
-        let packed = signals.unheld(|| format::pack_plan(plan))??;
+        let packed = signals.interruptible(|| format::pack_plan(plan))??;
         let reservation = Reservation::new(cluster, id);
         let create = Box::pin(async {
             let record = reservation.reserve(plan, Some(&packed)).await?;
-            record.while_creating(record.store_source(&plan.settings)).await?;
+            record.while_creating(record.store_secrets(&plan.settings)).await?;
             record.while_creating(record.create_config_maps(plan, &packed, holder)).await?;
             Ok(record)
         });
-        let created = signals.abort(create).await;
-        if created.is_err() {
-            reservation.undo(signals).await;
-        }
-        created
+        reservation.undo_on_error(signals.abort(create).await, signals).await
     }
 
-    /// It must be there before any of the run's pods can start.
-    pub async fn store_source(&self, settings: &Settings) -> anyhow::Result<()> {
-        let archive = settings.source.as_ref().and_then(|source| source.archive.as_deref());
-        let store = async |(index, chunk): (usize, &[u8])| {
-            let object = self.config_map("source", &index.to_string(), chunk);
-            create_within_quota::<IgnoredAny>(
-                &self.cluster,
-                Resource::ConfigMaps,
-                &object,
-                settings,
-            )
-            .await
+    /// Stores the Secrets of `--env` and `--source`, which must exist before any of the run's pods
+    /// can start.
+    pub async fn store_secrets(&self, settings: &Settings) -> anyhow::Result<()> {
+        let owner = owner_name(&self.id);
+        let secrets = Secrets { run: &self.id, owner: Some((&owner, &self.uid)) };
+        let source = settings.source.iter().flat_map(|source| secrets.of_source(source));
+        let store = async |secret: Value| {
+            create_within_quota::<IgnoredAny>(&self.cluster, Resource::Secrets, &secret, settings)
+                .await
         };
-        let chunks = stream::iter(archive.unwrap_or_default().chunks(CHUNK).enumerate());
-        chunks.map(store).buffer_unordered(4).try_collect::<Vec<_>>().await.map(drop)
+        let all = stream::iter(secrets.of_env(&settings.env_secrets).chain(source));
+        all.map(store).buffer_unordered(4).try_collect::<Vec<_>>().await.map(drop)
     }
 
-    /// Gives its plan to a run that was reserved without one, and has its source.
+    /// Gives its plan to a run that was reserved without one, and has its Secrets.
     pub async fn complete(
         mut self,
         plan: &Arc<Plan>,
@@ -140,19 +146,23 @@ impl Record {
         let retention = packed.map_or(RESERVED, |_| retention(plan));
         let ours = [(labels::RUN, id.as_str()), (labels::RECORD_PART, "owner")];
         let all = plan.labels.iter().map(|(key, value)| (key.as_str(), value.as_str())).chain(ours);
-        let mut owner = podless::job(&owner_name(id), all, retention, &plan.parts[0].template);
+        let mut owner = owner_job::job(&owner_name(id), all, retention, &plan.parts[0].template);
         owner["metadata"]["annotations"] = json!({
             VERSION_ANNOTATION: format::VERSION,
             CREATOR_ANNOTATION: creator,
             labels::PLAN_DIGEST: packed.map_or("", |it| &it.digest),
         });
         let settings = &plan.settings;
+        if settings.secrets_to_store() > 0 {
+            owner["metadata"]["annotations"][secrets::ANNOTATION] =
+                secrets::annotation(settings).into();
+        }
         let owner: DynamicObject =
             create_within_quota(cluster, Resource::Jobs, &owner, settings).await?;
         if !is_by(&owner, creator) {
             return Err(Exit::BadInput.because(format!("run {id} already exists")));
         }
-        podless::resume(cluster, &owner).await;
+        owner_job::resume(cluster, &owner).await;
         Self::of(cluster, owner)
     }
 
@@ -174,7 +184,7 @@ impl Record {
         let chunks = chunks
             .enumerate()
             .map(|(index, chunk)| self.config_map("plan", &index.to_string(), chunk));
-        // The head comes last, so whoever finds it finds the whole plan.
+        // The head is created last, so that a reader who finds the head also finds the whole plan.
         for part in chunks.chain([self.head_object(&head, &[])?]) {
             let settings = &plan.settings;
             create_within_quota::<ConfigMap>(&self.cluster, Resource::ConfigMaps, &part, settings)
@@ -192,7 +202,8 @@ fn is_by(owner: &DynamicObject, creator: &str) -> bool {
     owner.annotations().get(CREATOR_ANNOTATION).is_some_and(|found| found == creator)
 }
 
-/// Room that running Jobs hold is a queue. Any other wait counts against `--start-timeout`.
+/// Creates an object, waiting while a quota is full. Waiting for running Jobs to free the quota is
+/// queueing, which has no limit of its own. Any other wait counts against `--start-timeout`.
 async fn create_within_quota<T: serde::de::DeserializeOwned>(
     cluster: &Cluster,
     resource: Resource,

@@ -1,4 +1,5 @@
-//! Logs and artifacts in the record, where a driver in the cluster leaves them for a later `wait`.
+//! Stores logs and artifacts in the record, where an in-cluster driver leaves them for a later
+//! `wait`.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
@@ -19,20 +20,22 @@ use crate::model::CHUNK;
 
 const KIND: &str = "evidence";
 
-/// Of one log or folder, compressed, and of a run's in all.
+/// The limits on the compressed size of one log or folder, on the size of all of a run's items, and
+/// on their number.
 pub const MAX_ITEM_MIB: usize = 8;
 pub const MAX_RUN_MIB: usize = 64;
 pub const MAX_ITEMS: usize = 200;
 
-/// On an item's first chunk, which is stored last.
+/// These annotations are on an item's first chunk, which is stored last.
 const ITEM: &str = "testjobs.dev/item";
 const BYTES: &str = "testjobs.dev/bytes";
 
-/// What a record holds: the size of each item, by the digest of its path.
-pub struct Shelf {
+/// The logs and artifact folders that a record holds.
+pub struct StoredEvidence {
     record: Record,
+    /// The size of each stored item, by the digest of its path.
     items: BTreeMap<String, usize>,
-    /// The paths that did not fit.
+    /// The paths that could not be stored.
     refused: HashSet<String>,
 }
 
@@ -40,7 +43,7 @@ fn key(path: &str) -> String {
     digest(path.as_bytes())[..16].to_owned()
 }
 
-impl Shelf {
+impl StoredEvidence {
     pub async fn open(record: &Record) -> Result<Self, ApiError> {
         let selector = format!("{}={},{}={KIND}", labels::RECORD, record.uid, labels::RECORD_PART);
         let all = record.cluster.list_metadata(Resource::ConfigMaps, &by_label(&selector)).await?;
@@ -51,7 +54,8 @@ impl Shelf {
         Ok(Self { record: record.clone(), items, refused: HashSet::new() })
     }
 
-    /// Stores the file or folder at `path` in the results `folder`, if it is there and is not stored yet.
+    /// Uploads the file or folder at `path` within the results `folder`, unless the path is missing
+    /// or already stored.
     pub async fn put(&mut self, folder: &Path, path: &str) -> anyhow::Result<()> {
         let item = key(path);
         if self.items.contains_key(&item)
@@ -70,7 +74,7 @@ impl Shelf {
         let Some(packed) = packed.filter(|packed| packed.len() <= room) else {
             self.refused.insert(path.to_owned());
             anyhow::bail!(
-                "a record keeps up to {MAX_ITEMS} logs and folders, of {MAX_ITEM_MIB} MiB each and {MAX_RUN_MIB} MiB in all"
+                "a run's record holds at most {MAX_ITEMS} logs and folders, of {MAX_ITEM_MIB} MiB each and {MAX_RUN_MIB} MiB in all"
             );
         };
         for (index, chunk) in packed.chunks(CHUNK).enumerate().rev() {
@@ -89,7 +93,8 @@ impl Shelf {
         Ok(())
     }
 
-    /// Brings `path` into the results `folder`, if the record has it and the folder does not.
+    /// Downloads `path` into the results `folder`, if the record has the path and the folder does
+    /// not.
     pub async fn get(&self, folder: &Path, path: &str) -> anyhow::Result<()> {
         let item = key(path);
         let Some(bytes) = self.items.get(&item).filter(|_| !folder.join(path).exists()) else {

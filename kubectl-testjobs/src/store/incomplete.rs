@@ -1,4 +1,5 @@
-//! A record that has an owner and no head: its creator is still at work, or was cut off.
+//! Handles a record that has an owner Job but no head. The client that creates the record is either
+//! still working, or was interrupted.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -18,10 +19,11 @@ use crate::journal::Ledger;
 use crate::k8s::{ApiError, Resource, by_label, workloads};
 use crate::model::{Plan, Run, State, since};
 
-/// The heartbeat of a creator that takes long to get to the head.
+/// The heartbeat of a creating client that takes a long time to write the head.
 const CREATING_ANNOTATION: &str = "testjobs.dev/creating-at";
 
-/// How long the owner of a run that has no plan yet outlives its creator's last sign of life.
+/// While a run has no plan, its owner Job expires this long after the creating client's last
+/// heartbeat.
 pub(super) const RESERVED: Duration = Duration::from_mins(2);
 
 pub(super) fn heartbeat(owner: &DynamicObject) -> Option<Timestamp> {
@@ -29,23 +31,26 @@ pub(super) fn heartbeat(owner: &DynamicObject) -> Option<Timestamp> {
 }
 
 impl Record {
-    /// Whether it had no plan when it was read: its workers list the tests, or are kept for `--watch`.
+    /// Whether the run had no plan when this record was read, because its workers were listing the
+    /// tests or were being kept for `--watch`.
     pub fn is_reserved(&self) -> bool {
         self.plan_digest.is_empty()
     }
 
     pub async fn exists(&self) -> Result<bool, ApiError> {
-        Ok(self.last_sign_of_creator().await?.is_some())
+        Ok(self.creator_heartbeat().await?.is_some())
     }
 
-    /// Whether it will never have a head, and so holds nothing. Finding out may take [`CREATION`].
+    /// Whether the record will never get a head, and so holds no results. Finding out may take as
+    /// long as [`CREATION`].
     pub async fn is_incomplete(&self) -> Result<bool, ApiError> {
         let (cluster, head) = (&self.cluster, self.config_map_name("head", ""));
-        let mut first_sign = None;
+        let mut first_heartbeat = None;
         while cluster.get::<IgnoredAny>(Resource::ConfigMaps, &head).await?.is_none() {
-            let Some(sign) = self.last_sign_of_creator().await? else { break };
-            if since(sign, cluster.now()) >= CREATION {
-                // With Jobs, it once had a head, unless they are the workers that were to list its tests.
+            let Some(heartbeat) = self.creator_heartbeat().await? else { break };
+            if since(heartbeat, cluster.now()) >= CREATION {
+                // A record that has Jobs once had a head, unless the Jobs are workers that were
+                // started to list the tests.
                 if self.is_reserved() {
                     return Ok(true);
                 }
@@ -54,7 +59,7 @@ impl Record {
                     .list(Resource::Jobs, &query, Some::<IgnoredAny>)
                     .await?
                     .is_empty());
-            } else if *first_sign.get_or_insert(sign) != sign {
+            } else if *first_heartbeat.get_or_insert(heartbeat) != heartbeat {
                 break;
             }
             sleep(Duration::from_millis(500)).await;
@@ -63,29 +68,30 @@ impl Record {
     }
 
     pub(super) async fn is_being_created(&self) -> Result<bool, ApiError> {
-        let is_recent = |sign| since(sign, self.cluster.now()) < CREATION;
+        let is_recent = |heartbeat| since(heartbeat, self.cluster.now()) < CREATION;
         Ok(is_recent(self.created)
-            || (self.is_reserved() && self.last_sign_of_creator().await?.is_some_and(is_recent)))
+            || (self.is_reserved() && self.creator_heartbeat().await?.is_some_and(is_recent)))
     }
 
-    /// Nothing if the owner is gone.
-    async fn last_sign_of_creator(&self) -> Result<Option<Timestamp>, ApiError> {
+    /// The time of the creating client's last heartbeat, or `None` if the owner Job is gone.
+    async fn creator_heartbeat(&self) -> Result<Option<Timestamp>, ApiError> {
         let owner: Option<DynamicObject> =
             self.cluster.get(Resource::Jobs, &owner_name(&self.id)).await?;
         let owner = owner.filter(|owner| owner.uid().as_ref() == Some(&self.uid));
         Ok(owner.map(|owner| heartbeat(&owner).unwrap_or(self.created)))
     }
 
-    /// Shows other clients, for as long as `work` takes, that the creator has not been cut off.
+    /// Runs `work` while sending heartbeats, which show other clients that the record is still
+    /// being created.
     pub async fn while_creating<T>(&self, work: impl Future<Output = T>) -> T {
-        // Nothing is left to do after either.
+        // The heartbeat loop never ends, and is safe to cancel when `work` is done.
         tokio::select! {
             done = work => done,
-            never = self.show_creator_alive() => match never {},
+            never = self.send_creator_heartbeats() => match never {},
         }
     }
 
-    async fn show_creator_alive(&self) -> Infallible {
+    async fn send_creator_heartbeats(&self) -> Infallible {
         loop {
             sleep(HEARTBEAT).await;
             let annotations = json!({CREATING_ANNOTATION: self.cluster.now()});

@@ -16,11 +16,13 @@ use crate::journal::Entry;
 use crate::k8s::Resource;
 use crate::model::{CHUNK, Run};
 
-/// The head is rewritten whole each time, so its share of the journal is kept below this.
+/// The size at which the journal's tail is sealed into a segment. The head is rewritten whole on
+/// each write, so the tail in the head must stay small.
 const SEGMENT: usize = 64 << 10;
 
-/// Every so many segments, they grow by their first size, up to so many times that. A worker's
-/// entry for each test would otherwise take a ConfigMap for every 150 tests.
+/// After every `GROWTH_STEP` segments, the segment size grows by [`SEGMENT`], up to `MOST_GROWTH`
+/// times that size. Workers write an entry for each test, which would otherwise take a ConfigMap
+/// for every 150 tests.
 const GROWTH_STEP: usize = 8;
 const MOST_GROWTH: usize = 16;
 
@@ -41,7 +43,8 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// Takes a run that has no live driver, unless its head has changed since `reading`.
+    /// Takes the lease of a run that has no live driver. Returns `None` if the run has a driver, or
+    /// if another client has changed the head since `reading`.
     pub async fn acquire(
         record: &Record,
         reading: HeadState,
@@ -63,7 +66,7 @@ impl Lease {
             retained_at: None,
         };
         if !lease.swap(head, tail).await? {
-            // The change may be this very write, with its answer lost.
+            // The conflicting change may be this same write, whose response was lost.
             lease.reading = record.read().await?;
         }
         Ok((lease.reading.head.holder.as_deref() == Some(holder)).then_some(lease))
@@ -73,7 +76,7 @@ impl Lease {
         self.reading.cancel_requested
     }
 
-    /// Appends to the journal, and is also the heartbeat.
+    /// Appends entries to the journal. The write also serves as the driver's heartbeat.
     pub async fn append(&mut self, entries: &[Entry], overview: Run) -> Result<(), LeaseError> {
         if !entries.is_empty() && std::mem::take(&mut self.record.is_outdated) {
             self.record.upgrade().await.map_err(anyhow::Error::from)?;
@@ -94,8 +97,8 @@ impl Lease {
             if self.swap(head.clone(), tail.clone()).await? {
                 return Ok(self.keep_record().await?);
             }
-            // Under the same holder, the change was a request to cancel, or this very write with
-            // its answer lost. The heartbeat's time tells them apart.
+            // If the holder is unchanged, the conflict came from a request to cancel, or from this
+            // same write whose response was lost. The heartbeat's time tells the two apart.
             if !self.is_still_held().await? {
                 return Err(LeaseError::Deposed);
             } else if self.reading.head == head {
@@ -110,7 +113,8 @@ impl Lease {
             let head =
                 Head { holder: None, overview: overview.clone(), ..self.reading.head.clone() };
             if self.swap(head, self.reading.tail.clone()).await? {
-                // Long enough for a follower to read the end.
+                // The record stays at least long enough for a following client to read the run's
+                // end.
                 return self.record.retain(self.retention.max(Duration::from_secs(5))).await;
             }
             if !self.is_still_held().await? {
@@ -119,7 +123,9 @@ impl Lease {
         }
     }
 
-    /// Reads the head again. Another holder's is not kept: its version would let the next swap in.
+    /// Reads the head again, and returns whether this client is still the holder. A head with
+    /// another holder is discarded, because its resource version would let this client's next write
+    /// succeed.
     async fn is_still_held(&mut self) -> anyhow::Result<bool> {
         let reading = self.record.read().await?;
         let held = reading.head.holder.as_ref() == Some(&self.holder);
@@ -129,8 +135,8 @@ impl Lease {
         Ok(held)
     }
 
-    /// A segment counts only once a head names it. With no room in the quota for one, the head
-    /// goes on growing.
+    /// Stores part of the journal as a segment, which counts only once a head names it. Returns
+    /// `None` if the quota has no room for the segment; the tail in the head then keeps growing.
     async fn seal(&self, journal: &[u8]) -> anyhow::Result<Option<Segment>> {
         let compressed = format::bytes::compress(journal)?;
         // One entry with many cases can outgrow a ConfigMap.
@@ -153,7 +159,8 @@ impl Lease {
         Ok(Some(segment))
     }
 
-    /// Whether the head was still as last read.
+    /// Writes the head if it is unchanged since the last read, and returns whether the write
+    /// happened.
     async fn swap(&mut self, head: Head, tail: Vec<u8>) -> anyhow::Result<bool> {
         let Record { cluster, id, .. } = &self.record;
         let mut object = self.record.head_object(&head, &tail)?;
@@ -173,7 +180,8 @@ impl Lease {
         }
     }
 
-    /// Keeps the record's expiry a whole retention ahead, without a write for each heartbeat.
+    /// Keeps the record's expiry at least one retention period ahead, without an extra write for
+    /// each heartbeat.
     async fn keep_record(&mut self) -> anyhow::Result<()> {
         let retention = self.retention.max(LEAST_RETENTION);
         let interval = (retention / 10).min(Duration::from_mins(5));

@@ -1,5 +1,5 @@
-//! A run's record in the cluster. This file has its owner Job, by which a record is found, kept and
-//! deleted.
+//! Stores a run's record in the cluster. This file handles the record's owner Job, through which
+//! the record is found, kept alive and deleted.
 
 mod config_maps;
 mod create;
@@ -8,8 +8,9 @@ pub mod format;
 pub mod history;
 mod incomplete;
 mod lease;
-mod podless;
+mod owner_job;
 pub mod room;
+mod secrets;
 #[cfg(test)]
 pub mod tests;
 
@@ -38,10 +39,11 @@ use crate::observe::{JOB_NAME_LABEL, JOB_UID_LABEL};
 
 const VERSION_ANNOTATION: &str = "testjobs.dev/record-version";
 
-/// However short `--record-ttl` is, a run that is being driven outlives a hiccup.
+/// However short `--record-ttl` is, the record of a run that has a driver must survive a short
+/// outage.
 const LEAST_RETENTION: Duration = Duration::from_secs(30);
 
-/// A record that exists, known by its owner Job.
+/// An existing record, identified by its owner Job.
 #[derive(Clone)]
 pub struct Record {
     cluster: Cluster,
@@ -50,12 +52,14 @@ pub struct Record {
     plan_digest: String,
     is_outdated: bool,
     created: Timestamp,
-    /// The last sign of its creator, as of when it was read.
+    /// The creating client's last heartbeat, as of when the record was read.
     creator_seen: Timestamp,
     template: Value,
+    /// The value of [`secrets::ANNOTATION`].
+    secrets: String,
 }
 
-/// A run in a list, by its head alone.
+/// One run in a list of runs, described by its head alone.
 pub struct RecordSummary {
     pub record: Record,
     pub overview: Run,
@@ -79,7 +83,8 @@ impl Record {
         owner.filter(is_owner).map(|owner| Self::of(cluster, owner)).transpose()
     }
 
-    /// The runs whose labels match `selector`. One that cannot be read is left out with a warning.
+    /// Lists the runs whose labels match `selector`. A run that cannot be read is left out, with a
+    /// warning.
     pub async fn list(
         cluster: &Cluster,
         selector: Option<&str>,
@@ -118,6 +123,7 @@ impl Record {
         let annotation = |key| owner.annotations().get(key).cloned().unwrap_or_default();
         let (version, plan_digest) =
             (annotation(VERSION_ANNOTATION), annotation(labels::PLAN_DIGEST));
+        let secrets = annotation(secrets::ANNOTATION);
         let id: RunId = owner.name_any().strip_suffix("-record").unwrap_or_default().parse()?;
         ensure!(
             format::READABLE.contains(&version.as_str()),
@@ -140,6 +146,7 @@ impl Record {
             created,
             creator_seen: incomplete::heartbeat(&owner).unwrap_or(created),
             template,
+            secrets,
         })
     }
 
@@ -147,12 +154,12 @@ impl Record {
         &self.cluster
     }
 
-    pub fn with_patience(self, patience: Duration) -> Self {
-        Self { cluster: self.cluster.with_patience(patience), ..self }
+    pub fn with_retry_deadline(self, deadline: Duration) -> Self {
+        Self { cluster: self.cluster.with_retry_deadline(deadline), ..self }
     }
 
-    pub fn with_webhook_patience(self, patience: Duration) -> Self {
-        Self { cluster: self.cluster.with_webhook_patience(patience), ..self }
+    pub fn with_webhook_retry_deadline(self, deadline: Duration) -> Self {
+        Self { cluster: self.cluster.with_webhook_retry_deadline(deadline), ..self }
     }
 
     pub fn identity(&self) -> Identity {
@@ -167,7 +174,7 @@ impl Record {
         Namer { run: self.id.clone(), record_uid: self.uid.clone() }
     }
 
-    /// One of the run's Jobs, owned by this record.
+    /// Builds one of the run's Jobs, owned by this record.
     pub fn job(&self, plan: &Arc<Plan>, name: &str, work: &Work, ttl: Duration) -> Value {
         let owner = Some((&*owner_name(&self.id), self.uid.as_str()));
         crate::job::build(plan, &JobRequest { run: &self.id, owner, name, work, ttl })
@@ -177,10 +184,11 @@ impl Record {
         crate::job::driver::build(plan, pod, &self.id, Some((&owner_name(&self.id), &self.uid)))
     }
 
-    /// Makes the record last for `retention` from now. A TTL counts from the owner's creation.
+    /// Makes the record last for `retention` from now. The TTL counts from the owner Job's
+    /// creation, so it includes the record's age.
     async fn retain(&self, retention: Duration) -> anyhow::Result<()> {
         let ttl = ttl_seconds(since(self.created, self.cluster.now()) + retention);
-        // With the UID, the patch cannot land on a later run that has the same id.
+        // The UID keeps the patch from applying to a later run that has the same id.
         let patch =
             json!({"metadata": {"uid": self.uid}, "spec": {"ttlSecondsAfterFinished": ttl}});
         ensure!(
@@ -190,19 +198,21 @@ impl Record {
         Ok(())
     }
 
-    /// Keeps older releases from driving a run whose journal this one is about to add to.
+    /// Sets the record's version to the current one before this release adds to the journal, so
+    /// that older releases refuse to drive the run.
     async fn upgrade(&self) -> Result<bool, ApiError> {
         let annotations = json!({VERSION_ANNOTATION: format::VERSION});
         let patch = json!({"metadata": {"uid": self.uid, "annotations": annotations}});
         self.cluster.patch(Resource::Jobs, &owner_name(&self.id), &patch).await
     }
 
-    /// Deletes it and, with `wait`, returns only when all that it owns is gone.
+    /// Deletes the record. With `wait`, returns only when every object that the record owns is
+    /// gone.
     pub async fn delete_all(&self, wait: bool) -> anyhow::Result<()> {
         self.delete().await?;
         let selector = workloads::selector(&self.uid);
         let count = || async {
-            let mut left = 0;
+            let mut left = self.secrets_left().await?;
             for resource in [Resource::Jobs, Resource::Pods, Resource::ConfigMaps] {
                 left += self
                     .cluster()
@@ -215,7 +225,8 @@ impl Record {
         if wait { workloads::until_gone(self.cluster(), count).await } else { Ok(()) }
     }
 
-    /// The garbage collector then removes the rest of the record, and the run's Jobs and pods.
+    /// Deletes the owner Job. The garbage collector then removes the rest of the record, and the
+    /// run's Jobs and pods.
     pub async fn delete(&self) -> Result<bool, ApiError> {
         self.cluster
             .delete(Resource::Jobs, &owner_name(&self.id), if_still(Some(self.uid.clone()), None))

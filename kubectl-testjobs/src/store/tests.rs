@@ -1,4 +1,4 @@
-//! The record and its lease, against the scripted API server.
+//! Tests the record and its lease against the scripted API server.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use crate::k8s::Resource;
 use crate::k8s::scripted::{Api, Fate};
 use crate::model::{Cause, Plan, Reason, Run, Settings, State, Test};
 
-/// The run `shop`, stored on a scripted server, as one client has it.
+/// One client's view of the run `shop`, which is stored on a scripted server.
 pub struct Shop {
     pub api: Api,
     pub plan: Arc<Plan>,
@@ -35,7 +35,7 @@ impl Shop {
         Self { api, plan, record }
     }
 
-    /// As another client has it.
+    /// Another client's view of the same run.
     pub async fn elsewhere(&self) -> Self {
         let api = self.api.elsewhere();
         let record = Record::open(&api.cluster(), &self.record.id).await.unwrap().unwrap();
@@ -86,14 +86,14 @@ impl Shop {
     }
 }
 
-/// Each test's name, with its verdict and those of its attempts.
+/// Each test's name, with its verdict and the verdicts of its attempts.
 pub fn histories(run: &Run) -> Vec<String> {
     let word = |verdict| json!(verdict).as_str().unwrap_or("open").to_owned();
     let history = |test: &crate::model::TestResult| {
         let attempts: Vec<String> = test.attempts.iter().map(|it| word(it.verdict)).collect();
         format!("{} {}: {}", test.name, word(test.verdict), attempts.join(" "))
     };
-    run.tests.iter().map(history).collect()
+    run.tests.iter().map(|test| history(&test)).collect()
 }
 
 const STOP: [Entry; 1] = [Entry::Stopped(Stop::Cancelled)];
@@ -128,7 +128,7 @@ async fn of_two_clients_that_read_a_free_lease_only_one_gets_it() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_silent_holder_is_deposed_and_can_neither_store_nor_release() {
+async fn a_holder_without_a_heartbeat_is_replaced_and_can_neither_store_nor_release() {
     let shop = shop().await;
     let mut old = shop.acquire("old").await.unwrap();
     sleep(SILENCE).await;
@@ -209,21 +209,21 @@ async fn a_holder_learns_that_its_record_is_gone() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_record_1_is_marked_2_before_its_first_new_entry_and_not_by_a_reader() {
+async fn an_older_record_gets_the_present_version_before_its_first_new_entry_and_not_by_a_reader() {
     let shop = shop().await;
-    shop.mark_version("1").await;
+    shop.mark_version("2").await;
     let shop = shop.elsewhere().await;
     shop.stored().await;
     assert!(shop.api.writes().is_empty());
     let mut lease = shop.acquire("first").await.unwrap();
     lease.append(&[], shop.overview()).await.unwrap();
-    assert_eq!(shop.version(), "1");
+    assert_eq!(shop.version(), "2");
 
     shop.api
         .on_request(|call| if call.method == Method::PUT { Fate::Refuse(403) } else { Fate::Pass });
     lease.append(&STOP, shop.overview()).await.unwrap_err();
 
-    assert_eq!(shop.version(), "2");
+    assert_eq!(shop.version(), "3");
     assert_eq!(shop.stored().await.entries(), []);
 }
 

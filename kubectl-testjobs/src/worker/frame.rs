@@ -1,64 +1,103 @@
-//! The lines of a worker's own in its log, such as `[testjobs-worker 5f3a9c01d2e4b678] end 2 0`.
+//! Frames: the lines that a worker itself writes to its log, such as
+//! `[testjobs 5f3a9c01d2e4b678] end 2 0`.
 
 use std::io::BufRead;
+use std::time::Duration;
 
 use memchr::memmem::Finder;
 
-use super::{Token, Turn};
+use super::{Assignment, Token};
+use crate::framework::marks::first_word;
 
-/// The longest is the start of a turn with all its tests, which one command holds too.
+/// The size limit of a frame. The longest frames list all the tests of an assignment.
 const LONGEST_FRAME: usize = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Frame {
-    /// It has its token, and a resident process has collected its tests.
+    /// The worker has its token and, if it is resident, has collected its tests.
     Ready,
-    Begin(Turn),
-    End(u32, TurnEnd),
-    /// It has dropped the turns of this hand that had not begun.
+    Begin(Assignment),
+    End {
+        number: u32,
+        end: AssignmentEnd,
+        /// The worker has no teardown or closing hook left to run.
+        nothing_pending: bool,
+    },
+    /// Precedes the `End` of an assignment that did not exit 0. Log rotation may remove this frame,
+    /// so the worker repeats its latest failures before each `Alive` and when it exits.
+    Failed(Assignment, AssignmentEnd),
+    /// `failed NUMBER timeout LABEL`: no driver stopped this assignment, so the worker gave up on
+    /// it at its time limit. The worker then exits.
+    TimedOut(Assignment),
+    /// The worker has dropped the queued assignments of this generation.
     Yield(u32),
-    /// A resident process must know what follows this turn, to keep what that needs set up.
+    /// A resident worker asks which assignment follows this one, to know which fixtures to keep.
     Want(u32),
-    /// Every 5s. The turns up to this one are over.
-    Alive(u32),
-    /// It was told to stop, and passes that on to its test.
+    /// The heartbeat, written every 5s.
+    Alive {
+        /// The number of the last assignment that has finished.
+        over: u32,
+        /// How many `Failed` frames were repeated just before this frame.
+        repeated: usize,
+    },
+    /// The worker got SIGTERM, and is passing the signal on to its test.
     Stopping,
-    /// It takes no more turns.
+    /// The worker takes no more assignments.
     Leaving,
-    /// Under `--watch`, these stand around each round's process. What came before is another round's.
+    /// Under `--watch`, `Round` and `Exited` enclose each round's process. Earlier lines belong to
+    /// other rounds.
     Round,
+    /// Also the last line of any other worker whose container is about to exit with code 0.
     Exited(i32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TurnEnd {
+pub enum AssignmentEnd {
     Exited(i32),
-    /// The kernel killed a process of the container. The worker then leaves.
+    /// The kernel killed a process of the container for lack of memory. The worker then leaves.
     OutOfMemory,
-    /// It has no such program, or has not collected such a test.
+    /// The image lacks the program, or the worker has not collected one of the tests.
     Unable,
-    /// Never written: the log goes on without the turn's end.
+    /// No worker writes this value. It means that the log continues without the assignment's `End`.
     Lost,
+}
+
+impl AssignmentEnd {
+    fn parse(word: &str) -> Option<Self> {
+        Some(match word {
+            "oom" => Self::OutOfMemory,
+            "unable" => Self::Unable,
+            code => Self::Exited(code.parse().ok()?),
+        })
+    }
 }
 
 impl Frame {
     fn parse(text: &str) -> Option<Self> {
-        let (word, rest) = text.split_once(' ').unwrap_or((text, ""));
+        let (word, rest) = first_word(text);
+        let mut words = rest.split(' ');
         Some(match word {
             "ready" => Self::Ready,
             "begin" => Self::Begin(rest.parse().ok()?),
-            "end" => {
-                let (number, end) = rest.split_once(' ')?;
-                let end = match end {
-                    "oom" => TurnEnd::OutOfMemory,
-                    "unable" => TurnEnd::Unable,
-                    code => TurnEnd::Exited(code.parse().ok()?),
-                };
-                Self::End(number.parse().ok()?, end)
+            "end" => Self::End {
+                number: words.next()?.parse().ok()?,
+                end: AssignmentEnd::parse(words.next()?)?,
+                nothing_pending: words.next() == Some("clear"),
+            },
+            "failed" => {
+                let (number, end, label) = (words.next()?, words.next()?, words.next()?);
+                let assignment = format!("{number} {label}").parse().ok()?;
+                match end {
+                    "timeout" => Self::TimedOut(assignment),
+                    _ => Self::Failed(assignment, AssignmentEnd::parse(end)?),
+                }
             }
             "yield" => Self::Yield(rest.parse().ok()?),
             "want" => Self::Want(rest.parse().ok()?),
-            "alive" => Self::Alive(rest.parse().ok()?),
+            "alive" => Self::Alive {
+                over: words.next()?.parse().ok()?,
+                repeated: words.next().map_or(Ok(0), str::parse).ok()?,
+            },
             "stopping" => Self::Stopping,
             "leaving" => Self::Leaving,
             "round" => Self::Round,
@@ -72,47 +111,69 @@ impl Frame {
 pub enum Piece<'a> {
     Output(&'a [u8]),
     Frame(Frame),
+    /// The pieces that follow were written this long before the log's line that holds them.
+    Age(Duration),
 }
 
-/// Takes the frames out of a log. One can begin in the middle of a test's line, which then goes on.
+/// Separates the frames in a log from the tests' output. A frame may interrupt a line of output,
+/// which continues after the frame.
 pub struct Splitter {
     prefix: Finder<'static>,
-    /// What may be the start of a prefix, or else the frame so far.
-    held: Vec<u8>,
+    /// Bytes that may be the start of a frame's prefix, or the part of the current frame read so
+    /// far.
+    buffer: Vec<u8>,
     in_frame: bool,
 }
 
 impl Splitter {
     pub fn new(token: &Token) -> Self {
         let prefix = Finder::new(&token.prefix()).into_owned();
-        Self { prefix, held: Vec::new(), in_frame: false }
+        Self { prefix, buffer: Vec::new(), in_frame: false }
     }
 
-    /// Takes the next bytes, cut anywhere.
+    /// Takes the next bytes of the log, which may be split anywhere.
     pub fn feed(&mut self, mut bytes: &[u8], mut sink: impl FnMut(Piece<'_>)) {
-        while bytes.read_until(b'\n', &mut self.held).is_ok_and(|read| read > 0) {
+        while bytes.read_until(b'\n', &mut self.buffer).is_ok_and(|read| read > 0) {
             let length = self.prefix.needle().len();
             if !self.in_frame {
-                let found = self.prefix.find(&self.held);
-                let open = if self.held.ends_with(b"\n") { 0 } else { length - 1 };
-                let output = found.unwrap_or(self.held.len().saturating_sub(open));
+                let found = self.prefix.find(&self.buffer);
+                let open = if self.buffer.ends_with(b"\n") { 0 } else { length - 1 };
+                let output = found.unwrap_or(self.buffer.len().saturating_sub(open));
                 if output > 0 {
-                    sink(Piece::Output(&self.held[..output]));
+                    sink(Piece::Output(&self.buffer[..output]));
                 }
                 self.in_frame = found.is_some();
-                self.held.drain(..found.map_or(output, |at| at + length));
+                self.buffer.drain(..found.map_or(output, |at| at + length));
             }
-            if self.in_frame && (self.held.ends_with(b"\n") || self.held.len() > LONGEST_FRAME) {
-                let text = self.held.strip_suffix(b"\n").and_then(|it| str::from_utf8(it).ok());
-                text.and_then(Frame::parse).map(Piece::Frame).map(&mut sink);
-                self.held.clear();
+            if self.in_frame && (self.buffer.ends_with(b"\n") || self.buffer.len() > LONGEST_FRAME)
+            {
+                let text = self.buffer.strip_suffix(b"\n").and_then(|it| str::from_utf8(it).ok());
+                match text.map(|text| (text, text.strip_prefix("packed "))) {
+                    Some((_, Some(packed))) => self.unpack(packed, &mut sink),
+                    Some((text, None)) => _ = Frame::parse(text).map(Piece::Frame).map(&mut sink),
+                    None => {}
+                }
+                self.buffer.clear();
                 self.in_frame = false;
             }
         }
     }
 
-    /// The output that was held back at the log's end.
+    /// Takes apart a `packed` frame, which holds the frames and marks of many quick tests. Tabs
+    /// separate those lines, and each begins with its age in microseconds.
+    fn unpack(&self, packed: &str, sink: &mut impl FnMut(Piece<'_>)) {
+        for (age, line) in packed.split('\t').map(first_word) {
+            sink(Piece::Age(Duration::from_micros(age.parse().unwrap_or(0))));
+            if !line.as_bytes().starts_with(self.prefix.needle()) {
+                sink(Piece::Output(format!("{line}\n").as_bytes()));
+            } else if let Some(frame) = Frame::parse(&line[self.prefix.needle().len()..]) {
+                sink(Piece::Frame(frame));
+            }
+        }
+    }
+
+    /// The output that is still buffered at the end of the log.
     pub fn rest(&self) -> &[u8] {
-        if self.in_frame { &[] } else { &self.held }
+        if self.in_frame { &[] } else { &self.buffer }
     }
 }

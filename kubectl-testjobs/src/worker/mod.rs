@@ -1,10 +1,14 @@
-//! What a driver and a worker say to each other. No I/O.
+//! The protocol between a driver and a worker. This module does no I/O.
 //!
-//! Orders go in on the worker's standard input. Results come back as frames in its log, which says
-//! all that a later driver needs to know. `worker.sh` is the other side, and so is pytest's plugin.
+//! The driver writes commands to the worker's standard input. The worker writes results as frames
+//! in its log, so a later driver can learn everything from the log alone. A frame is a mark with the
+//! worker's token. `worker.sh` implements the worker's side, and so does the pytest plugin, which
+//! needs no shell. `conformance.rs` holds both to the same tests.
 
+mod command;
+#[cfg(test)]
+mod conformance;
 mod frame;
-mod order;
 #[cfg(test)]
 mod tests;
 
@@ -13,25 +17,27 @@ use std::time::Duration;
 
 use testjobs_common::naming::digest;
 
-pub use self::frame::{Frame, Piece, Splitter, TurnEnd};
-pub use self::order::{Order, Turn};
-use crate::framework::Bundle;
+pub use self::command::{Assignment, Command};
+pub use self::frame::{AssignmentEnd, Frame, Piece, Splitter};
+use crate::framework::{Bundle, Resident, marks};
 use crate::model::Part;
 
-/// A worker gets turns for this long and is then replaced, so that its pod can have a deadline.
+/// A worker gets assignments for this long and is then replaced, so that the worker's pod can have
+/// a deadline.
 pub const LIFETIME: Duration = Duration::from_hours(1);
 
-/// The least time that a resident process gets to collect its tests, and to end its session.
+/// The minimum time that a resident worker gets to collect its tests, and to end its session.
 pub const COLLECTING: Duration = Duration::from_mins(10);
 
-/// What a resident process writes when it has, before it can know its token.
-pub const COLLECTED: &str = "[testjobs-worker] collected\n";
+/// The line that a resident worker writes after collecting its tests. The worker has no token yet.
+pub const COLLECTED: &str = "[testjobs -] collected\n";
 
-/// The exit code of a worker whose image lacks something. Its log says what.
+/// The exit code of a worker whose image lacks a required program. The worker's log names the
+/// program.
 pub const UNFIT_IMAGE: i32 = 78;
 
-/// Sets a worker's frames apart from what its tests print. Every driver of the run can work it
-/// out, and it reaches the pod only as the first order.
+/// Distinguishes a worker's frames from what its tests print. Every driver of the run can derive
+/// the token, and the pod gets the token only through its first command.
 #[derive(Clone, Debug)]
 pub struct Token(String);
 
@@ -40,9 +46,9 @@ impl Token {
         Self(digest(format!("worker {record_uid} {job}").as_bytes())[..16].to_owned())
     }
 
-    /// How each of its frames begins.
+    /// The text that starts each of the worker's frames.
     pub fn prefix(&self) -> String {
-        format!("[testjobs-worker {self}] ")
+        marks::prefix(&self.0)
     }
 }
 
@@ -52,14 +58,20 @@ impl fmt::Display for Token {
     }
 }
 
-/// The command of a part's workers, and the files that it and their turns need.
+/// The command of a part's workers, and the files that the workers and their assignments need.
 pub fn program(part: &Part, timeout: Duration) -> (Vec<String>, Vec<Bundle>) {
     let framework = part.framework.as_ref();
-    if let Some((command, bundle)) = framework.and_then(|it| it.resident(&part.command, timeout)) {
-        return (command, vec![bundle]);
-    }
     let files = vec![("worker.sh", include_str!("worker.sh").to_owned())];
     let own = Bundle { name: "testjobs-worker", files };
-    let command = vec!["sh".into(), format!("/{}/worker.sh", own.name)];
-    (command, framework.and_then(|it| it.bundle(timeout)).into_iter().chain([own]).collect())
+    let shell = vec!["sh".into(), format!("/{}/worker.sh", own.name)];
+    match framework.and_then(|it| it.resident(&part.command, timeout)) {
+        Some(Resident { command, bundle, reads_commands: true }) => (command, vec![bundle]),
+        Some(Resident { command, bundle, reads_commands: false }) => {
+            let limit = timeout.saturating_add(COLLECTING).as_secs().to_string();
+            ([shell, vec!["resident".into(), limit], command].concat(), vec![bundle, own])
+        }
+        None => {
+            (shell, framework.and_then(|it| it.bundle(timeout)).into_iter().chain([own]).collect())
+        }
+    }
 }

@@ -1,4 +1,4 @@
-# Every Job outside the exempt namespaces is a test Job, unless it opts out.
+# Makes every Job outside the exempt namespaces a test Job, unless the Job opts out.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 

@@ -1,4 +1,4 @@
-# A lasting CA signs the serving certificate, so that a renewal does not change the caBundle.
+# A long-lived CA signs the serving certificate, so that a renewal does not change the caBundle.
 apiVersion: cert-manager.io/v1
 kind: Issuer
 metadata:

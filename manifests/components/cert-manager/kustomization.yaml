@@ -15,7 +15,7 @@ patches:
         name: testjobs
         annotations:
           cert-manager.io/inject-ca-from: testjobs-system/testjobs-webhook
-  # Emptied rather than deleted, so that applying this over an install takes the rights away.
+  # The roles are emptied rather than deleted, so that applying this component over an install removes the rights.
   - target: {kind: Role|ClusterRole, name: testjobs-webhook}
     patch: |
       - {op: replace, path: /rules, value: []}

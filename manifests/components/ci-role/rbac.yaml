@@ -14,13 +14,15 @@ rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [create, get, list, update, patch]}
   # Only --history needs this rule.
   - {apiGroups: [""], resources: [configmaps], verbs: [delete]}
+  # Only --source and --env need this rule.
+  - {apiGroups: [""], resources: [secrets], verbs: [create, get]}
   - {apiGroups: [""], resources: [events], verbs: [list]}
-  # With this rule, a quota that has no room for a run is found out before anything is created.
+  # This rule lets the plugin detect a full quota before it creates anything.
   - {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
-  # With these, what testjobs adds to a pod fits a LimitRange, and OpenShift's range of users.
+  # These rules let the plugin fit what it adds to a pod to a LimitRange, and to OpenShift's range of user ids.
   - {apiGroups: [""], resources: [limitranges], verbs: [list]}
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
-  # Only --artifacts needs this rule, and --workers its pods/attach.
+  # --artifacts needs this whole rule, and --workers needs only pods/attach.
   - {apiGroups: [""], resources: [pods/exec, pods/attach], verbs: [get, create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,4 +1,4 @@
-# Runs "kubectl testjobs gc -A", so that orphaned test pods go with nobody watching.
+# Runs "kubectl testjobs gc -A" on a schedule, so that orphaned test pods are removed automatically.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 

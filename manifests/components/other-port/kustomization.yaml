@@ -1,4 +1,4 @@
-# Serves reviews on 9443, for nodes where a pod cannot have 10250, the kubelet's port, as on Fargate.
+# Serves reviews on port 9443, for nodes such as Fargate's where a pod cannot use 10250, the kubelet's port.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 

@@ -1,5 +1,5 @@
 //! A test that crashes its process, exits 0 early or hangs gets the same verdict in a batch as
-//! alone, and costs its neighbours neither their verdicts nor a retry.
+//! alone. The other tests of the batch keep their verdicts, and use up no retry.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use super::testjobs;
 
 fn assert_batching_changes_no_verdict(suite: Suite, source: &str) {
     let ns = Namespace::new();
-    // Long enough for the tests that pass on a crowded machine.
+    // The timeout is long enough for the passing tests, even on a busy machine.
     let args = [source, "--test-timeout=60s"];
     let runs = ["--batch=1", "--batch=5"]
         .map(|batch| testjobs(&ns, "run", suite, &args).arg(batch).start());
@@ -58,12 +58,25 @@ fn a_name_that_aborts_a_pytest_batch_harms_no_neighbour() {
 }
 
 #[test]
+fn the_log_of_a_single_failure_has_neither_marks_nor_prefixes() {
+    let ns = Namespace::new();
+    let args = ["--filter=^cart/test_cart.py::test_total", "--batch=9", "--run-id=shop"];
+    testjobs(&ns, "run", Suite::Pytest, &args).run().exits(1);
+    let logs = |args: &[&str]| ns.testjobs(&["logs", "shop"]).args(args).run().success();
+
+    let failed = logs(&["--failed"]).prints("\nE       assert 4 == 5\n");
+
+    assert!(!failed.stdout.contains("[testjobs"), "{}", failed.stdout);
+    logs(&["--failed", "--whole"]).prints("[cart/test_cart.py::test_total_with_tax] [testjobs ");
+}
+
+#[test]
 fn logs_tell_the_tests_of_a_batch_apart() {
     let ns = Namespace::new();
     let args = ["--binary=/tests/cart", "--batch=20", "--run-id=shares", "--keep=all"];
     testjobs(&ns, "run", Suite::Gtest, &args).run().exits(1).says("failed only in a batch");
     let own = "[ RUN      ] Cart.Skipped\n";
-    // From the results folder, then from the cluster.
+    // Read the logs from the results folder, and then from the cluster.
     for folder in ["--results-dir=testjobs-results/shares", "--results-dir=elsewhere"] {
         let logs = |args: &[&str]| {
             ns.testjobs(&["logs", "shares", folder]).args(args).run().success().stdout.clone()

@@ -1,5 +1,5 @@
-//! What each framework says when it runs its suite itself, in a plain pod. Each is read in a
-//! format that the plugin does not use, so that the two cannot share a misreading.
+//! Runs each framework on its suite directly, in a plain pod. The results are read in formats that
+//! the plugin does not use, so that the plugin and this check cannot share a parsing mistake.
 
 use std::collections::BTreeMap;
 
@@ -62,7 +62,7 @@ pub fn gtest(ns: &Namespace, binary: &str) -> Verdicts {
     let report = objects(&log[log.find("\n{\n").unwrap()..].replace('\n', "")).next().unwrap();
     let mut verdicts = Verdicts::new();
     for suite in report["testsuites"].as_array().unwrap() {
-        // Only the text has the failures of a suite's own set-up and tear-down.
+        // Only the text output shows failures in a suite's own set-up and tear-down.
         let suite_failed = log.contains(&format!("] {}: SetUpTestSuite", text(&suite["name"])));
         for test in suite["testsuite"].as_array().unwrap() {
             let verdict = match text(&test["result"]) {
@@ -92,12 +92,12 @@ fn log(ns: &Namespace, suite: Suite, folder: &str, command: &[&str]) -> String {
 }
 
 /// The JSON object on each line that has one.
-fn objects(log: &str) -> impl Iterator<Item = Value> {
+pub fn objects(log: &str) -> impl Iterator<Item = Value> {
     log.lines().filter_map(|line| {
         serde_json::Deserializer::from_str(&line[line.find('{')?..]).into_iter().next()?.ok()
     })
 }
 
-fn text(value: &Value) -> &str {
+pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }

@@ -48,3 +48,12 @@ fn a_list_that_outgrows_the_nodes_log_file_is_whole() {
     let args = ["discover", "--image", busybox(), "--list-command", list];
     assert_eq!(ns.testjobs(&args).run().success().stdout.lines().count(), 120_000);
 }
+
+#[test]
+fn an_image_with_no_command_and_no_framework_stops_the_run_at_once() {
+    let ns = Namespace::new();
+    let args = ["run", "-o=json", "--start-timeout=1h", "--image", super::image(Suite::Pytest)];
+    let output =
+        ns.testjobs(&args).run().exits(3).says("with --framework, give a command after --");
+    assert_eq!(output.report().tests[0].outcome(), ("error", "CreateContainerError"));
+}

@@ -1,9 +1,10 @@
-//! The launcher and each adapter in a real pod. The table of traps has the other ways to go wrong.
+//! Tests the launcher and each JavaScript adapter in a real pod.
+//! `tests/suites/javascript/traps.json` covers the other ways to go wrong.
 
 use std::process::Command;
 
 use serde_json::{Value, json};
-use testjobs_tests::{CommandExt, Namespace, Suite};
+use testjobs_tests::{CommandExt, Namespace, Project, Suite};
 
 /// Lists a project with a broken file in it, and runs three of its files as a batch.
 fn assert_lists_and_runs(framework: &str, command: &[&str]) {
@@ -58,7 +59,7 @@ fn node() {
     assert_lists_and_runs("node", &["--require=./globals.js"]);
 }
 
-/// A command on a project of these files.
+/// Builds a plugin command for a project that has these files.
 fn project(ns: &Namespace, verb: &str, framework: &str, files: &Value) -> Command {
     let image = super::image(Suite::Javascript);
     let mut command = ns.testjobs(&[verb, "--image", image, "--framework", framework]);
@@ -69,33 +70,39 @@ fn project(ns: &Namespace, verb: &str, framework: &str, files: &Value) -> Comman
 #[test]
 fn a_case_in_quarantine_excuses_nothing_else_that_goes_wrong_in_its_file() {
     let node = "const it = require('node:test');";
+    let vitest = "import { it } from 'vitest';";
     let shaky = "it('shaky', () => { throw new Error('no') });";
     let late = "it('b', () => { setTimeout(() => { throw new Error('late') }, 50) });";
     let aborts =
         "it('shaky', (done) => { setTimeout(() => { done(); throw new Error('no') }, 5) });
         it('b', (done) => { setTimeout(done, 50) }); it('c', () => { throw new Error('no') });";
     let focused = "it.only('shaky', () => {}); it('b', () => { throw new Error('no') });";
-    for (framework, head, other) in [
-        ("node", node, &*format!("{shaky} {late}")),
-        ("mocha", "", aborts),
-        ("vitest", "import { it } from 'vitest';", focused),
+    let hook =
+        "describe('shaky', () => { before(() => { throw new Error('no') }); it('b', () => {}) });";
+    let skips = format!("{shaky} it('b', (t) => t.skip());");
+    let mocha_skips = format!("{shaky} it('b', function () {{ this.skip() }});");
+    for (framework, head, declared_skip, others) in [
+        ("node", node, "it.todo('c');", &[&*format!("{shaky} {late}"), &skips][..]),
+        ("mocha", "", "it.skip('c', () => {});", &[aborts, hook, &mocha_skips]),
+        ("vitest", vitest, "it.skip('c', () => {});", &[focused, &skips]),
     ] {
         let ns = Namespace::new();
         ns.editor().write("quarantine.txt", "shaky");
-        let files = json!({
-            "a.test.js": format!("{head}{shaky}"), "b.test.js": format!("{head}{other}"),
+        let mut files = json!({
+            "a.test.js": format!("{head}{shaky}{declared_skip}"),
             "package.json": "{}", "vitest.config.mjs": "export default { cacheDir: '/tmp/vite' }",
         });
+        let mut args = vec!["--test=a.test.js".to_owned()];
+        for (number, other) in others.iter().enumerate() {
+            files[format!("b{number}.test.js")] = format!("{head}{other}").into();
+            args.push(format!("--test=b{number}.test.js"));
+        }
         let mut run = project(&ns, "run", framework, &files);
-        run.args([
-            "-o=json",
-            "--quarantine=quarantine.txt",
-            "--test=a.test.js",
-            "--test=b.test.js",
-        ]);
+        run.args(["-o=json", "--quarantine=quarantine.txt"]).args(args);
         let tests = run.run().json()["tests"].clone();
-        let quarantined = [&tests[0]["quarantined"], &tests[1]["quarantined"]];
-        assert_eq!(quarantined, [true, false], "{framework}: {tests:#}");
+        for position in 0..=others.len() {
+            assert_eq!(tests[position]["quarantined"], position == 0, "{framework}: {tests:#}");
+        }
     }
 }
 
@@ -125,8 +132,79 @@ fn a_file_runs_only_in_the_projects_that_were_listed() {
 
 #[test]
 fn node_lists_typescript_if_its_command_can_run_that() {
+    // The image's Node is too old for the option, so the search runs by itself.
+    let find = include_str!("../../../kubectl-testjobs/src/framework/builtin/node/find.cjs");
+    let files = [("find.cjs", find), ("a.test.js", ""), ("b.test.ts", "")];
+    let script =
+        r#"node -p "require('./find.cjs').findTests(['--experimental-strip-types'], []).join()""#;
+    let listed = Project::new(Suite::Javascript, &files).enter(script).run().success().text();
+    assert_eq!(listed, "a.test.js,b.test.ts");
+}
+
+#[test]
+fn a_failed_global_teardown_fails_a_jest_file_and_keeps_its_cases() {
+    let files = json!({
+        "a.test.js": "it('sees no hook', () => { expect(process.env.NODE_OPTIONS).toBeUndefined() })",
+        "teardown.js": "module.exports = () => { throw new Error('leak') }",
+        "package.json": r#"{"jest": {"transform": {}, "globalTeardown": "./teardown.js"}}"#,
+    });
     let ns = Namespace::new();
-    let mut discover = project(&ns, "discover", "node", &json!({"a.test.js": "", "b.test.ts": ""}));
-    let listed = discover.args(["--", "--experimental-strip-types"]).run().success().text();
-    assert_eq!(listed, "a.test.js\nb.test.ts");
+    let mut run = project(&ns, "run", "jest", &files);
+    let report = run.args(["--test=a.test.js", "-o=json"]).run().exits(1).says("leak").json();
+    let test = &report["tests"][0];
+    assert_eq!(test["verdict"], "failed");
+    assert_eq!(test["cases"][0]["verdict"], "passed", "{test:#}");
+}
+
+#[test]
+fn mochas_root_hooks_apply_to_every_file_whatever_the_text_around_them() {
+    let files = json!({
+        "a.js": "// Checks each test (sync or async).\nafterEach(() => { if (global.leak && delete global.leak) throw new Error('leak') })",
+        "b.js": "beforeEach(() => { global.ready = true }); it('b', () => {})",
+        "c.js": "it('c', () => { if (!global.ready) throw new Error('not ready') })",
+        "d.js": "const define = it; define('d', () => { global.leak = true })",
+        "e.js": "const timer = setInterval(() => {}, 99); it('e', () => clearInterval(timer))",
+        "package.json": r#"{"mocha": {"spec": "*.js"}}"#, ".mocharc.json": "{}",
+    });
+    let ns = Namespace::new();
+    let mut run = project(&ns, "run", "mocha", &files);
+    assert_eq!(
+        run.args(["-o=json", "--batch=4"]).run().exits(1).report().verdicts(),
+        [("b.js", "passed"), ("c.js", "passed"), ("d.js", "failed"), ("e.js", "passed")]
+    );
+}
+
+#[test]
+fn a_jest_file_that_leaves_a_timer_running_keeps_its_verdict() {
+    let files = json!({
+        "a.test.js": "it('a', () => { setInterval(() => {}, 99) })",
+        "b.test.js": "it('b', () => { setInterval(() => {}, 99); throw new Error('no') })",
+        "package.json": r#"{"jest": {"transform": {}}}"#,
+    });
+    let ns = Namespace::new();
+    let mut run = project(&ns, "run", "jest", &files);
+    run.args(["-o=json", "--batch=2", "--test=a.test.js", "--test=b.test.js"]);
+    let report = run.run().exits(1).report();
+    assert_eq!(report.verdicts(), [("a.test.js", "passed"), ("b.test.js", "failed")]);
+}
+
+#[test]
+fn a_playwright_teardown_project_runs_only_after_its_set_up() {
+    let test = |body| format!("require('@playwright/test').test('it', () => {{ {body} }})");
+    let config = "module.exports = { outputDir: '/tmp/out', projects: [
+        { name: 'up', testMatch: 'up.js', teardown: 'down' }, { name: 'down', testMatch: 'down.js' },
+        { name: 'shop', testMatch: 'shop.js', dependencies: ['up'] }] }";
+    let files = json!({
+        "up.js": test("require('fs').writeFileSync('/tmp/db', '')"),
+        "down.js": test("require('fs').rmSync('/tmp/db')"),
+        "shop.js": test("require('fs').readFileSync('/tmp/db')"),
+        "playwright.config.js": config,
+    });
+    let ns = Namespace::new();
+    let mut run = super::testjobs(&ns, "run", Suite::Playwright, &["--batch=2"]);
+    let report = run.args(super::with_files(&ns, "/suite/own", &files)).run().success().report();
+    assert_eq!(
+        report.verdicts(),
+        [("[shop] › shop.js › it", "passed"), ("[up] › up.js › it", "passed")]
+    );
 }

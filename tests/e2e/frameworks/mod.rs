@@ -1,13 +1,18 @@
-//! Real suites of each framework, in images without a shell. The suites are in `tests/suites`.
+//! Real suites of each framework, mostly in images without a shell. The suites are in `tests/suites`.
 
 mod batches;
 mod direct;
 mod discovery;
+mod green;
 mod javascript;
 mod neighbours;
+mod one_start;
+mod parity;
+mod paths;
 mod pytest;
 mod report_files;
 mod rspec;
+mod setup;
 mod source;
 mod verdicts;
 mod workers;
@@ -16,7 +21,7 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 use serde_json::{Value, json};
-use testjobs_tests::{Cluster, Kind, Namespace, Suite};
+use testjobs_tests::{Cluster, Kind, Namespace, Project, Suite};
 
 /// The suite's image, loaded into the shared cluster by the first test that needs it.
 fn image(suite: Suite) -> &'static str {
@@ -29,17 +34,26 @@ fn testjobs(ns: &Namespace, verb: &str, suite: Suite, args: &[&str]) -> Command 
     let mut command =
         ns.testjobs(&[verb, "--image", image(suite), "--framework", &suite.to_string()]);
     if verb == "run" {
-        // More at once would only starve the tests that run beside this one.
+        // A higher parallelism would only starve the tests that run at the same time.
         command.args(["--output=json", "--parallelism=4"]);
     }
     command.args(args);
     command
 }
 
-/// Flags that run tests in `folder`, which then has these files: an object of names and texts.
+/// `kubectl testjobs run` on a project that a test has written.
+fn run_project(ns: &Namespace, project: &Project, framework: &str) -> Command {
+    let image = image(project.suite());
+    let mut command = ns.testjobs(&["run", "-o=json", "--image", image, "--framework", framework]);
+    command.args(project.flags());
+    command
+}
+
+/// Flags that run tests in `folder`, with these files mounted there. `files` maps each name to its
+/// text.
 fn with_files(ns: &Namespace, folder: &str, files: &Value) -> [String; 2] {
     ns.add(Kind::ConfigMap, &json!({"metadata": {"name": "files"}, "data": files}));
-    // One by one, since a whole volume has links in place of files.
+    // Each file is mounted separately, since a whole ConfigMap volume has links in place of files.
     let mount =
         |name| json!({"name": "files", "mountPath": format!("{folder}/{name}"), "subPath": name});
     let mounts: Vec<_> = files.as_object().unwrap().keys().map(mount).collect();

@@ -46,7 +46,8 @@ fn a_reported_failure_stands_when_its_batch_is_evicted() {
     let running = run(&ns, &["FailsBesideOthers", "HangsBesideOthers"], &["--batch=2"]).start();
     let waits = |pod: &_| ns.admin().kubectl(&["logs", name_of(pod)]).stdout.contains("waiting");
     let pod = eventually("the second test", || ns.tests(Kind::Pod).into_iter().find(waits));
-    // The first half of an eviction. The second would race the plugin for the log.
+    // Only the first half of an eviction is simulated. Deleting the pod would race with the
+    // plugin's read of the log.
     let path = ns.path(Kind::Pod, name_of(&pod));
     let evicted = json!([{"type": "DisruptionTarget", "status": "True", "lastTransitionTime": jiff::Timestamp::now()}]);
     ns.cluster()

@@ -1,5 +1,5 @@
-//! A suite whose configuration and plugins get in the way, in pods that allow as little as can be.
-//! `tests/pytest-plugin` has many more such suites, outside the cluster.
+//! Tests a suite whose configuration and plugins get in the way, in pods that allow as little as
+//! possible. `tests/pytest-plugin` has many more such suites, which run outside the cluster.
 
 use std::process::Command;
 
@@ -10,7 +10,10 @@ use super::testjobs;
 fn awkward(ns: &Namespace, args: &[&str]) -> Command {
     let path = format!("--env=PYTHONPATH={}:/awkward/.plugins", Suite::PYTHON_PACKAGES);
     let common = ["--workdir=/awkward", &path, "--env=COVERAGE_FILE=/tmp/coverage", "--restricted"];
-    testjobs(ns, "run", Suite::Pytest, &[&common, args].concat())
+    // The session hook of pytest-rerunfailures would change how much testjobs relies on pytest's
+    // exit code.
+    let without_reruns = ["--env=PYTEST_ADDOPTS=-pno:rerunfailures"];
+    testjobs(ns, "run", Suite::Pytest, &[&common[..], &without_reruns, args].concat())
 }
 
 #[test]
@@ -20,9 +23,9 @@ fn configuration_and_plugins_change_no_verdict() {
     assert_eq!(output.stderr.matches("floor of 100% was not checked").count(), 1);
     let report = output.report();
     let verdicts: Vec<_> = report.verdicts().into_iter().map(|(_, verdict)| verdict).collect();
-    assert_eq!(verdicts, ["passed", "failed", "passed", "error", "error"], "{report:#?}");
+    assert_eq!(verdicts, ["passed", "failed", "passed", "failed", "error"], "{report:#?}");
     assert_eq!(report.tests[0].name, "case[1]/test_renamed.py::test_renamed");
-    for (test, advice) in report.tests[3..].iter().zip(["--together", "ids="]) {
+    for (test, advice) in report.tests[3..].iter().zip(["no total", "ids="]) {
         assert!(test.message.as_deref().is_some_and(|it| it.contains(advice)), "{test:?}");
     }
 }
@@ -49,8 +52,21 @@ fn a_test_that_is_kept_with_its_prerequisite_runs_and_shows_its_output() {
 #[test]
 fn a_hang_shows_its_last_output_and_its_stack() {
     let ns = Namespace::new();
-    // Long enough for pytest to start on a crowded machine.
+    // The timeout is long enough for pytest to start on a busy machine.
     let output = awkward(&ns, &["--test=hang.py::test_hangs", "--test-timeout=45s"]).run().exits(1);
     let report = output.says("waiting for the database").says("line 6 in test_hangs").report();
     assert_eq!(report.verdicts(), [("hang.py::test_hangs", "timeout")]);
+}
+
+#[test]
+fn a_worker_keeps_the_order_that_a_hook_has_chosen() {
+    let last =
+        "def pytest_collection_modifyitems(items): items.sort(key=lambda it: 'flush' in it.name)";
+    let tests = "import builtins
+def test_reads(): assert not hasattr(builtins, 'flushed')
+def test_flushes(): builtins.flushed = True";
+    let files = [("conftest.py", last), ("test_a.py", tests), ("test_b.py", tests)];
+    let (ns, project) = (Namespace::new(), testjobs_tests::Project::new(Suite::Pytest, &files));
+    let mut run = super::run_project(&ns, &project, "pytest");
+    assert_eq!(run.arg("--workers=1").run().success().report().summary["passed"], 4);
 }

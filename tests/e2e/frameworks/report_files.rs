@@ -1,5 +1,5 @@
-//! The frameworks whose reports are handed over as files, each listed and run in real pods. The
-//! table of traps has the other ways to go wrong.
+//! Lists and runs, in real pods, each framework that writes its report to files. Each suite's
+//! `traps.json` covers the other ways to go wrong.
 
 use testjobs_tests::{CommandExt, Namespace, Suite};
 
@@ -29,7 +29,7 @@ fn nextest_runs_a_batch_from_an_archive() {
     let choice = ["--batch=9", "--filter=twin|exit|retried", "--", "--test-threads", "2"];
     let mut run = testjobs(&ns, "run", Suite::Nextest, &choice);
     run.args(["--archive-file=tests.tar.zst", "--workspace-remap=."]);
-    let report = run.run().exits(1).says("tax is wrong").says("it exited 0 before").report();
+    let report = run.run().exits(1).says("tax is wrong").says("exited 0 before").report();
     assert_eq!(
         report.verdicts(),
         [

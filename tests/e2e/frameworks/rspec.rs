@@ -1,4 +1,5 @@
-//! `RSpec` under Bundler, in a real pod. The table of traps has the other ways to go wrong.
+//! Tests `RSpec` under Bundler, in a real pod. `tests/suites/rspec/traps.json` covers the other
+//! ways to go wrong.
 
 use testjobs_tests::{CommandExt, Namespace, Suite};
 

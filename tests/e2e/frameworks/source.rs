@@ -1,17 +1,11 @@
 //! `--source` and `--watch` for pytest, in an image that has no shell.
 
-use std::fs;
-
 use testjobs_tests::{CommandExt, Namespace, Signal, Suite};
 
 use super::{image, testjobs};
 
-/// In one step, as an editor does.
 fn save(ns: &Namespace, name: &str, text: &str) {
-    let folder = ns.editor().dir();
-    fs::create_dir_all(folder.join("src")).unwrap();
-    fs::write(folder.join("saving"), text).unwrap();
-    fs::rename(folder.join("saving"), folder.join("src").join(name)).unwrap();
+    ns.editor().save(&format!("src/{name}"), text);
 }
 
 const TESTS: &str = "import shop\ndef test_a(): pass\ndef test_b(): assert shop.PRICE == 1\n";
@@ -27,7 +21,7 @@ fn pytest_lists_and_runs_local_files_beside_the_images_own() {
         [("stock/test_cart.py::test_total", "failed"), ("test_new.py::test_it", "passed")]
     );
     let refused = testjobs(&ns, "run", Suite::Pytest, &args).arg("--restricted").run().exits(3);
-    refused.says("cannot be laid over /suite: the container's user cannot write there");
+    refused.says("cannot be copied to /suite: the container's user cannot write there");
 }
 
 #[test]
@@ -46,14 +40,15 @@ fn a_kept_pytest_worker_never_runs_stale_code_and_starts_with_what_failed() {
     ];
     let mut watch = ns.testjobs(&args).args(["--image", image(Suite::Pytest)]).start();
     let mut rounds = 0;
-    // Each of the same size, which is all that bytecode is checked by within one second.
+    // The versions have the same size, because within one second Python checks cached bytecode only
+    // by the source's size.
     for (next, exit) in [("PRICE = 1\n", 1), ("PRICE = (\n", 0)] {
         rounds += 1;
         watch.until("a round's end", |it| it.events("runFinished").len() == rounds);
         assert_eq!(watch.events("runFinished")[rounds - 1]["exitCode"], exit);
         save(&ns, "shop.py", next);
     }
-    watch.until("the error", |it| it.stderr().contains("SyntaxError"));
+    watch.until("the error", |it| it.stderr().contains("test_shop.py does not load: SyntaxError"));
     save(&ns, "shop.py", "PRICE = 3\n");
     watch.until("a third run", |it| it.events("runFinished").len() == 3);
     let attempts = watch.events("attemptFinished");
@@ -67,7 +62,7 @@ fn a_kept_pytest_worker_never_runs_stale_code_and_starts_with_what_failed() {
     assert_eq!(watch.events("runFinished")[2]["exitCode"], 1);
     assert!(attempts.iter().all(|it| it["pod"] == attempts[0]["pod"]), "{attempts:#?}");
     save(&ns, "shop.py", "import time; time.sleep(999)\n");
-    watch.until("a fifth round", |it| it.stderr().matches("Listing the tests").count() == 6);
+    watch.until("a fifth round", |it| it.stderr().matches("Listing the tests").count() == 5);
     save(&ns, "shop.py", "PRICE = 1\n");
     watch.until("a run after it", |it| it.events("runFinished").len() == 4);
     assert_eq!(watch.events("runFinished")[3]["exitCode"], 0);

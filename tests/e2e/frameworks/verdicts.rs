@@ -19,7 +19,8 @@ fn jobs(report: &RunReport) -> usize {
     report.tests.iter().map(|test| &test.last_attempt().job).collect::<BTreeSet<_>>().len()
 }
 
-/// Runs the suite both ways. `failure` is a test that fails with `message`.
+/// Runs the suite with a Job for each test, and in batches. `failure` is a test that fails with
+/// `message`.
 #[track_caller]
 fn assert_both_agree(
     ns: &Namespace,
@@ -48,7 +49,7 @@ fn assert_both_agree(
 }
 
 #[test]
-fn pytest_verdicts_are_its_own() {
+fn verdicts_match_plain_pytest() {
     let ns = Namespace::new();
     let direct = direct::pytest(&ns, "/suite", &["cart", "stock"]);
     let failure = ("cart/test_cart.py::test_teardown_fails", "still connected");
@@ -58,22 +59,24 @@ fn pytest_verdicts_are_its_own() {
 #[test]
 fn a_public_pytest_suite_runs_from_its_installed_package() {
     let ns = Namespace::new();
-    let module = "networkx.utils";
-    let direct = direct::pytest(&ns, Suite::PYTHON_PACKAGES, &["--pyargs", module]);
-    assert!(direct.len() > 50, "{direct:?}");
-    let args = [
-        "--workdir",
-        Suite::PYTHON_PACKAGES,
-        "--list-arg=--pyargs",
-        "--list-arg",
-        module,
-        "--batch=auto",
-    ];
-    assert_agrees(&testjobs(&ns, "run", Suite::Pytest, &args).run().success().report(), &direct);
+    // A Job for each test is slow, so that run gets a small module.
+    for (module, least, modes) in [
+        ("networkx.utils", 50, &["--batch=auto", "--workers=2"][..]),
+        ("networkx.utils.tests.test_unionfind", 5, &["--batch=1"]),
+    ] {
+        let direct = direct::pytest(&ns, Suite::PYTHON_PACKAGES, &["--pyargs", module]);
+        assert!(direct.len() >= least, "{direct:?}");
+        let args =
+            ["--workdir", Suite::PYTHON_PACKAGES, "--list-arg=--pyargs", "--list-arg", module];
+        for mode in modes {
+            let output = testjobs(&ns, "run", Suite::Pytest, &args).arg(mode).run().success();
+            assert_agrees(&output.report(), &direct);
+        }
+    }
 }
 
 #[test]
-fn go_verdicts_are_its_own_from_source_and_from_binaries() {
+fn verdicts_match_plain_go_from_source_and_from_binaries() {
     let ns = Namespace::new();
     let direct = direct::go(&ns, &["./cart", "./stock", "./careless"]);
     let failure = ("example.com/shop/careless::TestFails", "nobody looks");
@@ -88,7 +91,7 @@ fn go_verdicts_are_its_own_from_source_and_from_binaries() {
 }
 
 #[test]
-fn libtest_verdicts_are_its_own() {
+fn verdicts_match_plain_libtest() {
     let ns = Namespace::new();
     let direct = ["cart", "stock"].into_iter().flat_map(|it| direct::libtest(&ns, it)).collect();
     assert_both_agree(
@@ -101,7 +104,7 @@ fn libtest_verdicts_are_its_own() {
 }
 
 #[test]
-fn gtest_verdicts_are_its_own() {
+fn verdicts_match_plain_gtest() {
     let ns = Namespace::new();
     let direct = ["cart", "stock"].into_iter().flat_map(|it| direct::gtest(&ns, it)).collect();
     assert_both_agree(

@@ -1,10 +1,11 @@
-//! Frameworks on workers. `tests/pytest-plugin` has more of the resident pytest, outside the cluster.
+//! Tests frameworks on workers. `tests/pytest-plugin` has more tests of the long-lived pytest
+//! worker, outside the cluster.
 
 use std::process::Command;
 use std::time::Duration;
 
 use serde_json::json;
-use testjobs_tests::{CommandExt, History, Kind, Namespace, Suite, busybox, name_of, until};
+use testjobs_tests::{CommandExt, Kind, Namespace, Recorder, Suite, busybox, name_of, until};
 
 use super::testjobs;
 
@@ -44,7 +45,7 @@ fn unruly_tests_get_the_verdicts_that_they_have_with_a_job_each() {
 #[test]
 fn a_resident_pytest_lists_and_runs_a_suite_in_one_pod() {
     let ns = Namespace::new();
-    let jobs = History::begin(&ns, Kind::Job);
+    let jobs = Recorder::begin(&ns, Kind::Job);
     let args = ["--list-arg=cart", "--restricted", "--workers=1", "--run-id=one"];
     let on_a_worker =
         testjobs(&ns, "run", Suite::Pytest, &args).run().exits(1).says("tax is <missing>").report();
@@ -81,7 +82,7 @@ fn a_worker_that_ends_badly_after_its_last_test_keeps_the_run_from_green() {
 }
 
 #[test]
-fn a_test_in_quarantine_does_not_answer_for_what_another_left_in_a_shared_fixture() {
+fn a_test_in_quarantine_is_not_blamed_for_what_another_test_left_in_a_shared_fixture() {
     let file = "import pytest\n\
         @pytest.fixture(scope='module')\n\
         def leaks():\n    found = []\n    yield found\n    assert not found\n\
@@ -127,6 +128,18 @@ fn a_run_whose_workers_are_still_listing_is_alive_and_can_be_cancelled() {
 
     run.wait().exits(3).says("the record of run shop is gone");
     wait.wait().exits(3).says("the record of run shop is gone");
+    until("an empty namespace", || ns.tests(Kind::Job).is_empty());
+}
+
+#[test]
+fn a_slow_listing_by_workers_shows_progress_and_can_be_interrupted() {
+    let ns = Namespace::new();
+    let mut run = run_file(&ns, HANGS_ON_IMPORT).arg("--workers=1").start();
+    run.until("progress", |it| it.stderr().contains("\nWaiting for a worker to finish listing"));
+
+    run.signal(testjobs_tests::Signal::Int);
+
+    run.wait().exits(130).says("stopped by Ctrl-C while listing the tests; no test was run");
     until("an empty namespace", || ns.tests(Kind::Job).is_empty());
 }
 

@@ -7,7 +7,7 @@ use testjobs_tests::{
 
 use super::support::*;
 
-/// F3: Jobs were deleted and their pods stayed.
+/// Fault F3 of docs/internals/faults.md: Jobs were deleted and their pods stayed.
 #[test]
 fn jobs_that_are_not_kept_go_with_their_pods() {
     for (keep, kept) in
@@ -20,7 +20,7 @@ fn jobs_that_are_not_kept_go_with_their_pods() {
     }
 }
 
-/// F3: other clients' orphans.
+/// Fault F3 of docs/internals/faults.md, for the orphaned pods of other clients.
 #[test]
 fn gc_removes_finished_orphans_and_touches_nothing_else() {
     let ns = Namespace::new();
@@ -55,7 +55,7 @@ fn gc_removes_finished_orphans_and_touches_nothing_else() {
     until("only the orphan to go", || ns.contents() == contents);
 }
 
-/// F2: a client crashed, and its pods stayed for ever.
+/// Fault F2 of docs/internals/faults.md: a client crashed, and its pods stayed for ever.
 #[test]
 fn after_kill_9_and_nothing_else_the_namespace_empties_by_itself() {
     let ns = Namespace::new();
@@ -108,7 +108,7 @@ fn template_with_sidecar(ns: &Namespace, script: &str) {
     }));
 }
 
-/// F2: a pod was deleted while its sidecar was still uploading.
+/// Fault F2 of docs/internals/faults.md: a pod was deleted while its sidecar was still uploading.
 #[test]
 fn a_sidecar_may_finish_its_upload_after_the_test_has_ended() {
     let ns = Namespace::new();

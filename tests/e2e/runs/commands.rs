@@ -1,6 +1,6 @@
 //! The commands that work on a run's record, each from a folder that holds no results.
 
-use testjobs_tests::{CommandExt, History, Kind, Namespace, RunReport, Signal, busybox, until};
+use testjobs_tests::{CommandExt, Kind, Namespace, Recorder, RunReport, Signal, busybox, until};
 
 use super::support::*;
 
@@ -25,7 +25,8 @@ fn a_finished_run_can_be_listed_read_and_deleted_from_anywhere() {
         .prints(&attempt.node.unwrap())
         .prints(&attempt.job.unwrap());
 
-    // The pods are gone: these come from the results folder, and from the tail in the record.
+    // The pods are gone, so these logs come from the results folder, and from the log's tail in the
+    // record.
     assert_eq!(ns.plugin("logs shop pass").run().success().stdout, "log of pass\n");
     away.plugin("logs shop fail").run().success().prints("log of fail");
     let failures = ns.plugin("logs shop --failed").run().success().prints("log of fail");
@@ -154,16 +155,18 @@ fn a_signal_only_detaches_wait() {
 #[test]
 fn an_id_that_exists_fails_resumes_or_is_replaced() {
     let ns = Namespace::new();
-    let jobs = History::begin(&ns, Kind::Job);
+    let jobs = Recorder::begin(&ns, Kind::Job);
     ns.suite("run", &["fail"]).run().exits(1);
 
     ns.suite("run", &["fail"]).run().exits(2).says("--if-exists");
     ns.suite("run --if-exists resume", &["pass"]).run().exits(2).says("plan");
     ns.suite("run --if-exists resume", &["fail"]).run().exits(1);
-    assert_eq!(jobs.tests(), ["fail"]);
+    // The second Job ran no test. It checked that the image is still the one that the run used.
+    assert_eq!(jobs.tests(), ["fail", busybox()]);
 
-    // The same name, with another outcome: the old run's kept Job must not be taken for the new one's.
+    // The test has the same name and another outcome. The old run's kept Job must not be mistaken
+    // for the new run's Job.
     ns.script("run --if-exists replace", &["fail"], "true").run().success();
-    assert_eq!(jobs.tests(), ["fail", "fail"]);
+    assert_eq!(jobs.tests(), ["fail", "fail", busybox()]);
     assert_eq!(ns.status().verdicts(), [("fail", "passed")]);
 }

@@ -1,4 +1,5 @@
-//! Waits that only the user could end: each is exit 3, with its cause and its remedy.
+//! Tests waits that only the user could end. Each wait stops the run with exit 3, and names the
+//! cause and the remedy.
 
 use serde_json::{Value, json};
 use testjobs_tests::{CommandExt, Kind, Namespace, busybox, eventually, until};
@@ -57,11 +58,12 @@ fn a_quota_that_shrinks_to_the_runs_own_record_ends_the_run() {
 
     release(&ns, &pod);
 
-    run.wait().exits(3).says("no running work will free");
+    run.wait().exits(3).says("but idle objects already use");
     assert_eq!(ns.saved().test("pass-held").history(), ["passed"]);
 }
 
-/// A webhook on one namespace that takes connections and never answers. Removed on drop.
+/// A webhook on one namespace that accepts connections and never answers. The webhook is removed on
+/// drop.
 struct SilentWebhook<'a>(&'a Namespace);
 
 const WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
@@ -111,12 +113,12 @@ fn a_webhook_that_falls_silent_for_longer_than_the_request_timeout_is_named() {
     release(&ns, &pod);
 
     ns.plugin("doctor").run().exits(3).prints("policy.example.com");
-    let output = run.wait().exits(3).says("policy.example.com").says("mend that webhook");
+    let output = run.wait().exits(3).says("policy.example.com").says("fix that webhook");
     assert!(!output.stderr.contains("cannot reach the cluster"), "{}", output.stderr);
 }
 
 #[test]
-fn a_silent_webhook_on_configmaps_leaves_no_half_made_run() {
+fn an_unresponsive_webhook_on_configmaps_leaves_no_half_created_run() {
     let ns = Namespace::new();
     let _webhook = SilentWebhook::on(&ns, "configmaps");
 

@@ -5,7 +5,7 @@ use testjobs_tests::{Cluster, CommandExt, Component, Flags, Kind, runtime, until
 
 use super::support::*;
 
-/// F2: a node died, and nothing ran again.
+/// Fault F2 of docs/internals/faults.md: a node died, and its test did not run again.
 #[test]
 fn a_test_on_a_lost_node_runs_again() {
     let cluster = Cluster::own(Flags {
@@ -17,7 +17,8 @@ fn a_test_on_a_lost_node_runs_again() {
     let first = running(&ns, "pass-held");
 
     cluster.stop(Component::Kubelet);
-    // With no kubelet to confirm it, the pod stays, evicted or not, and its Job never fails.
+    // With no kubelet to confirm a deletion, the pod stays even if it is evicted, and its Job never
+    // fails.
     run.until("a second attempt", |run| run.events("attemptStarted").len() == 2);
     cluster.start(Component::Kubelet);
     release(&ns, &running_again(&ns, &first));
@@ -27,7 +28,8 @@ fn a_test_on_a_lost_node_runs_again() {
     only_these_remain(&ns, &[]);
 }
 
-/// F4 with no relay: a restart empties the server's window of versions.
+/// Fault F4 of docs/internals/faults.md, with no relay: after a restart, the server can no longer
+/// watch from old versions.
 #[test]
 fn a_run_outlives_the_api_server_and_wait_works_on_a_job_older_than_its_window() {
     let cluster = Cluster::own(Flags::default());
@@ -40,7 +42,8 @@ fn a_run_outlives_the_api_server_and_wait_works_on_a_job_older_than_its_window()
     until("the first Jobs", || ns.tests(Kind::Job).len() > 2);
 
     cluster.stop(Component::ApiServer);
-    // Longer than a request may take, and than a driver may go without a heartbeat.
+    // The outage is longer than a request may take, and longer than a driver may go without a
+    // heartbeat.
     std::thread::sleep(std::time::Duration::from_secs(16));
     cluster.start(Component::ApiServer);
 

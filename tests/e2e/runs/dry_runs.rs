@@ -32,7 +32,7 @@ fn a_million_jobs_are_printed_as_they_are_made_and_a_signal_ends_that() {
     let ns = Namespace::new();
     let user = ns.editor();
     user.command("mkfifo").arg("jobs").run().success();
-    // All of them at once would take over 10 GB.
+    // Holding all the Jobs in memory at once would take over 10 GB.
     let script = r#"ulimit -v 2000000; exec "$@" >jobs"#;
     for output in ["json", "yaml"] {
         let mut command = user.command("sh");

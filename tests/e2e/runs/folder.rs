@@ -1,4 +1,4 @@
-//! The results folder describes the last run that was pointed at it, and no other.
+//! A results folder describes the last run that was told to use the folder, and no other run.
 
 use std::fs;
 use std::path::Path;
@@ -16,7 +16,7 @@ fn files(folder: &Path) -> Vec<String> {
 }
 
 #[test]
-fn however_early_a_run_fails_the_earlier_one_is_gone_and_other_files_stay() {
+fn however_early_a_run_fails_the_earlier_results_are_gone_and_other_files_stay() {
     let ns = Namespace::new();
     let (user, image) = (ns.editor(), busybox());
     let out = user.dir().join("out");
@@ -45,7 +45,7 @@ fn however_early_a_run_fails_the_earlier_one_is_gone_and_other_files_stay() {
     refill();
     user.command("mkfifo").arg("list").run().success();
     let reading = ns.plugin(&format!("{run} --tests-from list -- true")).start();
-    // Opening blocks until the plugin has the other end.
+    // Opening the pipe blocks until the plugin has opened the other end.
     let _pipe = fs::OpenOptions::new().write(true).open(user.dir().join("list")).unwrap();
     reading.signal(Signal::Term);
     reading.wait().exits(143);
@@ -57,7 +57,7 @@ fn however_early_a_run_fails_the_earlier_one_is_gone_and_other_files_stay() {
 }
 
 #[test]
-fn a_run_keeps_its_own_logs_and_reads_the_timings_of_the_one_that_it_replaces() {
+fn a_run_keeps_its_own_logs_and_reads_the_timings_of_the_run_that_it_replaces() {
     let ns = Namespace::new();
     let results = ns.editor().results(RUN);
     ns.suite("run", &["pass-old"]).run().success();

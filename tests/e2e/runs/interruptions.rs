@@ -55,7 +55,8 @@ fn a_pass_that_is_evicted_after_its_end_stays_a_pass() {
     until("the Job", || !ns.tests(Kind::Job).is_empty());
     let job = job_ended(&ns, name_of(&ns.tests(Kind::Job)[0]));
     let pod = ns.tests(Kind::Pod).remove(0);
-    // The finalizer keeps the evicted pod in sight. Times are whole seconds, so let one pass.
+    // The finalizer keeps the evicted pod visible. Timestamps have whole seconds, so the test lets
+    // a second pass.
     let keep = |finalizers| json!({"metadata": {"finalizers": finalizers}});
     let path = ns.path(Kind::Pod, name_of(&pod));
     ns.cluster().api().merge_patch(&path, &keep(json!(["testjobs.dev/e2e"]))).unwrap();
@@ -130,7 +131,9 @@ fn a_signal_cancels_the_run_and_keeps_the_verdicts_so_far() {
 
         run.signal(signal);
 
-        run.wait().exits(code);
+        run.wait().exits(code).says("Stopping because the run was cancelled");
+        let listed = ns.plugin("list").run().success();
+        listed.prints(" 1/3 ");
         let verdicts = [("hang", "cancelled"), ("pass", "passed"), ("pass-later", "cancelled")];
         for report in [ns.saved(), ns.status()] {
             assert_eq!((&*report.state, report.verdicts()), ("cancelled", verdicts.to_vec()));

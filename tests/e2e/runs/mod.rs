@@ -1,6 +1,7 @@
 //! Runs of the plugin, seen from outside, by a user who has only `edit` in one namespace.
 
 mod chaos;
+mod checkout;
 mod cleanup;
 mod commands;
 mod dead_ends;
@@ -9,16 +10,20 @@ mod dry_runs;
 mod folder;
 mod foreign;
 mod history;
+mod images;
 mod interruptions;
+mod limits;
 mod nodes;
 mod output;
 mod parts;
 mod refusals;
 mod registry;
 mod resuming;
+mod secrets;
+mod setup;
 mod source;
 mod starting;
-mod support;
+pub mod support;
 mod unattended;
 mod verdicts;
 mod watches;

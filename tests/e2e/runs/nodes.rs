@@ -10,7 +10,8 @@ mod disruptive {
         let cluster = Cluster::own(Flags::three_nodes());
         let (ns, state) = (cluster.namespace(), cluster.dir().join("state"));
         ns.template(&pod_with_state(state.to_str().unwrap()));
-        // The first attempt exits 0 as it is drained, and the second while its node is away.
+        // The first attempt exits 0 as its node is drained, and the second attempt exits 0 while
+        // its node is cut off.
         let script = r#"trap 'exit 0' TERM; echo "log of $1"
             until [ -e "/state/$(hostname)" ]; do sleep 0.2; done
             exit "$(cat "/state/$(hostname)")""#;

@@ -1,9 +1,9 @@
-//! What a run prints and saves, also when it cannot.
+//! What a run prints and saves, including when printing or saving fails.
 
 use std::fs;
 use std::process::{Command, Stdio};
 
-use testjobs_tests::{CommandExt, Namespace, Relay, Shell, Signal, Verb, eventually};
+use testjobs_tests::{CommandExt, Namespace, Relay, Shell, Signal, eventually};
 
 use super::support::*;
 
@@ -134,12 +134,14 @@ fn a_log_is_saved_byte_for_byte() {
 fn the_end_of_a_log_is_saved_though_its_follower_was_still_in_a_rotated_part() {
     let ns = Namespace::new();
     let relay = Relay::start(ns.editor());
-    // More than the connections can buffer, and then time for the kubelet to rotate it.
+    // The test prints more than the connections can buffer, and then gives the kubelet time to
+    // rotate the log.
     let script = "echo log of $1; until [ -e /tmp/released ]; do sleep 0.2; done
         yes $(printf %04095d 0) | head -c 100663296; sleep 15; echo the end; false";
     let mut run = relay.shell().script("run", &["loud"], script).start();
     let pod = running(&ns, "loud");
-    run.until("a follower", |_| relay.count(Verb::Get, "pods/log") > 0);
+    // A request that is still unanswered when the plugin is stopped would time out.
+    run.until("the follower's first line", |run| has_open_file_with(run.pid(), "log of loud\n"));
 
     run.signal(Signal::Stop);
     release(&ns, &pod);
@@ -148,7 +150,8 @@ fn the_end_of_a_log_is_saved_though_its_follower_was_still_in_a_rotated_part() {
 
     run.wait().exits(1).says("| the end");
     let log = relay.shell().saved_log("loud");
-    assert!(log.starts_with("log of loud\n") && log.ends_with("0\nthe end\n"));
+    let (start, end) = (log.lines().next(), &log[log.len().saturating_sub(10)..]);
+    assert_eq!((start, end), (Some("log of loud"), "0\nthe end\n"));
     assert_eq!(log.matches("the end").count(), 1);
 }
 
@@ -157,7 +160,8 @@ fn the_end_of_a_log_is_saved_though_its_follower_was_still_in_a_rotated_part() {
 fn a_log_of_200_mib_is_whole_or_marked_incomplete_and_is_not_held_in_memory() {
     const MIB: u64 = 1 << 20;
     let ns = Namespace::new();
-    // Over ten seconds, so that the kubelet rotates the log at least once.
+    // The output is spread over more than ten seconds, so that the kubelet rotates the log at least
+    // once.
     let script =
         "for _ in $(seq 20); do yes $(printf %04095d 0) | head -c 10485760; sleep 0.6; done";
     let mut run = ns.script("run", &["loud"], script).start();
@@ -181,4 +185,11 @@ fn a_log_of_200_mib_is_whole_or_marked_incomplete_and_is_not_held_in_memory() {
         "{size} bytes, and not marked incomplete"
     );
     assert!((1..40 * 1024).contains(&peak_kib), "{peak_kib} KiB of memory");
+}
+
+/// Whether a process has a file open that holds exactly `text`. A log has no name until it is saved.
+fn has_open_file_with(pid: u32, text: &str) -> bool {
+    let open = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    let mut files = open.map(|entry| entry.path()).filter(|path| path.is_file());
+    files.any(|path| fs::read_to_string(path).is_ok_and(|content| content == text))
 }

@@ -10,7 +10,8 @@ fn suites_and_a_matrix_are_one_run_that_can_be_submitted_read_and_rerun() {
     let header = format!("apiVersion: testjobs.dev/v1\nkind: Suite\nimage: {}\n", busybox());
     let matrix =
         "matrix: {code: [0, 3]}\nretries: 1\nlistCommand: echo a\ncommand: sh -c 'exit {code}'\n";
-    // Its test is another container than that of the first suite, which here is a sidecar.
+    // In the second suite, the container with the name of the first suite's test container is only
+    // a sidecar.
     let sidecar = "{name: test, image: IMAGE, command: [\"true\"]}".replace("IMAGE", busybox());
     let other = format!(
         "tests: [b]\ncommand: sh -c 'echo log of {{test}}; exit 1'\n\

@@ -41,7 +41,7 @@ fn an_empty_test_list_exits_4() {
 #[test]
 fn an_unreachable_cluster_is_named() {
     let ns = Namespace::new();
-    // Bound, so that nobody else takes the port, but not listening.
+    // The socket is bound, so that nothing else takes the port, but is not listening.
     let closed = tokio::net::TcpSocket::new_v4().unwrap();
     closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let address = closed.local_addr().unwrap().to_string();

@@ -14,12 +14,13 @@ mod disruptive {
 
     const REGISTRY: &str = "10.244.0.1:5000";
 
-    /// Exits with the code in its image, unless it is held.
+    /// Exits with the code that is built into the image. A test with `held` in its name waits to be
+    /// released, and passes.
     const SCRIPT: &str = r#"echo "log of $1"
         case $1 in *held*) until [ -e /tmp/released ]; do sleep 0.2; done; exit 0 ;; esac
         exit "$CODE""#;
 
-    /// Pushes busybox with this `$CODE`, and returns the digest. No node has its layer yet.
+    /// Pushes busybox with this `$CODE`, and returns the digest. No node has the image's layer yet.
     fn push(cluster: &Cluster, name: &str, code: u8, architecture: &str) -> String {
         let rootfs = tempfile::tempdir().unwrap();
         Cluster::add_busybox(rootfs.path());
@@ -59,6 +60,7 @@ mod disruptive {
     fn one_run_tests_one_image_though_its_tag_moves_or_nodes_differ() {
         let cluster = Cluster::own(Flags::three_nodes());
         a_moved_tag_reaches_no_later_test_retry_or_rerun(&cluster);
+        a_tag_is_pulled_anew_and_a_run_of_its_old_image_is_not_resumed(&cluster);
         a_node_that_has_an_older_image_under_the_tag_runs_its_tests_again(&cluster);
         a_node_of_another_architecture_is_left_out(&cluster);
     }
@@ -79,7 +81,35 @@ mod disruptive {
         assert_all_ran(&again("--unpin").success().report(), &passing);
     }
 
-    /// With no driver at the start, so that every node has resolved the tag before anything is pinned.
+    fn a_tag_is_pulled_anew_and_a_run_of_its_old_image_is_not_resumed(cluster: &Arc<Cluster>) {
+        let (ns, old) = (namespace(cluster), push(cluster, "fresh:1", 0, ""));
+        ns.template(&json!({"containers": [{"name": "test"}], "nodeName": "node-1"}));
+        let begin = |words: &str| {
+            start(&ns, &format!("{words} --pod-template pod.json -o json"), "fresh:1", &["a"]).run()
+        };
+        begin("run").success();
+        begin("run --if-exists resume").success();
+        let new = push(cluster, "fresh:1", 7, "");
+
+        let own_policy = "--if-exists replace --image-pull-policy IfNotPresent";
+        assert_all_ran(&begin(&format!("run {own_policy}")).success().report(), &old);
+        let unreachable = "uses the node's copy";
+        cluster.stop(Component::Registry);
+        assert_all_ran(
+            &begin("run --if-exists replace").success().says(unreachable).report(),
+            &old,
+        );
+        cluster.start(Component::Registry);
+        // Pushing also waits until the registry is up.
+        push(cluster, "other:1", 0, "");
+
+        begin("run --if-exists resume").exits(2).says(&old).says(&new);
+        begin("submit --if-exists replace").success();
+        assert_all_ran(&ns.plugin("wait shop -o json").run().exits(1).report(), &new);
+    }
+
+    /// The run has the user's own pull policy and no driver at the start, so that every node has
+    /// resolved the tag before any digest is pinned.
     fn a_node_that_has_an_older_image_under_the_tag_runs_its_tests_again(cluster: &Arc<Cluster>) {
         let (ns, old) = (namespace(cluster), push(cluster, "stale:1", 7, ""));
         ns.template(&json!({"containers": [{"name": "test"}], "nodeName": "node-1"}));
@@ -92,7 +122,14 @@ mod disruptive {
         ns.template(
             &json!({"containers": [{"name": "test"}], "topologySpreadConstraints": [apart]}),
         );
-        start(&ns, "submit --pod-template pod.json", "stale:1", &["a", "b", "c"]).run().success();
+        start(
+            &ns,
+            "submit --pod-template pod.json --image-pull-policy IfNotPresent",
+            "stale:1",
+            &["a", "b", "c"],
+        )
+        .run()
+        .success();
         until("three pods", || ns.tests(Kind::Pod).len() == 3);
         nothing_runs(&ns);
 
@@ -107,7 +144,8 @@ mod disruptive {
         assert!(attempts.any(|it| it.reason.as_deref() == Some("ImageChanged")));
     }
 
-    /// Node 3 is served an index without its architecture, as a node of another kind would be.
+    /// Node 3 is served an index that lacks its architecture, as a node of another architecture
+    /// would be.
     fn a_node_of_another_architecture_is_left_out(cluster: &Arc<Cluster>) {
         let hosts =
             format!("server = 'http://{REGISTRY}/v2/foreign'\noverride_path = true\n[host]\n");
@@ -125,7 +163,9 @@ mod disruptive {
             "containers": [{"name": "test"}],
             "affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}},
         }));
-        let words = "run --pod-template pod.json --parallelism 1 --infra-retries 0";
+        // The index that node 3 is served has another digest, so no probe pod may pin a digest
+        // first.
+        let words = "run --pod-template pod.json --parallelism 1 --infra-retries 0 --image-pull-policy Always";
 
         start(&ns, words, "mixed:1", &["a", "b"]).run().success().says("kubernetes.io/arch");
 
@@ -138,7 +178,7 @@ mod disruptive {
     }
 
     #[test]
-    fn a_pull_that_cannot_work_is_named_and_one_that_is_late_is_waited_for() {
+    fn a_pull_that_cannot_work_is_named_and_a_late_pull_is_waited_for() {
         let cluster = Cluster::own(Flags::three_nodes());
         push(&cluster, "shop:1", 0, "");
         let no_secret = format!("run --start-timeout 20s --image {REGISTRY}/shop:1");

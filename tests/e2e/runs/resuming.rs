@@ -1,6 +1,6 @@
-//! One driver at a time, and another when it dies.
+//! A run has one driver at a time, and another driver takes over when the first dies.
 
-use testjobs_tests::{CommandExt, History, Kind, Namespace, Signal, until};
+use testjobs_tests::{CommandExt, Kind, Namespace, Recorder, Signal, until};
 
 use super::support::*;
 
@@ -13,7 +13,8 @@ const VERDICTS: [(&str, &str); 5] = [
     ("pass-5", "passed"),
 ];
 
-/// Leaves a run with two tests judged, one that ended unseen, and two not begun.
+/// Leaves a run in which two tests have verdicts, one test ended with no driver watching, and two
+/// tests have not begun.
 fn abandon_a_run(ns: &Namespace) {
     let mut run = ns.suite("run -o ndjson --parallelism 1 --keep none", &TESTS).start();
     judged(&mut run, 2);
@@ -26,7 +27,7 @@ fn abandon_a_run(ns: &Namespace) {
 #[test]
 fn after_kill_9_wait_from_an_empty_folder_finishes_the_run_and_repeats_no_test() {
     let ns = Namespace::new();
-    let pods = History::begin(&ns, Kind::Pod);
+    let pods = Recorder::begin(&ns, Kind::Pod);
     abandon_a_run(&ns);
     until("the run to count as abandoned", || {
         std::thread::sleep(std::time::Duration::from_secs(1));
@@ -44,7 +45,7 @@ fn after_kill_9_wait_from_an_empty_folder_finishes_the_run_and_repeats_no_test()
 #[test]
 fn a_driver_that_wakes_after_being_replaced_changes_nothing_and_reports_the_same() {
     let ns = Namespace::new();
-    let pods = History::begin(&ns, Kind::Pod);
+    let pods = Recorder::begin(&ns, Kind::Pod);
     let mut sleeper = ns.suite("run -o ndjson --parallelism 1", &TESTS).start();
     judged(&mut sleeper, 2);
     let pod = running(&ns, "pass-3-held");

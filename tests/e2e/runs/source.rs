@@ -1,4 +1,5 @@
-//! `--source` and `--watch`, in an image with a shell. `frameworks/source.rs` has one with only Python.
+//! `--source` and `--watch`, in an image with a shell. `frameworks/source.rs` covers an image with
+//! only Python.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +8,7 @@ use testjobs_tests::{Background, CommandExt, Kind, Namespace, Signal, busybox, n
 
 use super::support::*;
 
-fn prepare(ns: &Namespace, script: &str) {
+pub fn prepare(ns: &Namespace, script: &str) {
     let commit =
         "commit() { git add -A && git -c user.name=a -c user.email=a@example.com commit -qm a; }";
     let script = format!("mkdir -p src; cd src; {commit}\n{script}");
@@ -15,7 +16,7 @@ fn prepare(ns: &Namespace, script: &str) {
 }
 
 #[test]
-fn local_files_are_laid_over_the_image_for_listing_submit_and_rerun() {
+fn local_files_overlay_the_image_for_listing_submit_and_rerun() {
     let ns = Namespace::new();
     prepare(
         &ns,
@@ -36,12 +37,11 @@ fn local_files_are_laid_over_the_image_for_listing_submit_and_rerun() {
     ns.plugin("rerun shop --source src --dry-run").run().success().says("send deep/names");
     ns.plugin("rerun shop --source src").run().success();
 
-    let chunk =
-        &ns.list(Kind::ConfigMap, "testjobs.dev/run=shop,testjobs.dev/record-part=source")[0];
-    ns.cluster().api().delete(&ns.path(Kind::ConfigMap, name_of(chunk))).unwrap();
+    let chunk = &ns.list(Kind::Secret, "testjobs.dev/run=shop,testjobs.dev/record-part=source")[0];
+    ns.cluster().api().delete(&ns.path(Kind::Secret, name_of(chunk))).unwrap();
     ns.add(
-        Kind::ConfigMap,
-        &json!({"metadata": {"name": name_of(chunk)}, "binaryData": {"content.gz": "AAAA"}}),
+        Kind::Secret,
+        &json!({"metadata": {"name": name_of(chunk)}, "data": {"content.gz": "AAAA"}}),
     );
     ns.plugin("rerun shop").run().exits(3).says("the source of run shop is damaged");
 }
@@ -67,13 +67,13 @@ fn what_is_ignored_stays_behind_under_a_git_hooks_variables() {
 }
 
 #[test]
-fn a_source_that_cannot_be_laid_stops_the_run_and_fails_no_test() {
+fn a_source_that_cannot_be_overlaid_stops_the_run_and_fails_no_test() {
     let ns = Namespace::new();
     prepare(&ns, "touch file");
     for (flags, why) in [
         (
             "--restricted --workdir /bin",
-            "cannot be laid over /bin: the container's user cannot write there",
+            "cannot be copied to /bin: the container's user cannot write there",
         ),
         ("--env PATH=/none", "the image has no sh"),
     ] {
@@ -83,8 +83,8 @@ fn a_source_that_cannot_be_laid_stops_the_run_and_fails_no_test() {
     }
 }
 
-/// Waits for this many rounds to have ended, and returns the last one's state and exit code.
-fn round(watch: &mut Background, count: usize) -> (String, i64) {
+/// Waits until this many rounds have ended, and returns the last round's state and exit code.
+pub fn round(watch: &mut Background, count: usize) -> (String, i64) {
     watch.until("a round's end", |it| it.events("runFinished").len() >= count);
     let end = &watch.events("runFinished")[count - 1];
     (end["state"].as_str().unwrap().into(), end["exitCode"].as_i64().unwrap())
@@ -97,7 +97,7 @@ fn watch_keeps_its_workers_cancels_an_outdated_round_and_leaves_nothing() {
     let args = "run -o ndjson --watch --source src --workdir /tmp --workers 1";
     let mut watch = ns.script(args, &["a"], ". ./test.sh").start();
     assert_eq!(round(&mut watch, 1).1, 1);
-    // One step, so that it is one round.
+    // The edit is atomic, so that it causes only one round.
     prepare(
         &ns,
         "mkdir ../new; echo '[ ! -e doomed ]' >../new/test.sh; cd ..; mv src old; mv new src",
@@ -112,8 +112,9 @@ fn watch_keeps_its_workers_cancels_an_outdated_round_and_leaves_nothing() {
     prepare(&ns, "echo true >../next; mv ../next test.sh");
     assert_eq!([round(&mut watch, 3).0, round(&mut watch, 4).0], ["cancelled", "finished"]);
     assert_eq!(ns.saved().verdicts(), [("a", "passed")]);
+    assert_eq!(ns.plugin("list -o name").run().success().stdout, "shop\n");
     watch.signal(Signal::Int);
-    watch.wait().exits(130);
+    watch.wait().exits(130).says("Ending the watch and deleting its pods");
     until("an empty namespace", || ns.contents().is_empty());
 }
 

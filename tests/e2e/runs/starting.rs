@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use serde_json::json;
-use testjobs_tests::{CommandExt, History, Kind, Namespace, busybox, eventually, name_of, until};
+use testjobs_tests::{CommandExt, Kind, Namespace, Recorder, busybox, eventually, name_of, until};
 
 use super::support::*;
 
 #[test]
 fn a_wrong_image_shows_at_once_and_stops_the_run_once() {
     let ns = Namespace::new();
-    let jobs = History::begin(&ns, Kind::Job);
+    let jobs = Recorder::begin(&ns, Kind::Job);
     let words = "run -o ndjson --image localhost/missing:1 --parallelism 2 --start-timeout 20s";
 
     let output = ns.suite(words, &numbered("pass", 30)).run().exits(3);
@@ -56,6 +56,15 @@ fn a_mistyped_command_is_an_error_and_not_a_failure() {
 }
 
 #[test]
+fn a_path_in_place_of_a_command_is_answered_with_how_to_choose_tests() {
+    let ns = Namespace::new();
+
+    let output = ns.plugin("run").args(["--image", busybox(), "--", "tests/test_chain.py"]).run();
+
+    output.exits(3).says("--framework, and tests/test_chain.py before the --");
+}
+
+#[test]
 fn a_pod_that_fits_no_node_is_given_up_after_the_start_timeout() {
     let ns = Namespace::new();
 
@@ -95,7 +104,7 @@ fn a_full_pod_quota_slows_the_run_and_fails_nothing() {
 }
 
 #[test]
-fn kept_jobs_give_way_when_they_fill_the_job_quota() {
+fn kept_jobs_are_deleted_when_they_fill_the_job_quota() {
     let ns = Namespace::new();
     add_quota(&ns, &json!({"count/jobs.batch": "3"}));
 

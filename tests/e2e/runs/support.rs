@@ -1,4 +1,5 @@
-//! Suites of tests that behave as their names say (see `fixture.sh`), and ways to step in while they run.
+//! Suites of tests that behave as their names say (see `fixture.sh`), and helpers to intervene
+//! while the tests run.
 
 use std::process::Command;
 
@@ -50,7 +51,7 @@ pub trait Plugin {
         self.saved().test(test).log(&self.shell().results(RUN))
     }
 
-    /// [`RUN`] as the cluster has it.
+    /// The run [`RUN`], as read from its record in the cluster.
     #[track_caller]
     fn status(&self) -> RunReport {
         self.shell().elsewhere().plugin("status shop -o json").run().report()
@@ -118,9 +119,9 @@ pub fn running_again(ns: &Namespace, first: &Value) -> Value {
     running_pod(ns, |pod| test_of(pod) == test_of(first) && name_of(pod) != name_of(first))
 }
 
-/// Lets the held test in this pod go on.
+/// Releases the test in this pod, which is waiting because its name contains `held`.
 pub fn release(ns: &Namespace, pod: &Value) {
-    // Its exit code is not checked: the container may end before `touch` has.
+    // The exit code is not checked, because the container may end before `touch` has exited.
     ns.admin().kubectl(&["exec", name_of(pod), "--", "touch", "/tmp/released"]);
 }
 

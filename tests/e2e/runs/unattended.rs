@@ -1,4 +1,4 @@
-//! What is seen of runs that have no driver, that lack some of their Jobs, or that never began.
+//! What users see of runs that have no driver, that lack some of their Jobs, or that never began.
 
 use serde_json::{Value, json};
 use testjobs_tests::{CommandExt, Fate, Kind, Namespace, Relay, Signal, Verb, until};

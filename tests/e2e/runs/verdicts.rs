@@ -1,14 +1,14 @@
 //! What a test does decides its verdict.
 
 use serde_json::json;
-use testjobs_tests::{CommandExt, History, Kind, Namespace, busybox};
+use testjobs_tests::{CommandExt, Kind, Namespace, Recorder, busybox};
 
 use super::support::*;
 
 #[test]
 fn fifty_tests_each_get_the_right_verdict_one_pod_and_their_log() {
     let ns = Namespace::new();
-    let pods = History::begin(&ns, Kind::Pod);
+    let pods = Recorder::begin(&ns, Kind::Pod);
     let mut tests =
         [vec!["hang".into(), "oom".into()], numbered("pass", 40), numbered("fail", 8)].concat();
 
@@ -104,9 +104,9 @@ fn with_no_names_the_command_is_the_one_test_and_gets_its_settings() {
 }
 
 #[test]
-fn the_window_slides_as_each_test_ends() {
+fn the_next_test_starts_as_soon_as_a_test_ends() {
     let ns = Namespace::new();
-    let jobs = History::begin(&ns, Kind::Job);
+    let jobs = Recorder::begin(&ns, Kind::Job);
     let tests = numbered("pass-held", 4);
     let run = ns.suite("run --parallelism 2", &tests).start();
 
@@ -183,7 +183,7 @@ fn a_test_that_exits_0_when_timed_out_is_a_timeout_and_is_retried() {
 #[test]
 fn max_fail_cancels_the_rest() {
     let ns = Namespace::new();
-    let jobs = History::begin(&ns, Kind::Job);
+    let jobs = Recorder::begin(&ns, Kind::Job);
 
     ns.suite("run --max-fail 2 --parallelism 2", &["hang", "fail-1", "fail-2", "pass"])
         .run()

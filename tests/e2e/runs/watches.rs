@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 use testjobs_tests::{
-    Background, Call, CommandExt, Delivery, Fate, History, Kind, Namespace, Relay, Verb, name_of,
+    Background, Call, CommandExt, Delivery, Fate, Kind, Namespace, Recorder, Relay, Verb, name_of,
     test_of,
 };
 
 use super::support::*;
 
-/// Starts one held test through the relay, and waits until the plugin has been told that it runs.
+/// Starts a test that waits to be released, through the relay, and waits until the plugin has seen
+/// the test running.
 fn start_held(ns: &Namespace, relay: &Relay) -> (Background, Value) {
     let mut run = relay.shell().suite("run -o ndjson", &["fail-held"]).start();
     let pod = running(ns, "fail-held");
@@ -25,7 +26,7 @@ fn ends_with_one_failure(run: Background, relay: &Relay) {
     assert_eq!(relay.shell().saved().test("fail-held").history(), ["failed"]);
 }
 
-/// F1: events went missing, and finished tests sat unnoticed.
+/// Fault F1 of docs/internals/faults.md: events went missing, and finished tests went unnoticed.
 #[test]
 fn an_ending_is_noticed_though_none_of_its_jobs_events_arrive() {
     let ns = Namespace::new();
@@ -49,7 +50,8 @@ fn an_ending_is_noticed_though_none_of_its_jobs_events_arrive() {
     assert_eq!(report.test("fail-unheard").history(), ["failed"]);
 }
 
-/// F1: a load balancer dropped a quiet connection without closing it.
+/// Fault F1 of docs/internals/faults.md: a load balancer dropped a quiet connection without closing
+/// it.
 #[test]
 fn an_ending_is_noticed_though_every_connection_has_gone_silent() {
     let ns = Namespace::new();
@@ -63,7 +65,8 @@ fn an_ending_is_noticed_though_every_connection_has_gone_silent() {
     assert_eq!(relay.shell().saved_log("fail-held"), "log of fail-held\nreleased fail-held\n");
 }
 
-/// F4: a watch failed because its version had left the server's window.
+/// Fault F4 of docs/internals/faults.md: a watch failed because its resource version was too old
+/// for the server.
 #[test]
 fn watching_goes_on_after_its_version_has_left_the_servers_window() {
     for too_old in [Fate::Expire, Fate::Refuse(410)] {
@@ -100,7 +103,7 @@ fn watching_goes_on_after_its_version_has_left_the_servers_window() {
                 .any(|(call, fate)| call.is(Verb::Watch, "pods") && *fate == Fate::Pass)
         });
 
-        // From here on, only the watch can tell.
+        // From here on lists fail, so only the watch can report the test's end.
         relay.on_request(move |call| {
             if call.is(Verb::List, "pods") { Fate::Refuse(500) } else { window(call) }
         });
@@ -112,11 +115,11 @@ fn watching_goes_on_after_its_version_has_left_the_servers_window() {
     }
 }
 
-/// F5: handling a finished pod twice.
+/// Fault F5 of docs/internals/faults.md: a finished pod was handled twice.
 #[test]
 fn repeated_events_and_stale_lists_change_no_verdict() {
     let ns = Namespace::new();
-    let jobs = History::begin(&ns, Kind::Job);
+    let jobs = Recorder::begin(&ns, Kind::Job);
     let relay = Relay::start(ns.editor());
     relay.on_event(|_| Delivery::Twice);
     let mut run =
@@ -125,7 +128,7 @@ fn repeated_events_and_stale_lists_change_no_verdict() {
     let lists = relay.count(Verb::List, "pods");
     run.until("a list with the running pod", |_| relay.count(Verb::List, "pods") > lists);
 
-    // These show the first test running for ever, and lack the second.
+    // The stale lists show the first test running for ever, and lack the second test.
     relay.on_request(|call| {
         if call.verb == Verb::List && call.resource != "configmaps" {
             Fate::Stale
@@ -151,9 +154,9 @@ fn repeated_events_and_stale_lists_change_no_verdict() {
 #[test]
 fn a_write_whose_reply_is_lost_takes_effect_once() {
     let ns = Namespace::new();
-    let jobs = History::begin(&ns, Kind::Job);
+    let jobs = Recorder::begin(&ns, Kind::Job);
     let relay = Relay::start(ns.editor());
-    // Every third write of each kind, the record's too.
+    // Lose the reply to every third write of each kind, including writes to the record.
     let mut writes = BTreeMap::new();
     relay.on_request(move |call| {
         let write = call.is(Verb::Create, "jobs")

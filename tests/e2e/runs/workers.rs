@@ -1,11 +1,11 @@
-//! `--workers` with plain commands. `frameworks/workers.rs` has the frameworks.
+//! `--workers` with plain commands. `frameworks/workers.rs` covers the frameworks.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use testjobs_tests::{
-    Background, CommandExt, History, Kind, Namespace, Signal, Wire, eventually, name_of, until,
+    Background, CommandExt, Kind, Namespace, Recorder, Signal, Wire, eventually, name_of, until,
 };
 
 use super::support::*;
@@ -20,7 +20,7 @@ fn worker_in(ns: &Namespace, test: &str) -> Value {
 #[test]
 fn tests_share_a_few_pods_and_each_has_its_own_verdict_and_log() {
     let ns = Namespace::new();
-    let jobs = History::begin(&ns, Kind::Job);
+    let jobs = Recorder::begin(&ns, Kind::Job);
     let mut tests = numbered("pass", 60);
     tests.push("fail it's $(odd) `é`".into());
     let script =
@@ -41,7 +41,7 @@ fn tests_share_a_few_pods_and_each_has_its_own_verdict_and_log() {
 }
 
 #[test]
-fn a_test_in_doubt_gets_a_job_of_its_own_and_so_does_a_retry() {
+fn a_suspected_test_and_a_retry_each_get_their_own_job() {
     let ns = Namespace::new();
     let tests = ["pass-1", "oom", "pass-2", "hang", "pass-3", "fail"];
     let args =
@@ -112,7 +112,7 @@ fn silenced(ns: &Namespace, wire: &Wire) -> Background {
 }
 
 #[test]
-fn a_worker_that_gets_no_orders_is_replaced() {
+fn a_worker_that_receives_no_commands_is_replaced() {
     let ns = Namespace::new();
     let wire = Wire::start(ns.editor(), Duration::ZERO);
     let report = silenced(&ns, &wire).wait().success().report();

@@ -1,4 +1,4 @@
-//! Completion, asked for as kubectl's and the plugin's own shell scripts ask for it.
+//! Tests completion by calling it as kubectl's and the plugin's own shell scripts do.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -44,7 +44,7 @@ fn kubectl_completes_commands_flags_values_run_ids_and_tests() {
     assert_eq!(offers(user, "delete shop-1 o"), ["other"]);
     assert_eq!(offers(user, "logs shop-1 "), ["cart", "pay"]);
     assert_eq!(offers(&elsewhere, &format!("-n {} status sh", ns.name())), ["shop-1"]);
-    // This user may not list Jobs in `default`, and an error is no completion.
+    // This user may not list Jobs in `default`, and an error must not be offered as a completion.
     assert_eq!(offers(&elsewhere, "status sh"), [""; 0]);
 }
 
@@ -72,7 +72,7 @@ fn fish_completes_the_plugin_under_its_own_name() {
 #[test]
 fn zsh_completes_the_plugin_under_its_own_name() {
     let ns = Namespace::new();
-    // Only a line editor completes, so the keys go to a terminal.
+    // Completion needs a line editor, so the keys are sent to a pseudo-terminal.
     let session = r"
         zmodload zsh/zpty && zpty shell zsh -fi
         zpty -w shell 'autoload compinit; compinit -uD; source <(kubectl testjobs completion zsh)'

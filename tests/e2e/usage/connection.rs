@@ -108,7 +108,8 @@ fn a_proxy_is_used_when_kubectl_would_use_it() {
     assert!(requests[0].starts_with("CONNECT cluster.invalid:6443"), "{requests:?}");
     assert!(output.report().tests[0].last_attempt().artifacts.is_some());
 
-    // A server on loopback is exempt by itself, and any other by NO_PROXY.
+    // A server on loopback is always exempt from the proxy. Any other server is exempted by
+    // NO_PROXY.
     let exempt = if host == "127.0.0.1" { "" } else { host };
     assert_eq!(through_proxy(ns.editor(), "--dry-run=server", exempt).1, [""; 0]);
 
@@ -118,7 +119,7 @@ fn a_proxy_is_used_when_kubectl_would_use_it() {
     assert_ne!(through_proxy(&stated, "--dry-run=server", host).1, [""; 0]);
 }
 
-/// A token of the editor's that is good for as long as the Secret of this name exists.
+/// A token for the editor that is valid for as long as the Secret of this name exists.
 fn revocable_token(ns: &Namespace, name: &str) -> Value {
     ns.add(Kind::Secret, &json!({"metadata": {"name": name}}));
     let bound = json!({"apiVersion": "v1", "kind": "Secret", "name": name});
@@ -127,7 +128,8 @@ fn revocable_token(ns: &Namespace, name: &str) -> Value {
     ns.cluster().api().post(&path, &request).unwrap()["status"]["token"].take()
 }
 
-/// Runs two tests in turn with an exec plugin, whose first token stops working during the first.
+/// Runs two tests one after the other with an exec plugin, whose first token stops working during
+/// the first test.
 fn outlive_a_token(expiry: Option<jiff::SignedDuration>) {
     let ns = Namespace::new();
     let user = ns.editor().with_kubeconfig(|config| {
@@ -187,7 +189,7 @@ fn a_credential_plugin_runs_once() {
     assert_eq!(std::fs::read_to_string(user.dir().join("logins")).unwrap(), "login\n");
 }
 
-/// Uses the webhook's image, which holds the plugin too.
+/// These tests use the webhook's image, which also holds the plugin.
 mod webhook {
     use super::*;
 

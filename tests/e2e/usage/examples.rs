@@ -1,11 +1,11 @@
-//! Each file in `examples/`, with a local image in place of the public one.
+//! Runs each file in `examples/`, with a local image in place of the public image.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::{Value, json};
-use testjobs_tests::{CommandExt, Kind, Namespace, Suite, busybox, repository};
+use testjobs_tests::{CommandExt, Index, Kind, Namespace, Suite, busybox, repository};
 
 use super::own_reports::{on_the_shop, results};
 use super::plugin;
@@ -97,7 +97,8 @@ fn tests_talk_to_a_postgresql_sidecar_in_a_restricted_namespace_and_a_failure_le
     let rootfs = Command::new(repository().join("tests/cluster/postgres")).run().success().text();
     ns.cluster().load_rootfs(IMAGE, Path::new(&rootfs), &json!({}));
     ns.label(&json!({"pod-security.kubernetes.io/enforce": "restricted"}));
-    // Every container must state its resources, the artifacts' helper too.
+    // Under this quota every container must state its resources, including the helper container for
+    // artifacts.
     let hard = json!({"requests.cpu": 8, "requests.memory": "8Gi", "limits.cpu": 8, "limits.memory": "8Gi"});
     ns.add(Kind::ResourceQuota, &json!({"metadata": {"name": "all"}, "spec": {"hard": hard}}));
     let user = ns.editor();
@@ -166,20 +167,16 @@ fn a_browser_test_of_a_sidecar_brings_back_the_trace_of_its_failure() {
 }
 
 #[test]
-fn the_tutorial_finds_its_failure_and_passes_once_that_is_mended() {
+fn the_tutorial_finds_its_failure_and_passes_once_the_bug_is_fixed() {
     const FAILING: &str = "tests/test_shipping.py::test_free_from_fifty";
     let ns = Namespace::new();
-    let (user, image) = (ns.editor(), Suite::Pytest.load(ns.cluster()));
-    // A folder of the node stands in for the Dockerfile's COPY, since no base image can be pulled.
-    let project = ns.cluster().dir().join(ns.name());
-    Command::new("cp").arg("-r").arg(example_path("tutorial")).arg(&project).run().success();
-    let mounts = json!([{"name": "shop", "mountPath": "/shop", "readOnly": true}]);
-    let spec = json!({
-        "containers": [{"name": "test", "workingDir": "/shop", "volumeMounts": mounts}],
-        "volumes": [{"name": "shop", "hostPath": {"path": project}}],
-    });
-    user.write("pod.json", json!({"apiVersion": "v1", "kind": "Pod", "spec": spec}).to_string());
-    let run = format!("run --image {image} --framework pytest --pod-template pod.json");
+    let user = ns.editor();
+    let tutorial = example_path("tutorial").join(".");
+    Command::new("cp").arg("-r").arg(tutorial).arg(user.dir()).run().success();
+    // Local stand-ins take the place of the stock image and the public index.
+    let index = Index::start(&Suite::Index.load(ns.cluster()));
+    let (python, flags) = (Suite::Python.load(ns.cluster()), index.flags().join(" "));
+    let run = format!("run -f testjobs.yaml --image {python} --workers 1 {flags}");
     let page = fs::read_to_string(repository().join("docs/tutorial.md")).unwrap();
     let shows = |words: &str, code, texts: &[&str]| {
         let output = plugin(user, words).run().exits(code);
@@ -190,17 +187,24 @@ fn the_tutorial_finds_its_failure_and_passes_once_that_is_mended() {
         }
     };
 
+    shows("init", 0, &["pip makes an environment, with requirements.txt"]);
     let cause = "where 499 = shipping(5000)";
     shows(&format!("{run} --run-id first"), 1, &[cause, "4 tests: 3 passed, 1 failed"]);
     shows(&format!("status first {FAILING}"), 0, &["Message:    assert 499 == 0"]);
     shows(&format!("logs first {FAILING}"), 0, &[cause]);
     shows("rerun first --run-id second", 1, &[FAILING, "1 test: 0 passed, 1 failed"]);
-    let mended = example("tutorial/shop.py").replace("order > ", "order >= ");
-    fs::write(project.join("shop.py"), mended).unwrap();
+    let fixed = example("tutorial/shop.py").replace("order > ", "order >= ");
+    user.write("shop.py", fixed);
+    shows(&run, 0, &["4 tests: 4 passed"]);
+    // The folder stands in for the Dockerfile's COPY, since no base image can be pulled.
+    let mounts = json!([{"name": "shop", "mountPath": "/shop", "readOnly": true}]);
+    let spec = json!({
+        "containers": [{"name": "test", "workingDir": "/shop", "volumeMounts": mounts}],
+        "volumes": [{"name": "shop", "hostPath": {"path": user.dir()}}],
+    });
+    user.write("pod.json", json!({"apiVersion": "v1", "kind": "Pod", "spec": spec}).to_string());
+    let image = Suite::Pytest.load(ns.cluster());
+    let run = format!("run --image {image} --framework pytest --pod-template pod.json");
     shows(&format!("{run} --batch auto --run-id third"), 0, &["4 tests: 4 passed"]);
     shows("delete first second third", 0, &["run third deleted"]);
-
-    let source = format!("--source {} --workdir /tmp --workers 2", project.display());
-    let run = format!("run --image {image} --framework pytest {source}");
-    shows(&run, 0, &["4 tests: 4 passed"]);
 }

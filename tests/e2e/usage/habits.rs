@@ -45,7 +45,7 @@ fn runs_are_shown_as_tables_and_in_each_output_form() {
         let run = if command == "list" { json["items"][0].take() } else { json };
         assert_eq!((&run["kind"], &run["id"]), (&"Run".into(), &RUN.into()));
     }
-    // What -o name prints is what the other commands take.
+    // The other commands accept the names that `-o name` prints.
     assert_eq!(show("status shop --output=name"), "a");
     let name = show("list -o name -l team=shop");
     assert_eq!(show(&format!("status {name}")), show("status shop"));

@@ -1,4 +1,4 @@
-//! The plugin, installed outside the checkout in each way that the README gives, runs a suite.
+//! The plugin, installed outside the checkout in each way that `docs/install.md` gives, runs a suite.
 
 use std::env;
 use std::fs;
@@ -52,14 +52,16 @@ fn from_the_archive_that_the_krew_manifest_names() {
 #[test]
 fn by_cargo_install_from_a_git_url() {
     let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));
-    // Tracked files as they are now, so that a file that was never added to git is missed here too.
+    // Only tracked files are copied, in their current state, so that a file that was never added to
+    // git is missing here too.
     let publish = r#"rm -rf "$0" && mkdir "$0" && git ls-files -z | tar -c --null -T - | tar -x -C "$0" &&
         cd "$0" && git init -q && git add -A && git -c user.name=test -c user.email= commit -qm Release"#;
     let source = scratch.join("published");
     Command::new("sh").args(["-c", publish]).arg(&source).current_dir(repository()).run().success();
     let root = tempfile::tempdir().unwrap();
 
-    // It reuses the dependencies that are compiled already, and gives way to tests that are timed.
+    // The build reuses dependencies that are already compiled, and runs under `nice` so that it
+    // does not starve other tests.
     let mut install = Command::new("nice");
     install.args([env!("CARGO"), "install", "--locked", "--debug", "kubectl-testjobs", "--git"]);
     install.arg(format!("file://{}", source.display())).arg("--root").arg(root.path());

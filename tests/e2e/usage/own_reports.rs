@@ -1,4 +1,4 @@
-//! `--report`, and a stage for the examples that use it.
+//! Tests `--report`, and provides a project for the examples that use that flag.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -10,7 +10,7 @@ use testjobs_tests::{CommandExt, Namespace, Suite, busybox, repository};
 
 use super::plugin;
 
-/// Each test with its verdict, followed by its cases with theirs.
+/// Each test with its verdict, followed by each of its cases with the case's verdict.
 pub fn results(run: &Value) -> Vec<String> {
     let line = |it: &Value| format!("{} {}", it["name"], it["verdict"]).replace('"', "");
     let with_cases = |test: &Value| {
@@ -23,8 +23,8 @@ pub fn results(run: &Value) -> Vec<String> {
     tests
 }
 
-/// Runs a suite file on a copy of `fixtures/shop`, after `prepare` has worked on that. The node's
-/// own programs stand in for an image's, since no base image can be pulled.
+/// Runs a suite file on a copy of `fixtures/shop`, after `prepare` has changed the copy. The node's
+/// own programs stand in for an image's programs, since no base image can be pulled.
 pub fn on_the_shop(
     verb: &str,
     suite: String,

@@ -1,4 +1,5 @@
-//! An HTTP proxy on loopback that tunnels to one server, whichever is asked for.
+//! An HTTP proxy on loopback that tunnels to one fixed server, whichever server the client asks
+//! for.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};

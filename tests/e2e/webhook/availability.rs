@@ -11,7 +11,7 @@ use testjobs_tests::{Cluster, Flags, Kind, Namespace, eventually, name_of, until
 
 use super::{Install, SECRET, SYSTEM, is_mutated, overlay, policy_overlay, test_job};
 
-/// Creates test Jobs from several threads for as long as it lives.
+/// Creates test Jobs from several threads until it is dropped.
 struct Stream(Arc<Tally>);
 
 #[derive(Default)]
@@ -23,8 +23,8 @@ struct Tally {
 impl Stream {
     fn start(ns: &Namespace) -> Self {
         let tally = Arc::new(Tally::default());
-        // One stream of stored Jobs, and faster ones of dry runs, which take the same path through
-        // admission and leave the Job controller in peace.
+        // One thread creates real Jobs. Faster threads send dry runs, which take the same path
+        // through admission but add no load to the Job controller.
         for (query, pause) in [("", 200), ("?dryRun=All", 50), ("?dryRun=All", 50)] {
             let (api, tally) = (ns.cluster().api().clone(), Arc::downgrade(&tally));
             let path = Kind::Job.path(ns.name()) + query;
@@ -46,7 +46,8 @@ impl Stream {
         Self(tally)
     }
 
-    /// Asserts that all has been well up to now, and is well for some more Jobs.
+    /// Asserts that every create has been admitted correctly so far, and that some further creates
+    /// are too.
     #[track_caller]
     fn survived(&self, what: &str) {
         let admitted = || self.0.admitted.load(Ordering::Relaxed);
@@ -60,7 +61,7 @@ impl Stream {
 }
 
 impl Install {
-    /// Waits until the Secret holds another CA than `old`, and returns that.
+    /// Waits until the Secret holds a CA other than `old`, and returns the new CA.
     fn await_new_ca(&self, old: &Value) -> Value {
         eventually("a new CA", || self.authority().filter(|new| new["key"] != old["key"]))
     }
@@ -132,7 +133,8 @@ fn no_create_fails_during_a_drain_and_over_ipv6() {
     let stream = Stream::start(&ns);
     stream.survived("the start");
 
-    // One after the other, with no pause: the second must wait for the first one's successor.
+    // The nodes are drained with no pause, so the second drain must wait for the first pod's
+    // replacement.
     for pod in install.pods() {
         cluster.drain(pod["spec"]["nodeName"].as_str().unwrap());
     }

@@ -9,7 +9,8 @@ use testjobs_tests::{Cluster, CommandExt, Kind, eventually, name_of};
 
 use super::{is_mutated, test_job};
 
-/// Has the controller start a CronJob now, by making it look as if it had missed a turn.
+/// Makes the controller start a CronJob now, by making the CronJob look as if it had missed its
+/// schedule.
 pub fn trigger(cluster: &Cluster, namespace: &str, name: &str) {
     let path = format!("/apis/batch/v1/namespaces/{namespace}/cronjobs/{name}/status");
     let long_ago = Timestamp::now() - SignedDuration::from_mins(20);

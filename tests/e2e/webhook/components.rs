@@ -51,10 +51,10 @@ fn the_alerts_use_only_metrics_that_exist() {
     }
 }
 
-/// On the other port, which spares that component an install of its own.
+/// This test also uses the `other-port` component, which then needs no install of its own.
 #[test]
 fn all_namespaces_makes_every_job_a_test_job_but_for_exemptions_and_opt_outs() {
-    let (install, _turn) = Install::vacant();
+    let (install, _guard) = Install::without_webhook();
     install.apply(&overlay(&install.0, &components(&["all-namespaces", "other-port"])));
     install.await_admission();
     let ns = install.0.namespace();
@@ -67,10 +67,10 @@ fn all_namespaces_makes_every_job_a_test_job_but_for_exemptions_and_opt_outs() {
     }
 }
 
-/// The test plays cert-manager's part: it makes the Secret and injects the CA.
+/// The test does cert-manager's work: it creates the Secret and injects the CA.
 #[test]
 fn with_cert_manager_the_webhook_serves_the_mounted_certificate_and_has_no_rights() {
-    let (install, _turn) = Install::vacant();
+    let (install, _guard) = Install::without_webhook();
     let api = install.0.api();
     let made = rcgen::generate_simple_self_signed([WEBHOOK_HOST.to_owned()]).unwrap();
     let secret = json!({

@@ -131,7 +131,7 @@ fn a_driver_that_leaves_its_tests_no_room_in_a_quota_ends_the_run() {
 
     let wait = ns.testjobs(&["wait", "shop"]).run();
 
-    wait.exits(3).says("drivers of runs (shop) hold").says("limits.cpu=2");
+    wait.exits(3).says("drivers of runs (shop) leave too little").says("limits.cpu=2");
 }
 
 #[test]

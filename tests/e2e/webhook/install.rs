@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use testjobs_tests::{
-    Cluster, CommandExt, History, Kind, WEBHOOK_HOST, eventually, name_of, until,
+    Cluster, CommandExt, Kind, Recorder, WEBHOOK_HOST, eventually, name_of, until,
 };
 
 use super::{
@@ -12,12 +12,12 @@ use super::{
 
 #[test]
 fn a_failing_job_gets_one_pod_and_both_go_after_the_policys_ttl() {
-    let (install, _turn) = Install::vacant();
+    let (install, _guard) = Install::without_webhook();
     let policy = "ttlSecondsAfterFinished: {default: 3, min: 0}\nlabels: {team: platform}";
     install.apply(&policy_overlay(&install.0, policy));
     install.await_admission();
     let ns = install.0.namespace();
-    let history = History::begin(&ns, Kind::Pod);
+    let history = Recorder::begin(&ns, Kind::Pod);
 
     let failing = test_job(&json!({"spec": {"suspend": false, "completions": 3}}));
     let job = kubectl_create(&ns, &failing).success().json();
@@ -32,8 +32,8 @@ fn a_failing_job_gets_one_pod_and_both_go_after_the_policys_ttl() {
 }
 
 #[test]
-fn a_bad_policy_stops_the_new_pod_with_its_line_and_a_mended_one_rolls_out() {
-    let (install, _turn) = Install::exclusive();
+fn a_bad_policy_stops_the_new_pod_with_its_line_and_a_fixed_policy_rolls_out() {
+    let (install, _guard) = Install::exclusive();
     let ns = install.0.namespace();
 
     policy_overlay(&install.0, "mode: wran").kubectl(&["apply", "-k."]).success();
@@ -54,7 +54,7 @@ fn a_bad_policy_stops_the_new_pod_with_its_line_and_a_mended_one_rolls_out() {
 
 #[test]
 fn three_replicas_that_start_with_no_secret_agree_on_one_ca() {
-    let (install, _turn) = Install::vacant();
+    let (install, _guard) = Install::without_webhook();
     assert!(install.authority().is_none());
     let three = json!({"replicas": [{"name": "testjobs-webhook", "count": 3}]});
     install.apply(&overlay(&install.0, &three));
@@ -80,7 +80,7 @@ fn three_replicas_that_start_with_no_secret_agree_on_one_ca() {
 
 #[test]
 fn a_lost_ca_bundle_repairs_itself() {
-    let (install, _turn) = Install::exclusive();
+    let (install, _guard) = Install::exclusive();
     let bundles = install.bundles();
 
     let replace = ["replace", "-o=json", "-f", &manifest("webhooks.yaml")];
@@ -92,7 +92,7 @@ fn a_lost_ca_bundle_repairs_itself() {
 
 #[test]
 fn uninstalling_leaves_nothing_that_blocks_jobs() {
-    let (install, _turn) = Install::exclusive();
+    let (install, _guard) = Install::exclusive();
     let ns = install.0.namespace();
 
     overlay(&install.0, &json!({})).kubectl(&["delete", "-k."]).success();

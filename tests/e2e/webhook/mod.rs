@@ -36,7 +36,7 @@ fn plain_job(changes: &Value) -> Value {
     job
 }
 
-/// The same, labelled as a test Job.
+/// Like [`plain_job`], labelled as a test Job.
 fn test_job(changes: &Value) -> Value {
     let mut job = plain_job(changes);
     job["metadata"]["labels"][TEST_JOB] = json!("true");
@@ -62,7 +62,7 @@ fn is_mutated(job: &Value) -> bool {
         && job["metadata"]["labels"][TEST_JOB] == "true"
 }
 
-/// Whether a [`plain_job`] came through as the server's defaults alone leave it.
+/// Whether a [`plain_job`] was changed only by the server's defaults.
 fn is_untouched(job: &Value) -> bool {
     let spec = &job["spec"];
     spec["backoffLimit"] == 6
@@ -111,37 +111,39 @@ fn policy_overlay(cluster: &Cluster, settings: &str) -> Shell {
 struct Install(Arc<Cluster>);
 
 impl Install {
-    /// A cluster without a webhook, for the caller to install, change or break one while it holds
-    /// the guard. Such tests take turns on one cluster, which is cheaper than starting one for each.
-    fn vacant() -> (Self, MutexGuard<'static, ()>) {
-        static TURN: Mutex<()> = Mutex::new(());
-        let install = Self(Cluster::pooled("webhook, in turns", |cluster| cluster.load_webhook()));
-        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    /// A cluster without a webhook. The caller may install, change or break a webhook while it
+    /// holds the guard. Such tests run one at a time on one cluster, which is cheaper than starting
+    /// a cluster for each test.
+    fn without_webhook() -> (Self, MutexGuard<'static, ()>) {
+        static LOCK: Mutex<()> = Mutex::new(());
+        let install = Self(Cluster::pooled("webhook, exclusive", |cluster| cluster.load_webhook()));
+        let guard = LOCK.lock().unwrap_or_else(PoisonError::into_inner);
         _ = install.0.api().delete(CONFIGURATION);
         let delete = |kinds| install.kubectl(&["delete", kinds, "--all", "--grace-period=1"]);
         delete("deployments,replicasets,services").success();
-        // Never by force: a replica that outlived its pod would make the Secret again.
+        // Pods are never force-deleted, because a replica that outlived its pod would create the
+        // Secret again.
         until("the last test's replicas to end", || {
             delete("pods");
             install.pods().is_empty()
         });
         delete("secrets").success();
-        (install, turn)
+        (install, guard)
     }
 
-    /// The same, with the shipped manifests applied.
+    /// Like [`Self::without_webhook`], and then applies the shipped manifests.
     fn exclusive() -> (Self, MutexGuard<'static, ()>) {
-        let (install, turn) = Self::vacant();
+        let (install, guard) = Self::without_webhook();
         install.apply(&overlay(&install.0, &json!({})));
         install.await_admission();
-        (install, turn)
+        (install, guard)
     }
 
     fn kubectl(&self, args: &[&str]) -> Output {
         self.0.admin().kubectl(&[&["--namespace", SYSTEM], args].concat())
     }
 
-    /// Applies an overlay, and waits until only its pods answer.
+    /// Applies an overlay, and waits until only the overlay's pods answer.
     fn apply(&self, overlay: &Shell) {
         overlay.kubectl(&["apply", "-k."]).success();
         self.await_rollout();
@@ -152,7 +154,7 @@ impl Install {
         self.kubectl(&["rollout", "status", "deployment/testjobs-webhook"]).success();
     }
 
-    /// Waits out their drain, during which they still answer.
+    /// Waits until the old pods have ended. They still answer while they drain.
     fn end_old_pods(&self) {
         until("the end of the old pods", || {
             self.pods().iter().all(|pod| pod["metadata"]["deletionTimestamp"].is_null())
@@ -178,7 +180,7 @@ impl Install {
         webhooks.map(|webhook| decoded(&webhook["clientConfig"]["caBundle"])).collect()
     }
 
-    /// The content of the CA's Secret, if there is one.
+    /// The content of the CA's Secret, if the Secret exists.
     fn authority(&self) -> Option<Value> {
         let secret = self.0.api().get(SECRET).ok()?;
         Some(serde_json::from_str(&decoded(&secret["data"]["ca.json"])).unwrap())

@@ -37,7 +37,7 @@ fn the_default_policy_finds_nothing_to_change_in_a_run() {
 
 #[test]
 fn the_servers_warnings_are_shown_once_each() {
-    let (install, _turn) = Install::vacant();
+    let (install, _guard) = Install::without_webhook();
     let policy = "ttlSecondsAfterFinished: {default: 300, max: 300}\nlabels: {team: platform}";
     install.apply(&policy_overlay(&install.0, policy));
     install.await_admission();
@@ -55,7 +55,7 @@ fn the_servers_warnings_are_shown_once_each() {
 
 #[test]
 fn an_outage_blocks_only_new_test_jobs_and_a_run_finishes_after_it() {
-    let (install, _turn) = Install::exclusive();
+    let (install, _guard) = Install::exclusive();
     let ns = install.0.namespace();
     let held =
         ns.add(Kind::Job, &test_job(&json!({"metadata": {"finalizers": ["example.com/hold"]}})));
@@ -82,7 +82,7 @@ fn an_outage_blocks_only_new_test_jobs_and_a_run_finishes_after_it() {
         .prints("FAILED   webhook")
         .prints("No replica is ready");
 
-    // The container may end before exec has reported on it.
+    // The exit code is not checked, because the container may end before exec has reported back.
     editor.kubectl(&["exec", name_of(&running().unwrap()), "--", "touch", "/tmp/go"]);
     driver.until("a refused create", |run| run.stderr().contains("failed calling webhook"));
     install.scale(2);

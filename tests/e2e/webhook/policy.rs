@@ -129,10 +129,11 @@ fn the_api_server_accepts_after_mutation_whatever_it_accepted_before() {
 fn a_job_of_over_a_megabyte_is_mutated_and_guarded() {
     let ns = Cluster::with_webhook().namespace();
     let mut large = test_job(&json!({}));
-    // JSON spends six bytes on each of these, so the update's review is over 4 MiB.
+    // JSON takes six bytes for each `<`, so the update's review is over 4 MiB.
     let text = "<".repeat(400_000) + &"x".repeat(800_000);
     large["spec"]["template"]["spec"]["containers"][0]["args"] = json!([text]);
-    // Repeated, because a development build on a busy machine can miss the webhook's timeout.
+    // The create is retried, because a development build on a busy machine can miss the webhook's
+    // timeout.
     let api = ns.cluster().api();
     let job = eventually("the create", || api.post(&Kind::Job.path(ns.name()), &large).ok());
     assert!(is_mutated(&job));

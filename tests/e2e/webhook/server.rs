@@ -7,7 +7,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 use testjobs_tests::{
-    CommandExt, LocalWebhook, PATIENCE, Reply, Signal, bin_dir, review, review_head, until,
+    CommandExt, LocalWebhook, Reply, Signal, WAIT_DEADLINE, bin_dir, review, review_head, until,
 };
 
 use super::{decoded, is_mutated, test_job};
@@ -76,7 +76,7 @@ fn oversized_and_truncated_reviews_are_refused_and_the_server_goes_on() {
     const LIMIT: usize = 8 << 20;
     let webhook = LocalWebhook::start(&[]);
 
-    // None of the body is sent, so the refusal cannot have waited for it.
+    // None of the body is sent, so the refusal cannot have waited for the body.
     let mut announced = webhook.connect().unwrap();
     announced.send(review_head(LIMIT + 1));
     assert_refused(&announced.reply(), 413, "limit of 8 MiB");
@@ -101,7 +101,7 @@ fn oversized_and_truncated_reviews_are_refused_and_the_server_goes_on() {
 fn slow_clients_are_cut_off_and_hold_nobody_up() {
     let webhook = LocalWebhook::start(&[]);
     let mut silent = TcpStream::connect(webhook.address).unwrap();
-    silent.set_read_timeout(Some(PATIENCE)).unwrap();
+    silent.set_read_timeout(Some(WAIT_DEADLINE)).unwrap();
     let mut stalled: Vec<_> = (0..8).map(|_| webhook.connect().unwrap()).collect();
     for connection in &mut stalled {
         connection.send(review_head(1 << 20) + "{");
@@ -157,7 +157,7 @@ fn changed_certificate_files_are_reloaded_and_broken_ones_are_not() {
 }
 
 #[test]
-fn after_sigterm_it_answers_but_sheds_connections_until_a_second_signal() {
+fn after_sigterm_the_webhook_answers_but_closes_connections_until_a_second_signal() {
     let webhook = LocalWebhook::start(&["--drain-seconds=600"]);
     let open = webhook.connect().unwrap();
 

@@ -17,9 +17,9 @@ pub enum Verb {
 #[derive(Clone, Debug)]
 pub struct Call {
     pub verb: Verb,
-    /// Such as `jobs` or `pods/log`. The whole path, for a request that names no resource.
+    /// Such as `jobs` or `pods/log`. For a request that names no resource, this is the whole path.
     pub resource: String,
-    /// The object in the path. A create has none.
+    /// The name of the object in the path. A create has no name there.
     pub name: Option<String>,
     query: String,
 }
@@ -61,7 +61,7 @@ impl Call {
         call
     }
 
-    /// Whether it does this to that resource, and is no dry run.
+    /// Whether the request applies `verb` to `resource`, and is not a dry run.
     pub fn is(&self, verb: Verb, resource: &str) -> bool {
         self.verb == verb && self.resource == resource && self.parameter("dryRun").is_none()
     }

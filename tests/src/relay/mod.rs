@@ -1,6 +1,8 @@
-//! A relay on loopback between a client and the API server, which counts requests and injects faults.
+//! A relay on loopback between a client and the API server, which counts requests and injects
+//! faults.
 //!
-//! Like `kubectl proxy` it speaks plain HTTP and acts as the user it was started for. It does not carry `exec`.
+//! Like `kubectl proxy`, the relay speaks plain HTTP and acts as the user that it was started for.
+//! The relay does not support `exec`.
 
 mod call;
 mod serve;
@@ -17,25 +19,27 @@ pub use call::{Call, Verb};
 
 use crate::{Api, Shell, runtime};
 
-/// What becomes of a request.
+/// What the relay does with a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
     Pass,
-    /// It is answered with this status, and never reaches the server.
+    /// The request is answered with this status, and never reaches the server.
     Refuse(u16),
-    /// It reaches the server, and then its connection is cut.
+    /// The request reaches the server, and then its connection is cut.
     LoseReply,
-    /// It gets no answer, and its connection stays open.
+    /// The request gets no answer, and its connection stays open.
     Hang,
-    /// A watch is accepted, and its first event is error 410: how the server itself says "too old".
+    /// A watch is accepted, and its first event is error 410, which is how the server says that a
+    /// version is too old.
     Expire,
-    /// It gets the answer that the last request like it got, however old, as from a server that lags.
+    /// The request gets the answer to the last similar request, however old, as if the server
+    /// lagged.
     Stale,
-    /// The Job that it creates is suspended, as by the webhook of a queue.
+    /// The Job that the request creates is suspended, as a queue's webhook would suspend it.
     Suspend,
 }
 
-/// What becomes of a watch event.
+/// What the relay does with a watch event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Delivery {
     Once,
@@ -49,7 +53,7 @@ type EventRule = Box<dyn FnMut(&Value) -> Delivery + Send>;
 struct State {
     upstream: kube::Client,
     requests: Mutex<RequestRule>,
-    /// `None` spares parsing each event.
+    /// With `None`, events are not parsed at all.
     events: Mutex<Option<EventRule>>,
     calls: Mutex<Vec<(Call, Fate)>>,
     dropped_events: Mutex<usize>,
@@ -58,7 +62,7 @@ struct State {
     expiry: watch::Sender<()>,
 }
 
-/// Stops when dropped.
+/// The relay stops when this value is dropped.
 pub struct Relay {
     state: Arc<State>,
     shell: Shell,
@@ -102,7 +106,8 @@ impl Relay {
         *self.state.events.lock().unwrap() = Some(Box::new(rule));
     }
 
-    /// Every connection that is open now stays open and never carries another byte. New ones work.
+    /// Every connection that is open now stays open and never carries another byte. New connections
+    /// work.
     pub fn silence_connections(&self) {
         self.state.silence.send_replace(());
     }
@@ -131,7 +136,7 @@ impl Relay {
         counts
     }
 
-    /// How many requests have met this fate.
+    /// How many requests have had this outcome.
     pub fn met(&self, fate: Fate) -> usize {
         self.state.calls.lock().unwrap().iter().filter(|(_, met)| *met == fate).count()
     }

@@ -38,7 +38,7 @@ async fn connection(socket: TcpStream, state: Arc<State>) {
     let mut serving = pin!(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
     tokio::select! {
         _ = &mut serving => {}
-        // No longer polled, but not dropped: the socket stays open.
+        // The connection is no longer polled, but is not dropped, so its socket stays open.
         _ = silence.changed() => pending().await,
     }
 }
@@ -88,7 +88,7 @@ async fn answer(request: Request<Incoming>, state: Arc<State>) -> Result<Respons
     Ok(Response::from_parts(head, body))
 }
 
-/// A watch's lines, as the event rule lets them through, until the watch ends or is expired.
+/// The lines of a watch that the event rule lets through, until the watch ends or is expired.
 fn events(body: kube::client::Body, state: Arc<State>) -> impl Stream<Item = Result<String>> {
     let expiry = state.expiry.subscribe();
     let mut until_expired = expiry.clone();

@@ -5,7 +5,7 @@
 "$HERE/cluster" busybox "$root"
 install -D /usr/bin/ctest "$root/usr/bin/ctest"
 copy_libraries "$root" /usr/bin/ctest
-# It starts only if it finds this file.
+# CTest starts only if it finds this file.
 cp --parents /usr/share/cmake-*/Modules/CMake.cmake "$root"
 /usr/bin/cmake -S . -B "$root/suite"
 config='{"WorkingDir": "/suite"}'

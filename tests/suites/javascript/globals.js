@@ -1,4 +1,4 @@
-// Gives the four frameworks the same words, so that they can share the traps.
+// Gives the four frameworks the same API, so that they can share the test files.
 if (!globalThis.describe) {
   const { describe, it, before, after } = require("node:test");
   Object.assign(globalThis, { describe, it, before, after });

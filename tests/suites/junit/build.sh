@@ -5,7 +5,7 @@
 jdk=/usr/lib/jvm/default-java
 "$HERE/cluster" busybox "$root"
 "$jdk/bin/jlink" --add-modules java.logging,java.management,java.xml --output "$root/java"
-# It is half of the runtime's size, unless it is stripped.
+# Unless it is stripped, this library is half of the runtime's size.
 strip "$root/java/lib/server/libjvm.so"
 copy_libraries "$root" "$root"/java/lib/{libzip.so,server/libjvm.so} "$root/java/bin/java"
 cp -r --parents /usr/lib/locale/C.utf8 "$root"

@@ -1,7 +1,8 @@
-//! The CA that all replicas share, and how one CA gives way to the next. No I/O.
+//! The certificate authority (CA) that all replicas share, and its rotation. This module does no
+//! I/O.
 //!
-//! A new CA first joins the outgoing one in the `caBundle`. Replicas change their certificates
-//! only after every API server has had time to see that, and the outgoing CA is dropped last.
+//! A new CA first joins the outgoing CA in the `caBundle`. Replicas change their certificates only
+//! after every API server has had time to see the new bundle. The outgoing CA is dropped last.
 
 use std::time::SystemTime;
 
@@ -20,16 +21,19 @@ const VERSION: u32 = 1;
 const LIFETIME: SignedDuration = SignedDuration::from_hours(365 * 24);
 const RENEW_BEFORE: SignedDuration = SignedDuration::from_hours(120 * 24);
 
-/// From a new CA's creation until the replicas change over.
+/// The time from a new CA's creation until the replicas switch to certificates signed by the new
+/// CA.
 const HANDOVER: SignedDuration = SignedDuration::from_secs(20);
 
-/// How long a CA whose Secret was deleted stays trusted. Its key may have leaked.
+/// How long a CA stays trusted after its Secret was deleted. The time is short because the key may
+/// have leaked.
 const REVOCATION: SignedDuration = SignedDuration::from_secs(60);
 
-/// Certificates start this early, for API servers whose clocks are behind.
+/// Certificates are valid from this long before their creation, for API servers whose clocks are
+/// behind.
 const BACKDATE: SignedDuration = SignedDuration::from_hours(1);
 
-/// The content of the Secret.
+/// The CA, as stored in the Secret.
 #[derive(Serialize, Deserialize)]
 pub struct Authority {
     version: u32,
@@ -40,7 +44,7 @@ pub struct Authority {
     outgoing: Option<Outgoing>,
 }
 
-/// Certificates that replicas may still be serving under.
+/// Earlier CAs that may have signed the certificates that replicas are still serving.
 #[derive(Serialize, Deserialize)]
 struct Outgoing {
     certificates: String,
@@ -48,7 +52,8 @@ struct Outgoing {
 }
 
 impl Authority {
-    /// The first CA of a Secret. Whatever the API server trusts now, it goes on trusting briefly.
+    /// Creates the first CA of a new Secret. `trusted` is the bundle that the API server trusts
+    /// now, which stays trusted for a short time.
     pub fn first(trusted: &str, now: Timestamp) -> anyhow::Result<Self> {
         let outgoing = Outgoing { certificates: trusted.to_owned(), until: now + REVOCATION };
         Self::generate((!trusted.is_empty()).then_some(outgoing), now)
@@ -71,10 +76,13 @@ impl Authority {
         struct Versioned {
             version: u32,
         }
-        // The parser's own message could quote the key.
+        // The parser's error is dropped, because its message could quote the key.
         const DAMAGED: &str = "it is damaged; delete it to get a new CA";
         let Versioned { version } = serde_json::from_slice(json).ok().context(DAMAGED)?;
-        ensure!(version == VERSION, "its format, version {version}, is that of a newer release");
+        ensure!(
+            version == VERSION,
+            "its format, version {version}, is that of a newer release: upgrade the webhook"
+        );
         serde_json::from_slice(json).ok().context(DAMAGED)
     }
 
@@ -82,13 +90,13 @@ impl Authority {
         &self.certificate
     }
 
-    /// What the API server should trust.
+    /// The CA certificates that the API server should trust.
     pub fn bundle(&self) -> String {
         let outgoing = self.outgoing.as_ref().map_or("", |outgoing| &outgoing.certificates);
         format!("{}{outgoing}", self.certificate)
     }
 
-    /// What to store in place of this, if a change is due.
+    /// The state to store next, if it is time to renew the CA or to drop the outgoing CA.
     pub fn successor(&self, now: Timestamp) -> anyhow::Result<Option<Self>> {
         if now >= self.expires - RENEW_BEFORE {
             let outgoing = Outgoing { certificates: self.certificate.clone(), until: self.expires };
@@ -103,8 +111,8 @@ impl Authority {
         }))
     }
 
-    /// Whether a replica whose certificate is from the CA `issuer` should keep it for now.
-    pub fn lets_serve(&self, issuer: &str, now: Timestamp) -> bool {
+    /// Whether a replica should keep serving a certificate that the CA `issuer` signed.
+    pub fn keeps_certificate_from(&self, issuer: &str, now: Timestamp) -> bool {
         issuer == self.certificate
             || self.outgoing.as_ref().is_some_and(|outgoing| {
                 let overlap = outgoing.until.duration_since(self.created);
@@ -113,7 +121,8 @@ impl Authority {
             })
     }
 
-    /// A serving certificate that lasts as long as this CA. Its key never leaves the process.
+    /// Issues a serving certificate that lasts as long as this CA. The certificate's key never
+    /// leaves the process.
     pub(super) fn issue(&self, host: &str, now: Timestamp) -> anyhow::Result<Identity> {
         let issuer = Issuer::from_ca_cert_pem(&self.certificate, KeyPair::from_pem(&self.key)?)?;
         let mut params = valid_between(now, self.expires);
@@ -167,7 +176,7 @@ mod tests {
             let now = START + SignedDuration::from_hours(24 * day);
             let lagging_bundle = ca.bundle();
             ca = ca.successor(now).unwrap().unwrap_or(ca);
-            if !ca.lets_serve(&issuer, now) {
+            if !ca.keeps_certificate_from(&issuer, now) {
                 (issuer, identity) = (ca.certificate.clone(), ca.issue(HOST, now).unwrap());
                 changes += 1;
             }
@@ -179,13 +188,13 @@ mod tests {
     }
 
     #[test]
-    fn the_ca_of_a_deleted_secret_is_left_first_and_distrusted_later() {
+    fn replicas_leave_the_ca_of_a_deleted_secret_before_it_is_distrusted() {
         let old = Authority::first("", START).unwrap();
         let identity = old.issue(HOST, START).unwrap();
         let new = Authority::first(&old.bundle(), START).unwrap();
 
-        assert!(new.lets_serve(&old.certificate, START + HANDOVER / 2));
-        assert!(!new.lets_serve(&old.certificate, START + HANDOVER));
+        assert!(new.keeps_certificate_from(&old.certificate, START + HANDOVER / 2));
+        assert!(!new.keeps_certificate_from(&old.certificate, START + HANDOVER));
         assert!(new.successor(START + HANDOVER * 2).unwrap().is_none());
         assert!(trusts(&new.bundle(), &identity, START));
 
@@ -195,11 +204,15 @@ mod tests {
     }
 
     #[test]
-    fn an_expired_or_unknown_ca_is_left_at_once() {
+    fn replicas_leave_an_expired_or_unknown_ca_at_once() {
         let old = Authority::first("", START).unwrap();
         let late = START + LIFETIME * 2;
-        assert!(!old.successor(late).unwrap().unwrap().lets_serve(&old.certificate, late));
-        assert!(!Authority::first("", START).unwrap().lets_serve(&old.certificate, START));
+        assert!(
+            !old.successor(late).unwrap().unwrap().keeps_certificate_from(&old.certificate, late)
+        );
+        assert!(
+            !Authority::first("", START).unwrap().keeps_certificate_from(&old.certificate, START)
+        );
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Keeps the CA's Secret and the webhook configuration's `caBundle` in step.
 //!
-//! Every replica does the same, with no leader: each write is a compare-and-swap, and whoever loses
-//! one reads the winner's result on the next pass.
+//! Every replica runs this code, and there is no leader. Each write is a compare-and-swap, and a
+//! replica that loses a race reads the winner's result on its next pass.
 
 use anyhow::Context;
 use jiff::Timestamp;
@@ -27,14 +27,14 @@ pub struct Cluster {
     configurations: Api<MutatingWebhookConfiguration>,
     /// The name by which the API server calls the Service.
     host: String,
-    /// The CA of the certificate in use.
+    /// The CA that signed the certificate in use.
     issuer: Option<String>,
 }
 
 impl Cluster {
     pub fn connect() -> anyhow::Result<Self> {
-        let config =
-            kube::Config::incluster().context("not in a pod, and no --tls-dir is given")?;
+        let config = kube::Config::incluster()
+            .context("cannot get a certificate: run the webhook in a pod, or give --tls-dir")?;
         let client = Client::try_from(config)?;
         Ok(Self {
             host: format!("{SERVICE}.{}.svc", client.default_namespace()),
@@ -44,9 +44,10 @@ impl Cluster {
         })
     }
 
-    /// One pass. Returns the certificate to change to, if a change is due.
+    /// Syncs the Secret and the `caBundle` once. Returns a new serving certificate if one is due.
     pub(super) async fn sync(&mut self) -> anyhow::Result<Option<Identity>> {
-        // Read before the Secret, so that a bundle from an older Secret cannot replace a newer one.
+        // The configuration is read before the Secret, so that a bundle from an older Secret cannot
+        // replace a newer bundle.
         let configuration = (self.configurations.get(CONFIGURATION).await)
             .with_context(|| format!("cannot read the webhook configuration {CONFIGURATION}"))?;
         let authority = (self.sync_secret(&configuration).await)
@@ -55,13 +56,14 @@ impl Cluster {
 
         let bundle = ByteString(authority.bundle().into_bytes());
         if bundles(&configuration).any(|each| each != Some(&bundle)) {
-            // The certificate waits for the next pass, by when the API server has the bundle.
+            // The certificate changes on the next pass, when the API server has the new bundle.
             self.publish(&configuration, &bundle).await.context("cannot set the caBundle")?;
             return Ok(None);
         }
 
         let now = Timestamp::now();
-        if self.issuer.as_ref().is_some_and(|issuer| authority.lets_serve(issuer, now)) {
+        if self.issuer.as_ref().is_some_and(|issuer| authority.keeps_certificate_from(issuer, now))
+        {
             return Ok(None);
         }
         let identity = (authority.issue(&self.host, now))
@@ -70,7 +72,8 @@ impl Cluster {
         Ok(Some(identity))
     }
 
-    /// The CA as it is now stored, or `None` if another replica changed it meanwhile.
+    /// Creates or renews the stored CA as needed, and returns the CA. Returns `None` if another
+    /// replica changed the Secret meanwhile.
     async fn sync_secret(
         &self,
         configuration: &MutatingWebhookConfiguration,
@@ -96,8 +99,9 @@ impl Cluster {
         let written = if version.is_some() {
             self.secrets.patch(SECRET, &PatchParams::default(), &Patch::Merge(body)).await
         } else {
-            // An apply under a manager of its own conflicts with any other replica's, like a
-            // create. Unlike a create, RBAC can limit it to this one name.
+            // A server-side apply with a unique field manager conflicts with another replica's
+            // apply, just as a create would. Unlike a create, an apply can be limited by RBAC to
+            // this one name.
             let manager =
                 format!("{SERVICE}-{:.12}", naming::digest(next.certificate().as_bytes()));
             self.secrets.patch(SECRET, &PatchParams::apply(&manager), &Patch::Apply(body)).await
@@ -132,7 +136,7 @@ fn bundles(
     configuration.webhooks.iter().flatten().map(|webhook| webhook.client_config.ca_bundle.as_ref())
 }
 
-/// Whether a write came before every other replica's.
+/// Whether a write succeeded, as opposed to losing a race with another replica.
 fn won<T>(write: kube::Result<T>) -> kube::Result<bool> {
     match write {
         Ok(_) => Ok(true),

@@ -1,4 +1,4 @@
-//! A certificate that someone else renews: a mounted Secret of type `kubernetes.io/tls`.
+//! Loads a certificate that another tool renews, from a mounted Secret of type `kubernetes.io/tls`.
 
 use std::path::PathBuf;
 
@@ -18,7 +18,8 @@ impl Files {
         Self { dir, loaded_chain: None }
     }
 
-    /// A pair that is caught in mid-change does not fit together, and is tried again next time.
+    /// Returns the certificate if its file has changed. A certificate and key that are read in the
+    /// middle of an update do not match, and are read again on the next call.
     pub(super) async fn load_if_changed(&mut self) -> anyhow::Result<Option<Identity>> {
         let pem = self.read("tls.crt").await?;
         if self.loaded_chain.as_ref() == Some(&pem) {
@@ -28,7 +29,7 @@ impl Files {
         let key = PrivateKeyDer::from_pem_slice(&self.read("tls.key").await?);
         let identity = Identity::new(
             chain.context("tls.crt is not PEM")?,
-            // The parser's own message can quote the file.
+            // The parser's error is dropped, because its message can quote the key.
             key.ok().context("tls.key holds no private key in PEM")?,
         )?;
         self.loaded_chain = Some(pem);

@@ -20,7 +20,8 @@ use self::cluster::Cluster;
 use self::files::Files;
 use crate::metrics::Metrics;
 
-/// Polled, since neither file events nor watches can be relied on, and renewal needs a clock anyway.
+/// The certificate is polled, since neither file events nor watches are reliable, and renewal needs
+/// a timer anyway.
 const SYNC_PERIOD: Duration = Duration::from_secs(2);
 const SYNC_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -41,12 +42,12 @@ impl Identity {
         let expires = Timestamp::from_second(parsed.validity().not_after.timestamp())?;
         let key =
             CertifiedKey::from_der(chain, key, &rustls::crypto::aws_lc_rs::default_provider())
-                .context("the key does not fit the certificate")?;
+                .context("the private key does not match the certificate")?;
         Ok(Self { key: Arc::new(key), expires })
     }
 }
 
-/// What each TLS handshake presents.
+/// The certificate that each TLS handshake presents.
 #[derive(Debug, Default)]
 pub struct Certificate(RwLock<Option<Identity>>);
 
@@ -76,12 +77,12 @@ impl ResolvesServerCert for Certificate {
 }
 
 /// Where certificates come from.
-pub enum Source {
+pub enum Provider {
     Cluster(Box<Cluster>),
     Files(Files),
 }
 
-impl Source {
+impl Provider {
     pub fn new(tls_dir: Option<PathBuf>) -> anyhow::Result<Self> {
         Ok(match tls_dir {
             Some(dir) => Self::Files(Files::new(dir)),
@@ -89,7 +90,8 @@ impl Source {
         })
     }
 
-    /// Never ends. While the source fails, the last good certificate stays in use.
+    /// Keeps `certificate` current, and never returns. While the provider fails, the last good
+    /// certificate stays in use.
     pub async fn keep_current(mut self, certificate: Arc<Certificate>, metrics: Arc<Metrics>) {
         loop {
             match self.next().await {
@@ -108,7 +110,7 @@ impl Source {
         }
     }
 
-    /// The certificate to change to, if a change is due.
+    /// Returns a new serving certificate if one is due.
     async fn next(&mut self) -> anyhow::Result<Option<Identity>> {
         match self {
             Self::Files(files) => files.load_if_changed().await,

@@ -1,47 +1,47 @@
-//! `logs`.
+//! The `logs` command.
 
 mod print;
-mod shares;
+mod ranges;
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
-use std::fs::File;
-use std::io::{self, BufReader};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 
-use anyhow::Context;
 use futures::stream::{FuturesUnordered, StreamExt};
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
 
-use self::print::{Excerpt, Extent, Sources};
-use self::shares::Shares;
-use super::run_name;
+use self::print::{Excerpt, Extent, LogPrinter};
+use self::ranges::LogRanges;
 use super::status::{is_settled, select};
-use crate::inspect::{POLL, Viewer};
+use super::which_run::RunBeforeTest;
+use crate::inspect::POLL;
 use crate::model::{Attempt, Exit, Run, TestResult};
-use crate::runner::{Session, results_folder};
+use crate::runner::Session;
 
-/// Each takes one of its node's 128 inotify instances.
+/// The most logs followed at once. Each uses one of its node's 128 inotify instances.
 const MAX_FOLLOWED: usize = 32;
 
-/// Print tests' logs: from the results folder, else the cluster, else the tail kept in the record
+/// Print tests' logs, from the results folder, the cluster or the run's record
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
-  kubectl testjobs logs shop-7k2xq --failed
+  kubectl testjobs logs --last --failed
   kubectl testjobs logs shop-7k2xq 'tests/test_cart.py::test_checkout' -f")]
 pub struct LogsArgs {
-    /// The run's id
-    #[arg(value_parser = run_name)]
-    run: String,
-    /// Only this test. With several tests, each line starts with its test's name, or its batch's
+    #[command(flatten)]
+    run: RunBeforeTest,
+    /// Only this test. When several tests are shown, each line starts with the name of its test or
+    /// batch
     test: Option<String>,
     /// Stream logs as tests run, until every test has its verdict
     #[arg(short, long)]
     follow: bool,
-    /// Only the attempts that did not pass
+    /// Only the attempts that did not pass, without the [testjobs ...] marks
     #[arg(long)]
     failed: bool,
-    /// Print all of a batch's log, with the lines of its other tests
+    /// Print a batch's whole log as it was saved, with its other tests' lines and the [testjobs
+    /// ...] marks
     #[arg(long)]
     whole: bool,
     /// Where the run's results are [default: testjobs-results/RUN]
@@ -50,34 +50,35 @@ pub struct LogsArgs {
 }
 
 impl LogsArgs {
-    pub async fn execute(self, session: &Session) -> anyhow::Result<Exit> {
-        let folder = results_folder(self.results_dir.clone(), &self.run);
+    pub async fn execute(mut self, session: &Session) -> anyhow::Result<Exit> {
+        let which = self.run.resolve(session, &mut self.test)?;
+        let folder = which.results_folder(self.results_dir.clone());
         let found = async {
             let cluster = session.cluster()?;
-            anyhow::Ok((Viewer::find(&cluster, &self.run).await?, cluster))
+            anyhow::Ok((which.view(&cluster).await?, cluster))
         };
         let (mut viewer, cluster, mut run) = match found.await {
             Ok((mut viewer, cluster)) => {
-                let run = viewer.look().await?;
+                let run = viewer.refresh().await?;
                 (Some(viewer), Some(cluster), run)
             }
             // The results outlive the record.
-            Err(error) => (None, None, saved_run(&folder, &self.run)?.ok_or(error)?),
+            Err(error) => (None, None, which.saved(&folder)?.ok_or(error)?),
         };
-        let sources = Sources { console: &session.console, folder: &folder, cluster };
-        let turns = Semaphore::new(if self.follow { MAX_FOLLOWED } else { 1 });
+        let printer = LogPrinter { console: &session.console, folder: &folder, cluster };
+        let permits = Semaphore::new(if self.follow { MAX_FOLLOWED } else { 1 });
         let (mut printing, mut begun) = (FuturesUnordered::new(), HashSet::new());
         loop {
-            let shares = Shares::of(&run);
+            let ranges = LogRanges::of(&run);
             select(&mut run, self.test.as_deref())?;
-            for mut excerpt in self.excerpts(&run, shares, &mut begun) {
+            for mut excerpt in self.excerpts(&run, ranges, &mut begun) {
                 if let Some(viewer) = &viewer {
                     viewer.container(&excerpt.job).clone_into(&mut excerpt.container);
                 }
-                let (sources, turns) = (&sources, &turns);
+                let (printer, permits) = (&printer, &permits);
                 printing.push(async move {
-                    let _turn = turns.acquire().await;
-                    sources.print(&excerpt).await
+                    let _permit = permits.acquire().await;
+                    printer.print(&excerpt).await
                 });
             }
             let judged = run.tests.iter().all(|test| test.verdict.is_some());
@@ -89,9 +90,9 @@ impl LogsArgs {
             let Some(viewer) = viewer else { return finish(drain.await) };
             let next = async {
                 sleep(POLL).await;
-                viewer.look().await
+                viewer.refresh().await
             };
-            // Dropping `drain` loses nothing: what it was polling stays in `printing`.
+            // Dropping `drain` loses nothing, since the futures that it polls stay in `printing`.
             tokio::select! {
                 Err(error) = drain => return finish(Err(error)),
                 looked = next => run = looked?,
@@ -99,11 +100,11 @@ impl LogsArgs {
         }
     }
 
-    /// One for each Job that is not yet among those `begun`.
+    /// Returns an excerpt for each Job that is not yet in `begun`, and adds those Jobs to `begun`.
     fn excerpts(
         &self,
         run: &Run,
-        mut shares: HashMap<String, Shares>,
+        mut ranges: HashMap<String, LogRanges>,
         begun: &mut HashSet<String>,
     ) -> Vec<Excerpt> {
         let extent = match (&self.test, self.failed) {
@@ -112,8 +113,10 @@ impl LogsArgs {
             (None, true) => Extent::OwnAndCommon,
             (None, false) => Extent::Whole,
         };
+        let tests: Vec<_> = run.tests.iter().collect();
+        let labelled = self.may_show_several_tests(&tests);
         let (mut excerpts, mut positions) = (Vec::new(), HashMap::new());
-        for (test, attempt) in self.wanted(run) {
+        for (test, attempt) in self.wanted(&tests) {
             let Some(job) = attempt.execution() else { continue };
             if begun.insert(job.clone()) {
                 positions.insert(job, excerpts.len());
@@ -121,9 +124,10 @@ impl LogsArgs {
                     job: job.clone(),
                     container: String::new(),
                     wanted: Vec::new(),
-                    shares: shares.remove(job),
+                    ranges: ranges.remove(job),
                     extent,
-                    labelled: run.tests.len() > 1,
+                    labelled,
+                    hides_marks: self.failed && !self.whole,
                     follow: self.follow,
                 });
             }
@@ -134,12 +138,23 @@ impl LogsArgs {
         excerpts
     }
 
-    /// Oldest first. An attempt that never ran has no log.
-    fn wanted<'a>(&self, run: &'a Run) -> impl Iterator<Item = (&'a TestResult, &'a Attempt)> {
-        let attempts = run
-            .tests
+    fn may_show_several_tests(&self, tests: &[Cow<'_, TestResult>]) -> bool {
+        // While following, more tests may fail later.
+        if !self.failed || self.whole || self.follow {
+            return tests.len() > 1;
+        }
+        let mut titles = self.wanted(tests).map(|(test, _)| test.title());
+        titles.next().is_some_and(|first| titles.any(|title| title != first))
+    }
+
+    /// The attempts to print, each test's oldest first. An attempt that never ran has no log.
+    fn wanted<'a>(
+        &self,
+        tests: &'a [Cow<'a, TestResult>],
+    ) -> impl Iterator<Item = (&'a TestResult, &'a Attempt)> {
+        let attempts = tests
             .iter()
-            .flat_map(|test| test.attempts.iter().map(move |attempt| (test, attempt)));
+            .flat_map(|test| test.attempts.iter().map(move |attempt| (&**test, attempt)));
         attempts.filter(|(_, attempt)| {
             let failed = attempt.verdict.is_some_and(|verdict| !verdict.is_good());
             (attempt.started_at.is_some() || attempt.log.is_some()) && (failed || !self.failed)
@@ -152,12 +167,4 @@ fn finish(printed: io::Result<()>) -> anyhow::Result<Exit> {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(Exit::Success),
     }
-}
-
-fn saved_run(folder: &Path, id: &str) -> anyhow::Result<Option<Run>> {
-    let path = folder.join("run.json");
-    let Ok(file) = File::open(&path) else { return Ok(None) };
-    let run: Run = serde_json::from_reader(BufReader::new(file))
-        .with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(Some(run).filter(|run| run.id == id))
 }

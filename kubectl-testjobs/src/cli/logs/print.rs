@@ -1,21 +1,22 @@
-//! Prints one Job's log, from wherever it is to be had.
+//! Prints one Job's log from the results folder, or else the cluster, or else the record.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
-use super::shares::{Shares, Stretch};
+use super::ranges::{LogRange, LogRanges};
 use crate::console::{Console, Printable};
+use crate::inspect::without_marks;
 use crate::journal::log_path;
 use crate::k8s::Cluster;
-use crate::k8s::logs::{self, Source};
+use crate::k8s::logs::{self, ContainerRef};
 use crate::model::Attempt;
 
-/// A longer line of a prefixed log is broken, so that memory stays bounded.
+/// A longer line is split when a log is printed by lines, so that memory stays bounded.
 const MAX_LINE: usize = 64 << 10;
 
-/// Where logs can come from.
-pub struct Sources<'a> {
+/// Holds the places in which a log may be found.
+pub struct LogPrinter<'a> {
     pub console: &'a Console,
     pub folder: &'a Path,
     pub cluster: Option<Cluster>,
@@ -25,20 +26,23 @@ pub struct Sources<'a> {
 pub struct Excerpt {
     pub job: String,
     pub container: String,
-    /// The titles of the tests that were asked for, with their attempts. There is at least one.
+    /// The titles of the tests that were asked for, with their attempts. The list is never empty.
     pub wanted: Vec<(String, Attempt)>,
-    /// For a batch.
-    pub shares: Option<Shares>,
+    /// Which bytes belong to which test, if the Job ran a batch.
+    pub ranges: Option<LogRanges>,
     pub extent: Extent,
+    /// Each line starts with the name of its test or Job.
     pub labelled: bool,
+    pub hides_marks: bool,
     pub follow: bool,
 }
 
 /// How much of a batch's log to print.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
+    /// The lines of the tests that were asked for.
     Own,
-    /// Also the lines that belong to no test.
+    /// Those tests' lines, and the lines that belong to no test.
     OwnAndCommon,
     Whole,
 }
@@ -48,25 +52,26 @@ impl Excerpt {
         &self.wanted[0].1
     }
 
-    /// For the lines of a test, or else of the Job.
+    /// A writer for the lines of `test`, or for the Job's own lines if no test is given.
     fn lines(&self, test: Option<&str>) -> Lines {
-        let alone = self.shares.is_none().then_some(self.wanted[0].0.as_str());
+        let alone = self.ranges.is_none().then_some(self.wanted[0].0.as_str());
         let label = test.or(alone).unwrap_or(&self.job);
-        Lines::new(if self.labelled { format!("[{}] ", Printable(label)) } else { String::new() })
+        let prefix = if self.labelled { format!("[{}] ", Printable(label)) } else { String::new() };
+        Lines::new(prefix, self.hides_marks)
     }
 
-    /// The shares, if there is anything to choose or to label by them.
-    fn useful_shares(&self) -> Option<&Shares> {
+    /// The batch's ranges, if they are needed to select or label lines.
+    fn useful_ranges(&self) -> Option<&LogRanges> {
         let has_own = self.wanted.iter().any(|(_, attempt)| !attempt.log_ranges.is_empty());
-        self.shares.as_ref().filter(|shares| match self.extent {
+        self.ranges.as_ref().filter(|ranges| match self.extent {
             Extent::Own => has_own,
-            Extent::OwnAndCommon => !shares.is_empty(),
-            Extent::Whole => !shares.is_empty() && self.labelled,
+            Extent::OwnAndCommon => !ranges.is_empty(),
+            Extent::Whole => !ranges.is_empty() && self.labelled,
         })
     }
 
-    fn includes(&self, stretch: &Stretch) -> bool {
-        match &stretch.test {
+    fn includes(&self, range: &LogRange) -> bool {
+        match &range.test {
             _ if self.extent == Extent::Whole => true,
             Some(test) => self.wanted.iter().any(|(title, _)| title == test),
             None => self.extent == Extent::OwnAndCommon,
@@ -74,7 +79,7 @@ impl Excerpt {
     }
 }
 
-impl Sources<'_> {
+impl LogPrinter<'_> {
     pub async fn print(&self, excerpt: &Excerpt) -> io::Result<()> {
         let (job, attempt) = (&excerpt.job, excerpt.attempt());
         if let Ok(file) = File::open(self.folder.join(log_path(job))) {
@@ -83,8 +88,9 @@ impl Sources<'_> {
             }
             return self.print_file(excerpt, file);
         }
-        // Of an incomplete log, the node may now serve another part than the driver read.
-        if excerpt.useful_shares().is_some() && !attempt.log_incomplete {
+        // If the log was incomplete, the node may now serve a different part than the driver read,
+        // to which the ranges would not apply.
+        if excerpt.useful_ranges().is_some() && !attempt.log_incomplete {
             let mut file = tempfile::tempfile()?;
             if self.download(excerpt, &mut file).await? {
                 return self.print_file(excerpt, file);
@@ -92,7 +98,7 @@ impl Sources<'_> {
         } else {
             let mut lines = excerpt.lines(None);
             if self.download(excerpt, &mut lines).await? {
-                self.note_undivided(excerpt);
+                self.warn_of_whole_batch(excerpt);
                 return lines.finish();
             }
         }
@@ -100,16 +106,16 @@ impl Sources<'_> {
     }
 
     fn print_file(&self, excerpt: &Excerpt, mut file: File) -> io::Result<()> {
-        let stretches = match excerpt.useful_shares() {
-            Some(shares) if shares.fit(&mut file)? => {
-                shares.cover().into_iter().filter(|stretch| excerpt.includes(stretch)).collect()
+        let selected = match excerpt.useful_ranges() {
+            Some(ranges) if ranges.fit(&mut file)? => {
+                ranges.cover().into_iter().filter(|range| excerpt.includes(range)).collect()
             }
             _ => {
-                self.note_undivided(excerpt);
-                Shares::default().cover()
+                self.warn_of_whole_batch(excerpt);
+                LogRanges::default().cover()
             }
         };
-        for Stretch { start, end, test } in stretches {
+        for LogRange { start, end, test } in selected {
             let mut lines = excerpt.lines(test.as_deref());
             file.seek(SeekFrom::Start(start))?;
             io::copy(&mut (&file).take(end - start), &mut lines)?;
@@ -118,19 +124,19 @@ impl Sources<'_> {
         Ok(())
     }
 
-    fn note_undivided(&self, excerpt: &Excerpt) {
-        if excerpt.shares.is_some() && excerpt.extent != Extent::Whole {
+    fn warn_of_whole_batch(&self, excerpt: &Excerpt) {
+        if excerpt.ranges.is_some() && excerpt.extent != Extent::Whole {
             self.console.warn(format!(
-                "showing the whole log of batch {}: it is not known which lines are whose",
+                "showing the whole log of batch {}: it is not known which lines belong to which test",
                 excerpt.job
             ));
         }
     }
 
-    /// Whether the cluster had the log.
+    /// Writes the pod's log to `out`, and returns whether the cluster still had the log.
     async fn download(&self, excerpt: &Excerpt, out: &mut impl Write) -> io::Result<bool> {
         let (Excerpt { job, container, .. }, attempt) = (excerpt, excerpt.attempt());
-        // A worker's log is that of all its turns.
+        // A worker's pod has one log for all of its assignments, which cannot be divided here.
         let pod = attempt.pod.as_deref().filter(|_| attempt.turn.is_none());
         let Some((cluster, pod)) = self.cluster.as_ref().zip(pod) else {
             return Ok(false);
@@ -140,7 +146,7 @@ impl Sources<'_> {
         let write = |bytes: &[u8]| {
             written = Some(written.take().unwrap_or(Ok(())).and_then(|()| out.write_all(bytes)))
         };
-        let streamed = logs::stream(cluster, Source { pod, container }, follow, write).await;
+        let streamed = logs::stream(cluster, ContainerRef { pod, container }, follow, write).await;
         if let (Err(error), Some(_)) = (&streamed, &written) {
             self.console.warn(format!("the log of Job {job} broke off: {error}"));
         }
@@ -165,38 +171,39 @@ impl Sources<'_> {
     }
 }
 
-/// One log on its way to stdout. With a prefix it goes by whole lines, so that logs can interleave.
+/// Writes one log to stdout. A prefixed log is written by whole lines, so that logs can interleave.
 struct Lines {
     prefix: String,
+    hides_marks: bool,
     partial: Vec<u8>,
     out: Box<dyn Write>,
 }
 
 impl Lines {
-    fn new(prefix: String) -> Self {
-        // A file or a pipe gets the log byte for byte, and a terminal no escape sequences.
+    fn new(prefix: String, hides_marks: bool) -> Self {
+        // A file or a pipe gets the log unchanged. For a terminal, escape sequences are removed.
         let out: Box<dyn Write> = if io::stdout().is_terminal() {
             Box::new(anstream::StripStream::new(io::stdout()))
         } else {
             Box::new(io::stdout())
         };
-        Self { prefix, partial: Vec::new(), out }
+        Self { prefix, hides_marks, partial: Vec::new(), out }
     }
 
     fn finish(&mut self) -> io::Result<()> {
         let line = std::mem::take(&mut self.partial);
-        if line.is_empty() {
-            return Ok(());
-        }
-        self.out.write_all(
-            &[self.prefix.as_bytes(), line.strip_suffix(b"\n").unwrap_or(&line), b"\n"].concat(),
-        )
+        let text = if self.hides_marks { without_marks(&line) } else { line };
+        // A mark may carry a failure's text of several lines.
+        text.split_inclusive(|&byte| byte == b'\n').try_for_each(|line| {
+            let line = line.strip_suffix(b"\n").unwrap_or(line);
+            self.out.write_all(&[self.prefix.as_bytes(), line, b"\n"].concat())
+        })
     }
 }
 
 impl Write for Lines {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.prefix.is_empty() {
+        if self.prefix.is_empty() && !self.hides_marks {
             return self.out.write_all(bytes).and_then(|()| self.flush()).map(|()| bytes.len());
         }
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {

@@ -1,4 +1,4 @@
-//! Stores the digests that pods settle, and has later Jobs use them.
+//! Stores the digest that each image is pinned to, and makes later Jobs use that digest.
 
 use std::mem;
 
@@ -11,10 +11,13 @@ impl Dispatcher<'_> {
         self.pins.digests()
     }
 
+    /// Whether any test has run to its end in this image.
     pub fn has_run(&self, image: &str) -> bool {
         self.pins.has_run(image)
     }
 
+    /// Pins the test's image to the digest in a pod's `imageID`, unless the image is pinned
+    /// already.
     pub fn see_image(&mut self, test: TestId, image_id: Option<&str>) {
         let part = self.ledger.plan().part_of(test);
         if !self.is_finishing()
@@ -24,18 +27,10 @@ impl Dispatcher<'_> {
         }
     }
 
+    /// Does the same as [`Self::see_image`], and records that a test has ended in the image.
     pub(super) fn use_image(&mut self, test: TestId, image_id: Option<&str>) {
         self.see_image(test, image_id);
         self.pins.note_use(self.ledger.plan().part_of(test), image_id);
-    }
-
-    /// Stores the digests that only the record's attempts show.
-    pub(super) fn recall_images(&mut self) {
-        for (image, digest) in self.digests().0.clone() {
-            if !self.is_finishing() && !self.ledger.digests().0.contains_key(&image) {
-                self.pin(image, digest);
-            }
-        }
     }
 
     fn pin(&mut self, image: String, digest: String) {
@@ -43,7 +38,7 @@ impl Dispatcher<'_> {
         self.unwritten.push(Entry::Pinned { image, digest });
     }
 
-    /// Those that are new since the last call.
+    /// Returns the changes to later Jobs that are new since the last call.
     pub fn take_adjustments(&mut self) -> Vec<Adjustment> {
         mem::take(&mut self.adjustments)
     }

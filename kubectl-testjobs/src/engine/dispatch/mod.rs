@@ -1,9 +1,10 @@
-//! Hands out tests, takes in executions that have ended, and decides what is stored.
+//! Gives out the tests that run next, grades the executions that have ended, and writes the
+//! journal.
 //!
-//! It knows nothing of Jobs or pods. Whatever runs tests asks it for some, and tells it how their
-//! execution ended.
+//! An execution is one process that ran some tests. The dispatcher knows nothing of Jobs or pods:
+//! the code that runs tests asks the dispatcher for some, and later reports how their execution
+//! ended.
 
-mod held;
 mod images;
 #[cfg(test)]
 mod tests;
@@ -13,41 +14,45 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::grade::{Ended, grade_after};
+use super::grade::{Ended, grade_after, recheck};
 use super::pins::Pins;
-use super::queue::{NextTurn, Queue};
+use super::queue::{NextAssignment, Queue};
 use crate::journal::{Entry, Ledger, Stop};
-use crate::model::{Adjustment, Execution, Next, PartId, TestId, since};
+use crate::model::{Adjustment, Execution, PartId, TestId, since};
+use crate::worker::Assignment;
 
-/// Verdicts that arrive within this time of the last write share the next.
+/// The least time between two writes while tests are queued, so that one write carries many
+/// results.
 const STORE_PAUSE: Duration = Duration::from_millis(100);
 
+/// Owns the queue of tests and the writes to the journal.
 #[derive(Debug)]
 pub struct Dispatcher<'a> {
+    /// The run's id.
     run: String,
-    /// Holds exactly what is stored.
+    /// The stored journal. An entry is applied here only after its write has succeeded.
     ledger: &'a mut Ledger,
     queue: Queue,
-    /// The journal's entries with results that are held, and not yet on their way to a release.
-    held: Vec<usize>,
+    /// The entries that wait for the next write.
     unwritten: Vec<Entry>,
-    /// One write is under way at a time.
+    /// The entries of the write that is in flight. There is at most one such write.
     writing: Option<Vec<Entry>>,
     written_at: Timestamp,
+    /// How many retries the entries in `unwritten` and `writing` grant. These already count against
+    /// `--max-retries`.
     unstored_retries: usize,
     pins: Pins,
     adjustments: Vec<Adjustment>,
-    /// A stop is in the record or on its way there.
+    /// A stop of the run is stored, or is waiting to be stored.
     stopping: bool,
 }
 
 impl<'a> Dispatcher<'a> {
-    /// Takes up the run with the id `run` where its ledger ends.
+    /// Starts or resumes the run with the id `run`, from the end of its ledger.
     pub fn new(ledger: &'a mut Ledger, run: &str) -> Self {
-        let mut dispatcher = Self {
+        Self {
             run: run.to_owned(),
             queue: Queue::new(ledger),
-            held: held::entries(ledger, 0),
             unwritten: Vec::new(),
             writing: None,
             unstored_retries: 0,
@@ -56,10 +61,7 @@ impl<'a> Dispatcher<'a> {
             written_at: Timestamp::UNIX_EPOCH,
             stopping: ledger.stop().is_some(),
             ledger,
-        };
-        dispatcher.release(false);
-        dispatcher.recall_images();
-        dispatcher
+        }
     }
 
     pub fn ledger(&self) -> &Ledger {
@@ -70,17 +72,18 @@ impl<'a> Dispatcher<'a> {
         self.stopping
     }
 
-    /// Whether any test waits to be taken.
+    /// Whether any test is queued and may still start.
     pub fn has_work(&self) -> bool {
         !self.stopping && !self.queue.is_empty()
     }
 
-    /// Whether batches are sized automatically, with no time known yet to size them by.
+    /// Whether batches are sized automatically and no duration is known yet.
     pub fn is_guessing(&self) -> bool {
         self.queue.is_guessing()
     }
 
-    /// The tests of the next execution. `idle` slots, its own too, wait for one.
+    /// Removes the tests of the next Job from the queue. `idle` is the number of free
+    /// `--parallelism` slots, including the slot that this Job will fill.
     pub fn take(&mut self, idle: usize) -> Option<Vec<TestId>> {
         self.queue.pop(idle)
     }
@@ -89,61 +92,86 @@ impl<'a> Dispatcher<'a> {
         &self.queue
     }
 
-    /// The tests of a worker's next turn. See [`Queue::pop_turn`].
-    pub fn take_turn(
+    /// Removes the tests of a worker's next assignment from the queue. See
+    /// [`Queue::pop_assignment`].
+    pub fn take_assignment(
         &mut self,
         part: PartId,
         last: Option<TestId>,
         others: impl Iterator<Item = TestId> + Clone,
-    ) -> Option<NextTurn> {
-        self.queue.pop_turn(part, last, others)
+        busy_seconds: f64,
+    ) -> Option<NextAssignment> {
+        self.queue.pop_assignment(part, last, others, busy_seconds)
     }
 
+    /// Makes the tests of this part run in Jobs from now on.
     pub fn abandon_workers(&mut self, part: PartId) {
         self.queue.abandon_workers(part, self.ledger);
     }
 
+    /// Whether the list is not empty and all its tests are queued.
     pub fn are_waiting(&self, tests: &[TestId]) -> bool {
         !tests.is_empty() && tests.iter().all(|&test| self.queue.contains(test))
     }
 
-    /// Takes tests that turn out to be running already.
+    /// Removes tests from the queue that turn out to be running already.
     pub fn claim(&mut self, tests: &[TestId]) {
         self.queue.remove_all(tests);
     }
 
+    /// The total number of stored attempts of these tests.
+    pub fn attempts_of(&self, tests: &[TestId]) -> usize {
+        tests.iter().map(|&test| self.ledger.outcomes(test).count()).sum()
+    }
+
+    /// Claims the tests of an assignment that an earlier driver sent, if that assignment is their
+    /// next attempt. Returns whether the tests were claimed.
+    pub fn claim_assignment(&mut self, Assignment { tests, attempts, .. }: &Assignment) -> bool {
+        let is_next_attempt = self.are_waiting(tests) && self.attempts_of(tests) == *attempts;
+        if is_next_attempt {
+            self.claim(tests);
+        }
+        is_next_attempt
+    }
+
+    /// Grades an execution that has ended, and adds the result to the next write.
     pub fn ended(&mut self, ended: Ended<'_>) {
         self.use_image(ended.tests[0], ended.facts.pod.image_id.as_deref());
         let execution =
             grade_after(self.ledger, self.unstored_retries, self.digests(), &self.run, ended);
-        self.unstored_retries += retries_in(&execution);
-        // A worker cannot wait for the write to have its next turns sized.
-        if execution.is_turn() {
+        self.unstored_retries += execution.retries();
+        // A worker's next assignment is sized at once, so the estimate cannot wait for the write.
+        if execution.is_assignment() {
             self.queue.learn(&execution);
         }
-        self.note(execution);
+        self.store(execution);
     }
 
-    /// Stores an execution that needs no grading.
-    pub fn note(&mut self, execution: Execution) {
+    /// Adds an execution to the next write as it is, without grading.
+    pub fn store(&mut self, execution: Execution) {
         self.unwritten.push(Entry::Ended(Box::new(execution)));
     }
 
-    /// Takes back tests that run again, once their last execution is stored and has stopped.
+    /// Queues tests again. The caller must wait until their last execution is stored and has
+    /// stopped.
     pub fn put_back(&mut self, tests: Vec<TestId>) {
         for test in tests {
             self.queue.push(test, self.ledger);
         }
     }
 
+    /// Stops the run early, unless the run is already stopping or every test has its final verdict.
     pub fn stop(&mut self, stop: Stop) {
         let summary = self.ledger.summary();
-        if summary.judged() < summary.total && !mem::replace(&mut self.stopping, true) {
+        let is_open =
+            summary.judged() < summary.total || self.ledger.provisional().next().is_some();
+        if is_open && !self.is_finishing() && !mem::replace(&mut self.stopping, true) {
             self.unwritten.push(Entry::Stopped(stop));
         }
     }
 
-    /// The entries to store now, if it is time for a write. With `even_if_empty`, there may be none.
+    /// Returns the entries to store now, or `None` if no write is due. With `even_if_empty`, a
+    /// write is due even when there are no entries.
     pub fn begin_write(&mut self, even_if_empty: bool, now: Timestamp) -> Option<Vec<Entry>> {
         let paused = !self.queue.is_empty() && since(self.written_at, now) < STORE_PAUSE;
         if self.writing.is_some() || paused || (self.unwritten.is_empty() && !even_if_empty) {
@@ -153,10 +181,9 @@ impl<'a> Dispatcher<'a> {
         Some(self.writing.insert(mem::take(&mut self.unwritten)).clone())
     }
 
-    /// Takes note that the write has succeeded, and returns its entries.
+    /// Applies the write that has just succeeded to the ledger, and returns its entries.
     pub fn end_write(&mut self) -> Vec<Entry> {
-        let (entries, known) =
-            (self.writing.take().unwrap_or_default(), self.ledger.entries().len());
+        let entries = self.writing.take().unwrap_or_default();
         for entry in &entries {
             let applied = self.ledger.apply(entry.clone());
             assert_eq!(
@@ -164,10 +191,12 @@ impl<'a> Dispatcher<'a> {
                 Ok(()),
                 "a test has one attempt at a time, and none after its verdict"
             );
-            self.unstored_retries -= entry.execution().map_or(0, retries_in);
+            self.unstored_retries -= entry.execution().map_or(0, Execution::retries);
             match entry {
-                Entry::Ended(execution) if !execution.is_turn() => self.queue.learn(execution),
-                Entry::Released { tests, next: Next::Split(_) } => self.put_back(tests.clone()),
+                Entry::Ended(execution) if !execution.is_assignment() => {
+                    self.queue.learn(execution)
+                }
+                Entry::Rescheduled { tests, .. } => self.put_back(tests.clone()),
                 _ => {}
             }
         }
@@ -175,12 +204,10 @@ impl<'a> Dispatcher<'a> {
         if limit.is_some_and(|limit| self.ledger.failures() >= limit.get() as usize) {
             self.stop(Stop::MaxFail);
         }
-        self.held.extend(held::entries(self.ledger, known));
-        self.release(false);
         entries
     }
 
-    /// Whether the run could end, were no test running.
+    /// Whether nothing is queued or unstored, so that the run can end once no test is running.
     pub fn is_idle(&self) -> bool {
         !self.has_work()
             && self.writing.is_none()
@@ -188,32 +215,22 @@ impl<'a> Dispatcher<'a> {
             && !self.is_finishing()
     }
 
+    /// Reschedules the tests that must run again before an idle run may be green, such as those
+    /// with a provisional pass. Returns whether there is anything to store.
+    pub fn recheck(&mut self) -> bool {
+        self.unwritten.extend(recheck(self.ledger));
+        !self.unwritten.is_empty()
+    }
+
+    /// Adds the journal's last entry to the next write.
     pub fn finish(&mut self, now: Timestamp) {
-        // A run that was stopped leaves failures that no retry will outweigh.
-        self.release(true);
         self.unwritten.push(Entry::Finished(now));
     }
 
-    /// Whether the run's end is in the record or on its way there.
+    /// Whether the journal's last entry is stored, or is waiting to be stored.
     pub fn is_finishing(&self) -> bool {
         let all =
             [self.ledger.entries(), self.writing.as_deref().unwrap_or_default(), &self.unwritten];
         all.iter().any(|entries| matches!(entries.last(), Some(Entry::Finished(_))))
     }
-
-    fn release(&mut self, last: bool) {
-        if self.is_finishing() {
-            return;
-        }
-        self.held.retain(|&index| {
-            let entry = held::release(self.ledger, index, last);
-            let undecided = entry.is_none();
-            self.unwritten.extend(entry);
-            undecided
-        });
-    }
-}
-
-fn retries_in(execution: &Execution) -> usize {
-    execution.outcomes.iter().filter(|outcome| outcome.next == Next::Retry).count()
 }

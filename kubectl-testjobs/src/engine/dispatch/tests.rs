@@ -1,11 +1,11 @@
-//! The dispatcher alone, with no Job in sight.
+//! Tests of the dispatcher by itself, without Jobs or pods.
 
 use std::sync::Arc;
 
 use super::*;
 use crate::engine::Evidence;
 use crate::framework::{Reading, Report, Reported, Status};
-use crate::model::{Batch, Disturbance, End, Execution, FrameworkConfig, Plan, Test, Verdict};
+use crate::model::{Batch, End, Execution, FrameworkConfig, Plan, Test, Verdict};
 
 fn ledger() -> Ledger {
     let mut plan = Plan::new("image", ["a", "b", "c"].map(Test::named).to_vec());
@@ -14,7 +14,7 @@ fn ledger() -> Ledger {
     Ledger::new(Arc::new(plan))
 }
 
-/// Stores all that waits to be.
+/// Completes writes until no entry is left to store.
 fn store(dispatcher: &mut Dispatcher<'_>) {
     dispatcher.written_at = Timestamp::UNIX_EPOCH;
     while dispatcher.begin_write(false, Timestamp::MAX).is_some() {
@@ -27,7 +27,8 @@ fn store(dispatcher: &mut Dispatcher<'_>) {
     }
 }
 
-/// Runs the next execution, which must have a test for each `F` or `P`.
+/// Runs the next execution. `results` has one letter for each of its tests: `F` fails and `P`
+/// passes.
 fn execute(dispatcher: &mut Dispatcher<'_>, results: &str) {
     let tests = dispatcher.take(1).unwrap();
     assert_eq!(tests.len(), results.len());
@@ -43,82 +44,77 @@ fn execute(dispatcher: &mut Dispatcher<'_>, results: &str) {
         })
     };
     let reading = Reading { reports: results.chars().map(report).collect(), ..Reading::default() };
-    dispatcher.ended(Ended {
-        facts: Execution {
-            name: dispatcher.ledger.entries().len().to_string(),
-            ..Execution::default()
-        },
-        tests: &tests,
-        end: &End::Exited(results.contains('F').into()),
-        disturbance: Disturbance::None,
-        evidence: &Evidence { reading, ..Evidence::default() },
-    });
+    let name = dispatcher.ledger.entries().len().to_string();
+    let (end, evidence) =
+        (End::Exited(results.contains('F').into()), Evidence { reading, ..Evidence::default() });
+    dispatcher.ended(Ended::new(
+        Execution { name, ..Execution::default() },
+        &tests,
+        &end,
+        &evidence,
+    ));
     store(dispatcher);
 }
 
 #[test]
-fn a_held_pass_stands_once_any_neighbour_has_failed_for_good() {
-    for retries in [&["F"][..], &["P", "F"]] {
+fn a_provisional_pass_stands_once_any_test_has_a_final_failure() {
+    for retries in [["F", "P"], ["P", "F"]] {
         let mut ledger = ledger();
         let mut dispatcher = Dispatcher::new(&mut ledger, "run");
-        execute(&mut dispatcher, "FFP");
-        for result in retries {
-            assert_eq!(dispatcher.ledger.next(TestId(2)), Some(Next::Held(1)));
-            execute(&mut dispatcher, result);
+        for results in ["FFP"].into_iter().chain(retries) {
+            execute(&mut dispatcher, results);
         }
+        assert!(!dispatcher.recheck());
         assert_eq!(dispatcher.ledger.verdict(TestId(2)), Some(Verdict::Passed));
     }
 }
 
 #[test]
-fn held_passes_run_again_when_the_failure_was_flaky_also_under_another_driver() {
+fn provisional_passes_run_again_when_the_failure_was_flaky_also_under_another_driver() {
     let mut ledger = ledger();
     execute(&mut Dispatcher::new(&mut ledger, "run"), "FPP");
     let mut dispatcher = Dispatcher::new(&mut ledger, "run");
     execute(&mut dispatcher, "P");
+    assert!(dispatcher.recheck());
+    store(&mut dispatcher);
     assert_eq!(dispatcher.take(1), Some(vec![TestId(1), TestId(2)]));
 }
 
 #[test]
-fn a_held_pass_stands_when_a_stop_leaves_the_failure() {
-    let mut ledger = ledger();
-    let mut dispatcher = Dispatcher::new(&mut ledger, "run");
-    execute(&mut dispatcher, "FPP");
-    dispatcher.stop(Stop::Cancelled);
-    dispatcher.finish(Timestamp::UNIX_EPOCH);
-    store(&mut dispatcher);
-    let summary = ledger.summary();
-    assert_eq!((summary.failed, summary.passed), (1, 2));
+fn after_a_stop_a_provisional_pass_stands_only_in_a_run_that_is_red() {
+    for (retry, counts) in [(None, (1, 2, 0)), (Some("P"), (0, 0, 2))] {
+        let mut ledger = ledger();
+        let mut dispatcher = Dispatcher::new(&mut ledger, "run");
+        ["FPP"].into_iter().chain(retry).for_each(|results| execute(&mut dispatcher, results));
+        dispatcher.stop(Stop::Cancelled);
+        dispatcher.recheck();
+        dispatcher.finish(Timestamp::UNIX_EPOCH);
+        store(&mut dispatcher);
+        let summary = ledger.summary();
+        assert_eq!((summary.failed, summary.passed, summary.cancelled), counts);
+    }
 }
 
 #[test]
-fn a_held_pass_stands_beside_a_flaky_test_only_if_that_fails_the_run() {
+fn a_provisional_pass_stands_if_a_flaky_test_fails_the_run() {
     let mut plan = (**ledger().plan()).clone();
     plan.settings.fail_on_flaky = true;
     let mut ledger = Ledger::new(Arc::new(plan));
     let mut dispatcher = Dispatcher::new(&mut ledger, "run");
     execute(&mut dispatcher, "FPP");
-    assert!(dispatcher.ledger.keeps_red(TestId(0)));
     execute(&mut dispatcher, "P");
-    assert_eq!([0, 1].map(|id| dispatcher.ledger.keeps_red(TestId(id))), [true, false]);
-    assert_eq!(dispatcher.take(1), None);
+    assert!(!dispatcher.recheck());
 }
 
 #[test]
-fn no_digest_is_claimed_for_a_run_whose_tests_have_counted_on_another_image() {
+fn no_digest_is_pinned_after_tests_have_run_in_another_image() {
     for (first, pinned) in [("sha256:loaded", false), ("image@sha256:a", true)] {
         let mut ledger = ledger();
         let mut dispatcher = Dispatcher::new(&mut ledger, "run");
         let (tests, mut facts) = (dispatcher.take(1).unwrap(), Execution::default());
         facts.pod.image_id = Some(first.into());
         let (end, evidence) = (&End::Exited(0), &Evidence::default());
-        dispatcher.ended(Ended {
-            facts,
-            tests: &tests,
-            end,
-            disturbance: Disturbance::None,
-            evidence,
-        });
+        dispatcher.ended(Ended::new(facts, &tests, end, evidence));
         store(&mut dispatcher);
         let pins = |dispatcher: &mut Dispatcher<'_>| {
             dispatcher.see_image(TestId(0), Some("image@sha256:a"));

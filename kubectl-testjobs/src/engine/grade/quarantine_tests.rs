@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::*;
+use crate::framework::{Report, Reported, Status};
 use crate::journal::{Entry, Identity};
-use crate::model::{Case, Exit, Past, State, Test};
+use crate::model::{Case, Exit, FrameworkConfig, Next, Past, State, Test, Verdict, Why};
 
 fn ledger(entries: &[&str], change: impl FnOnce(&mut Plan)) -> Ledger {
     let mut plan = Plan::new("image", vec![Test::named("cart.js")]);
@@ -34,7 +37,7 @@ fn execute(ledger: &mut Ledger, end: &End, verdicts: [Verdict; 2], cases_say_all
 fn apply(ledger: &mut Ledger, end: &End, reading: Reading) {
     let tests: Vec<TestId> = ledger.plan().ids().collect();
     let (facts, evidence) = (Execution::default(), &Evidence { reading, ..Evidence::default() });
-    let ended = Ended { facts, tests: &tests, end, disturbance: Disturbance::None, evidence };
+    let ended = Ended::new(facts, &tests, end, evidence);
     ledger.apply(Entry::Ended(Box::new(grade(ledger, "shop", ended)))).unwrap();
 }
 
@@ -81,10 +84,10 @@ fn a_retry_that_fails_in_quarantine_does_not_hide_an_earlier_failure() {
 }
 
 #[test]
-fn an_early_exit_in_quarantine_vouches_for_no_test_that_is_tied_to_it() {
-    for (entries, next) in [(&["q"][..], Next::Split(1)), (&[], Next::Done)] {
+fn an_early_exit_in_quarantine_proves_no_pass_in_its_group() {
+    for (entries, rechecks) in [(&["q"][..], 1), (&[], 0)] {
         let mut ledger = ledger(entries, |plan| {
-            plan.tests = ["a", "q"].map(|name| Test { tie: Some(0), ..Test::named(name) }).into();
+            plan.tests = ["a", "q"].map(|name| Test { unit: Some(0), ..Test::named(name) }).into();
         });
         let (status, cases) = (Status::Passed, Vec::new());
         let passed = Reported::Ended(Report {
@@ -97,7 +100,7 @@ fn an_early_exit_in_quarantine_vouches_for_no_test_that_is_tied_to_it() {
         });
         let reading = Reading { reports: vec![passed, Reported::Started], ..Reading::default() };
         apply(&mut ledger, &End::Exited(0), reading);
-        assert_eq!([0, 1].map(|id| ledger.next(TestId(id))), [Some(next), Some(Next::Done)]);
+        assert_eq!((ledger.exit(), recheck(&ledger).len()), (Exit::Incomplete, rechecks));
     }
 }
 
@@ -113,7 +116,7 @@ fn entries_that_could_go_are_named() {
     let notes = run.quarantine.unwrap();
     assert_eq!((notes.unmatched, notes.passing), (vec!["renamed".into()], vec!["pay".into()]));
     assert_eq!(
-        run.tests[0].cases.iter().map(|it| it.quarantined).collect::<Vec<_>>(),
+        run.tests.at(0).cases.iter().map(|it| it.quarantined).collect::<Vec<_>>(),
         [false, true]
     );
 }
@@ -125,6 +128,7 @@ fn a_run_has_no_more_retries_than_its_limit_however_many_tests_fail_at_once() {
         (plan.settings.retries, plan.settings.max_retries) = (2, Some(2));
     });
     execute(&mut ledger, &End::Exited(1), [Verdict::Failed; 2], true);
-    let next: Vec<_> = ledger.plan().ids().filter_map(|id| ledger.next(id)).collect();
-    assert_eq!(next, [Next::Retry, Next::Retry, Next::Done]);
+    let next: Vec<_> =
+        ledger.plan().ids().filter_map(|id| ledger.next(id)).map(Next::why).collect();
+    assert_eq!(next, [Some(Why::Retry), Some(Why::Retry), None]);
 }

@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize};
 
 use super::*;
 use crate::journal::Entry;
-use crate::model::Test;
 use crate::model::Verdict::{Error, Failed, Passed, Skipped, Timeout};
+use crate::model::{Cause, FrameworkConfig, Placement, Reason, Test, Verdict};
 
 /// Long enough for any framework to run a batch on a crowded machine.
 const TIMEOUT: Duration = Duration::from_mins(1);
@@ -133,13 +133,12 @@ impl Player<'_> {
             let end = &exit.map_or(End::TimedOut(Cause::new(Reason::Timeout, "")), End::Exited);
             let name = format!("job-{}", ledger.entries().len());
             let facts = Execution { name, exit_code: exit, ..Execution::default() };
-            let ended =
-                Ended { facts, tests: &tests, end, disturbance: Disturbance::None, evidence };
+            let ended = Ended::new(facts, &tests, end, evidence);
             ledger.apply(Entry::Ended(Box::new(grade(&ledger, "run", ended)))).unwrap();
 
-            let split = |test| match ledger.next(test) {
-                Some(Next::Split(size)) => Some(size),
-                _ => None,
+            let split = |test| match ledger.next(test)?.rerun()?.on {
+                Placement::Batch(size) => Some(size),
+                Placement::OwnJob | Placement::SameBatch => Some(1),
             };
             let size = ledger.open_tests().find_map(split);
             let alike = ledger.open_tests().filter(|&test| split(test) == size);

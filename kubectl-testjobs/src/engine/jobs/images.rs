@@ -1,4 +1,5 @@
-//! Keeps a run to one digest of each image, and off the nodes that cannot run it.
+//! Keeps a run to one digest of each image, and away from the nodes whose architecture an image
+//! lacks.
 
 use std::time::Duration;
 
@@ -11,27 +12,32 @@ use crate::journal::Stop;
 use crate::model::{Adjustment, Cause, End, Reason, TestId, since};
 use crate::observe::{Ending, PodView};
 
-/// A pod can be without a node for a moment, as while its volume is made.
+/// How long all of an image's pods may be unschedulable before the run stops. A pod can be
+/// unschedulable for a moment, as while its volume is provisioned.
 const NO_NODE_LIMIT: Duration = Duration::from_secs(30);
 
 /// The nodes that cannot run an image.
 #[derive(Debug)]
 pub(super) struct WrongNodes {
-    /// What the first of them said.
+    /// The error from the first of these nodes.
     cause: Cause,
     names: Vec<String>,
+    /// Since when the scheduler has had no other node for any of the image's pods.
     none_left_since: Option<Timestamp>,
 }
 
 impl Engine<'_> {
+    /// Pins the image to this pod's digest, if the pod's Job has not ended and the image is not
+    /// pinned yet.
     pub(super) fn see_image(&mut self, pod: &PodView) {
         let is_wanted = |it: &&ActiveJob| matches!(it.phase, Phase::Creating | Phase::Live);
         if let Some(active) = self.active.get(&pod.job).filter(is_wanted) {
-            self.dispatcher.see_image(active.subject(), pod.image_id.as_deref());
+            self.dispatcher.see_image(active.subject, pod.image_id.as_deref());
         }
     }
 
-    /// Makes an architecture that the image lacks the fault of one node, and not of the test.
+    /// If the pod could not start because the image lacks its node's architecture, keeps later Jobs
+    /// off that node, and changes the ending so that the test is not blamed.
     pub(super) fn avoid_wrong_node(&mut self, subject: TestId, ending: &mut Ending) {
         let (End::CannotStart(cause), Some(node)) =
             (&ending.end, ending.pod.as_ref().and_then(|pod| pod.node.clone()))
@@ -47,16 +53,16 @@ impl Engine<'_> {
                 nodes.push(node.clone());
                 self.effects.push(Effect::Adjust(Adjustment::AvoidNode { image, node }));
             }
-            ending.end = End::Misplaced(cause.clone());
+            ending.end = End::WrongImage(cause.clone());
         }
     }
 
-    /// Stops the run if an image has run nowhere, and no node is left to try.
+    /// Stops the run if an image has run on no node, and no node is left to try.
     pub(super) fn give_up_on_nodes(&mut self) {
         for (image, nodes) in &mut self.wrong_nodes {
             let live = self.active.values().filter(|it| it.phase == Phase::Live);
             let mut own =
-                live.filter(|it| self.plan.part_of(it.subject()).image == *image).peekable();
+                live.filter(|it| self.plan.part_of(it.subject).image == *image).peekable();
             let none_is_left = !self.dispatcher.has_run(image)
                 && own.peek().is_some()
                 && own.all(|it| it.state.obstacle().is_some_and(|it| it.rules_out_every_node()));
@@ -69,10 +75,11 @@ impl Engine<'_> {
 }
 
 impl ActiveJob {
-    /// For a pod that has another digest than the run's, and need not run to its end.
+    /// The ending for a pod whose digest is not the pinned one. That pod's result would not count,
+    /// so the pod need not run to its end.
     pub(super) fn superseded(&self, cx: &Context<'_>) -> Option<Ending> {
         let image_id = self.state.pods().next_back()?.view.image_id.as_deref();
-        let cause = cx.digests.objection(&cx.plan.part_of(self.subject()).image, image_id)?;
-        Some(self.state.ending(End::Misplaced(cause)))
+        let cause = cx.digests.objection(&cx.plan.part_of(self.subject).image, image_id)?;
+        Some(self.state.ending(End::WrongImage(cause)))
     }
 }

@@ -1,4 +1,8 @@
-//! Starts Jobs as the window and the cluster allow.
+//! Creates Jobs, retries the creates that the cluster refuses, and checks on Jobs that have not
+//! started.
+//!
+//! The window is the number of Jobs that may run tests at once, normally `--parallelism`. A slot is
+//! one place in the window.
 
 use std::mem;
 use std::time::Duration;
@@ -9,52 +13,60 @@ use super::Engine;
 use super::active::{ActiveJob, Phase};
 use crate::engine::protocol::Effect;
 use crate::journal::Stop;
-use crate::model::{Cause, End, Reason, since};
+use crate::model::{Cause, End, Reason, Work, since};
 use crate::observe::{JobView, ObstacleKind, Refusal};
 
+/// The pause before a refused create is retried. It doubles up to [`LONGEST_PAUSE`].
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
-/// How many more Jobs than twice the window may be open while their evidence is saved.
+/// A Job stays active after it frees its slot, while its log is saved and it is cleaned up. At most
+/// twice the window plus this many Jobs are active at once.
 const BACKLOG: usize = 50;
 
-/// While automatic batches are a guess, only this many start, for at most this long. If the tests
-/// turn out to be short, a few large batches then do in place of a pod for every slot.
+/// While no duration is known to size automatic batches by, only this many batches start. If the
+/// tests prove to be short, the run then needs only a few large batches, and not a pod for every
+/// slot.
 pub const PROBES: usize = 4;
+/// How long the limit of [`PROBES`] lasts at most.
 const PROBING: Duration = Duration::from_secs(10);
 
-/// Events are read only for a Job that has waited this long with no visible cause...
+/// Warning Events are read only when a Job has waited this long with no visible cause.
 const DIAGNOSE_AFTER: Duration = Duration::from_secs(2);
-/// ...and no more often than this, since the server scans them all.
+/// The least time between two reads of Events, because each read makes the server scan them all.
 const DIAGNOSE_PAUSE: Duration = Duration::from_secs(5);
 
-/// With no list for this long, the API server is taken to be down.
+/// When no list has succeeded for this long, the API server is assumed to be down.
 const OUTAGE: Duration = Duration::from_secs(25);
 
-/// How long creates go unanswered, while lists are answered, before the user is told.
+/// How long creates may go unanswered, while lists succeed, before the user is told.
 const UNANSWERED: Duration = Duration::from_secs(5);
 const NO_ANSWER: &str = "the API server answers other requests, but none that creates a Job. An \
     admission webhook is probably not answering: `kubectl testjobs doctor` names it";
 
+/// The least time between two rounds of [`Effect::Nudge`].
 const NUDGE_PAUSE: Duration = Duration::from_secs(1);
 
-/// Paces requests to a cluster that pushes back.
+/// Limits the rate of requests to a cluster that refuses Jobs or pods.
 #[derive(Debug, Default)]
 pub struct Throttle {
+    /// How long to wait before the next retry of a refused create.
     pause: Duration,
     retried_at: Timestamp,
     diagnosed_at: Timestamp,
     nudged_at: Timestamp,
-    /// Pods that ended since the last nudge, each of which may have made room for another.
+    /// How many pods and Jobs have gone since the last nudge. Each may have made room in a quota.
     freed: usize,
-    /// Since when every create has failed for a cause that is no queue and no outage.
+    /// Since when every create has failed. Waiting in line for a quota does not count, and nor does
+    /// an outage of the API server. `--start-timeout` limits this time.
     obstructed_since: Option<Timestamp>,
-    /// The server's last word on that.
+    /// The server's last explanation of those failures.
     obstruction: Option<Cause>,
     refused_at: Timestamp,
 }
 
 impl Throttle {
+    /// Records that a pod or a Job has gone, so that a quota may have room again.
     pub fn room_was_made(&mut self) {
         self.pause = self.pause.min(FIRST_PAUSE);
         self.freed += 1;
@@ -62,11 +74,13 @@ impl Throttle {
 }
 
 impl Engine<'_> {
+    /// Creates Jobs for workers and for queued tests, as far as there are free slots.
     pub(super) fn launch(&mut self) {
         if self.dispatcher.is_stopping() {
             return;
         }
-        // One refused create at a time finds out whether the cluster takes Jobs again.
+        // After a refusal no new Job starts. One refused create at a time is retried, to find out
+        // whether the cluster accepts Jobs again.
         if let Some(active) =
             self.active.values_mut().find(|active| active.phase == Phase::Deferred)
         {
@@ -78,7 +92,7 @@ impl Engine<'_> {
             }
             return;
         }
-        self.hire();
+        self.spawn_workers();
         if !self.dispatcher.queue().needs_jobs() {
             return;
         }
@@ -86,19 +100,27 @@ impl Engine<'_> {
         if self.dispatcher.is_guessing() && since(self.began_at, self.now) < PROBING {
             window = window.min(PROBES);
         }
-        let held = self.active.values().filter(|active| active.holds_slot(&self.plan)).count();
-        let open = self.active.values().filter(|active| active.worker.is_none()).count();
-        let free = window.saturating_sub(held).min((2 * window + BACKLOG).saturating_sub(open));
+        let occupied = self.active.values().filter(|active| active.holds_slot(&self.plan)).count();
+        let open = self.active.values().filter(|active| active.worker().is_none()).count();
+        let free = window.saturating_sub(occupied).min((2 * window + BACKLOG).saturating_sub(open));
         for idle in (1..=free).rev() {
             let Some(tests) = self.dispatcher.take(idle) else { break };
             let job = self.namer.name(self.ledger(), &tests);
-            let active = ActiveJob::new(job.clone(), tests, Phase::Creating, self.now);
+            let active = ActiveJob::new(
+                &self.plan,
+                job.clone(),
+                Work::Tests(tests),
+                Phase::Creating,
+                self.now,
+            );
             self.effects.push(active.creation(false));
             self.closed.remove(&job);
             self.active.insert(job, active);
         }
     }
 
+    /// Takes in the answer to a create. A refused create is retried later, unless the refusal is
+    /// permanent or refusals have lasted for `--start-timeout`.
     pub(super) fn created(&mut self, job: &str, result: Result<JobView, Refusal>) {
         let refusal = match result {
             Ok(view) => {
@@ -109,7 +131,7 @@ impl Engine<'_> {
             Err(refusal) => refusal,
         };
         if matches!(refusal, Refusal::Quota(_) | Refusal::Blocked(_)) {
-            self.give_way();
+            self.remove_oldest_kept();
         }
         // A watch may have shown the Job already.
         if self.active.get(job).is_none_or(|active| active.phase != Phase::Creating) {
@@ -129,17 +151,17 @@ impl Engine<'_> {
                 (None, None) => {}
             }
         });
-        // No Job at all could be made for a whole start timeout.
+        // No Job at all could be created for a whole start timeout, so the run stops.
         if let Some(cause) = last.filter(|_| overdue) {
             self.dispatcher.stop(Stop::SharedFault(cause));
         }
     }
 
-    /// Keeps the time for which creates have been obstructed, and returns what to tell the user.
+    /// Updates the time since when creates have been failing, and returns what to tell the user.
     fn note_refusal(&mut self, refusal: Refusal) -> Option<Cause> {
         let throttle = &mut self.throttle;
         let will_make_room = |it: &ActiveJob| it.phase == Phase::Removing || it.state.job.is_some();
-        let lists_work = self.listed_at > Some(mem::replace(&mut throttle.refused_at, self.now));
+        let lists_work = self.listed_at >= Some(mem::replace(&mut throttle.refused_at, self.now));
         let (cause, counts) = match refusal {
             Refusal::Denied(message) => (Cause::new(Reason::FailedCreate, message), false),
             Refusal::Quota(message) => (Cause::new(Reason::Quota, message), false),
@@ -147,7 +169,7 @@ impl Engine<'_> {
                 (Cause::new(Reason::Quota, message), !self.active.values().any(will_make_room))
             }
             Refusal::Unavailable(message) => (Cause::new(Reason::Unavailable, message), true),
-            // One lost answer is nothing to speak of, and an outage has a patience of its own.
+            // One lost answer is not worth a message, and an outage has its own retry deadline.
             Refusal::NoAnswer => {
                 if self.listed_at.is_none_or(|at| since(at, self.now) > OUTAGE) {
                     throttle.obstructed_since = None;
@@ -164,8 +186,9 @@ impl Engine<'_> {
         Some(cause)
     }
 
-    /// Looks after the Jobs whose tests have yet to start.
-    pub(super) fn tend_waiting(&mut self) {
+    /// Checks on the Jobs whose tests have not started: keeps time in a queue off their start
+    /// timeout, reads Events if a wait is unexplained, and nudges the Jobs that wait for a quota.
+    pub(super) fn check_waiting_jobs(&mut self) {
         let now = self.now;
         let holds_room = |active: &ActiveJob| {
             active.state.all_pods().any(|pod| pod.is_active() && pod.view.node.is_some())
@@ -188,12 +211,14 @@ impl Engine<'_> {
             self.throttle.diagnosed_at = now;
             self.effects.push(Effect::Diagnose);
         }
-        // After a refusal the Job controller backs off for up to a minute, while the room stands empty.
+        // When a quota refuses a pod, the Job controller backs off for up to a minute, even if the
+        // quota has room again. A nudge makes the controller retry at once.
         if !over_quota.is_empty() && since(self.throttle.nudged_at, now) >= NUDGE_PAUSE {
             self.throttle.nudged_at = now;
-            // Unlike `pods`, this quota counts finished pods too.
+            // Unlike a `pods` quota, a `count/pods` quota also counts the finished pods of kept
+            // Jobs.
             if over_quota.iter().any(|(_, _, message)| message.contains("count/pods")) {
-                self.give_way();
+                self.remove_oldest_kept();
             }
             over_quota.sort();
             let count = 1 + mem::take(&mut self.throttle.freed);

@@ -1,4 +1,5 @@
-//! Matches what is observed to active Jobs, and deals with Jobs that belong to none.
+//! Matches observed Jobs and pods to the active Jobs, adopts Jobs that the engine did not know of,
+//! and closes the Jobs that need nothing more.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -6,19 +7,22 @@ use jiff::Timestamp;
 
 use super::Engine;
 use super::active::{ActiveJob, Phase};
-use super::workers::{Stage, Tenure};
 use crate::engine::protocol::Effect;
 use crate::journal::Entry;
-use crate::model::Notice;
-use crate::observe::{Complaint, Container, JobView, PodView, Snapshot};
+use crate::model::{Notice, Work};
+use crate::observe::{Container, JobView, PodView, Snapshot, WarningEvent};
 
+/// Why a Job is not active.
 #[derive(Debug)]
 pub enum Closed {
-    /// An earlier driver stored its verdict, in this entry, and may not have wound it down.
+    /// An earlier driver stored the Job's result in the journal entry at this index, and may have
+    /// died before it cleaned the Job up.
     Recorded(usize),
-    /// With the UIDs of its pods.
+    /// The Job stays until its TTL expires. These are the UIDs of its pods.
     Kept(Vec<String>),
+    /// The Job was deleted at this time.
     Removed(Timestamp),
+    /// The Job's worker was given back to `--watch`.
     Returned,
 }
 
@@ -36,32 +40,37 @@ impl Engine<'_> {
                 active.phase = Phase::Live;
                 cx.effects.push(Effect::Notify(Notice::Started {
                     job: name.clone(),
-                    tests: active.tests.clone(),
+                    tests: active.tests().to_vec(),
                 }));
             }
         });
     }
 
-    /// Takes on a Job made by `submit`, by an earlier driver, or by a create that arrived late.
-    /// `listed_at` is set if it comes from a list.
+    /// Makes an unknown Job active. Such a Job comes from `submit`, from an earlier driver, or from
+    /// a create request that took effect late. A Job that is neither a worker nor its tests' next
+    /// attempt is only cleaned up.
+    ///
+    /// `listed_at` is set if the Job was seen in a list, and not in a watch event.
     fn adopt(&mut self, job: &JobView, listed_at: Option<Timestamp>) {
         let phase = match self.closed.get(&job.name) {
             _ if self.active.contains_key(&job.name) || self.dispatcher.is_finishing() => return,
-            // Suspended before it could finish, it would never reach its TTL.
+            // A kept Job that is suspended before it finishes would never reach its TTL.
             Some(Closed::Kept(_)) if job.suspended && job.end.is_none() => {
                 return self.remove_kept(job.name.clone());
             }
             Some(Closed::Kept(_) | Closed::Returned) => return,
             Some(&Closed::Removed(at)) if job.deleting || listed_at <= Some(at) => return,
-            // It waits for its pods, which the same list brings.
+            // The clean-up needs the Job's pods, so it waits for a list, which has both.
             Some(Closed::Recorded(_)) if listed_at.is_none() => return,
             Some(Closed::Recorded(_)) => Phase::Storing,
-            _ if let Some(id) = job.worker.filter(|id| id.part.0 < self.plan.parts.len()) => {
-                let (stage, tenure) = match self.expected_workers.remove(&job.name) {
-                    Some(tenure) => (Stage::Starting, tenure),
-                    None => (Stage::Inherited { caught_up: None, greeted: false }, Tenure::Own),
-                };
-                self.active.insert(job.name.clone(), self.new_worker(&job.name, id, stage, tenure));
+            // The second condition is for a stale list, which can show a worker whose exit is
+            // already stored.
+            _ if let Some(id) = job.worker.filter(|id| id.part.0 < self.plan.parts.len())
+                && !self.ledger().executions().any(|it| it.name == job.name) =>
+            {
+                let has_run = self.ledger().executions().any(|it| it.pod.job == job.name);
+                self.pool.adopt(&job.name, id, has_run, self.now);
+                self.activate(&job.name, Work::Worker(id), Phase::Creating);
                 return;
             }
             _ if self.is_next_attempt(job) => Phase::Creating,
@@ -72,19 +81,28 @@ impl Engine<'_> {
         };
         let tests = if phase == Phase::Creating { job.tests.clone() } else { Vec::new() };
         self.dispatcher.claim(&tests);
-        self.active
-            .insert(job.name.clone(), ActiveJob::new(job.name.clone(), tests, phase, self.now));
+        self.activate(&job.name, Work::Tests(tests), phase);
     }
 
+    fn activate(&mut self, job: &str, work: Work, phase: Phase) {
+        self.active.insert(
+            job.to_owned(),
+            ActiveJob::new(&self.plan, job.to_owned(), work, phase, self.now),
+        );
+    }
+
+    /// Whether the Job's tests are all queued, and the Job has the name that their next attempt
+    /// would get.
     fn is_next_attempt(&self, job: &JobView) -> bool {
         self.dispatcher.are_waiting(&job.tests)
-            && self.namer.is_name(&job.name, self.ledger(), &job.tests)
+            && job.name == self.namer.name(self.ledger(), &job.tests)
     }
 
     pub(super) fn see_pod(&mut self, pod: PodView, deleted: bool) {
         let job = pod.job.clone();
-        // A failure policy can make even a kept Job start another pod.
-        if matches!(self.closed.get(&job), Some(Closed::Kept(pods)) if !pods.contains(&pod.uid)) {
+        // A Job is kept for its pod. A failure policy or a suspension can make it start another.
+        if matches!(self.closed.get(&job), Some(Closed::Kept(pods)) if deleted || !pods.contains(&pod.uid))
+        {
             return self.remove_kept(job);
         }
         self.see_image(&pod);
@@ -108,6 +126,8 @@ impl Engine<'_> {
         }
     }
 
+    /// Takes in a list of the run's Jobs and pods. A Job is read directly if the list lacks the Job
+    /// or one of its pods.
     pub(super) fn see_list(&mut self, Snapshot { as_of, jobs, pods }: Snapshot) {
         let uids = jobs.iter().map(|job| &job.uid).chain(pods.iter().map(|pod| &pod.uid));
         let present: HashSet<String> = uids.cloned().collect();
@@ -122,7 +142,7 @@ impl Engine<'_> {
         for job in jobs {
             let name = job.name.clone();
             self.adopt(&job, Some(as_of));
-            // Pods first, lest a stopped run cancel a test that has in fact ended.
+            // Pods come first. Otherwise a stopped run could cancel a test that has already ended.
             for pod in pods_of.remove(&name).unwrap_or_default() {
                 self.see_pod(pod, false);
             }
@@ -143,25 +163,28 @@ impl Engine<'_> {
         self.listed_at = self.listed_at.max(Some(as_of));
     }
 
-    /// `complaints` is oldest first.
-    pub(super) fn see_complaints(&mut self, complaints: Vec<Complaint>) {
-        let newest: HashMap<String, Complaint> =
-            complaints.into_iter().map(|c| (c.uid.clone(), c)).collect();
-        self.active.values_mut().for_each(|active| active.state.see_complaints(&newest));
+    /// Gives each Job the newest warning Event about the Job or its pods. `warning_events` is
+    /// sorted oldest first.
+    pub(super) fn see_warnings(&mut self, warning_events: Vec<WarningEvent>) {
+        let newest: HashMap<String, WarningEvent> =
+            warning_events.into_iter().map(|event| (event.uid.clone(), event)).collect();
+        self.active.values_mut().for_each(|active| active.state.see_warnings(&newest));
         self.advance_all();
     }
 
-    /// Gives up a Job that may or may not exist, and that nothing will be recorded about.
+    /// Deletes a Job that may or may not exist, and stores nothing about that Job.
     pub(super) fn discard(&mut self, job: &str) {
         if let Some(active) = self.active.get_mut(job) {
             active.phase = Phase::Removing;
+            self.pool.remove(job);
             self.effects.push(Effect::Remove { job: job.to_owned(), pods: Vec::new() });
         }
     }
 
-    /// Takes a Job off the books, and frees its tests that run again.
+    /// Removes a Job from the active Jobs, and queues those of its tests that must run again.
     fn retire(&mut self, job: &str) -> Option<ActiveJob> {
         let mut active = self.active.remove(job)?;
+        self.pool.remove(job);
         self.dispatcher.put_back(std::mem::take(&mut active.again));
         Some(active)
     }
@@ -179,8 +202,8 @@ impl Engine<'_> {
         }
     }
 
-    /// Removes the oldest kept Job, to make room in a quota.
-    pub(super) fn give_way(&mut self) {
+    /// Deletes the oldest kept Job, to make room in a quota.
+    pub(super) fn remove_oldest_kept(&mut self) {
         if let Some(job) = self.kept.pop_front() {
             self.remove_kept(job);
         }
@@ -188,10 +211,7 @@ impl Engine<'_> {
 
     fn remove_kept(&mut self, job: String) {
         self.closed.remove(&job);
-        self.active.insert(
-            job.clone(),
-            ActiveJob::new(job.clone(), Vec::new(), Phase::Removing, self.now),
-        );
+        self.activate(&job, Work::Tests(Vec::new()), Phase::Removing);
         self.effects.push(Effect::Remove { job, pods: Vec::new() });
     }
 

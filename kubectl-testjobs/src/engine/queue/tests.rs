@@ -1,3 +1,5 @@
+//! Tests of the starting order and of the sizes of batches.
+
 use super::*;
 use crate::model::{Outcome, Test, Verdict};
 
@@ -126,10 +128,10 @@ fn tests_that_take_no_time_share_a_batch_whatever_rounding_left_behind() {
 }
 
 #[test]
-fn tied_tests_share_a_job_whatever_the_batch_size_and_timings() {
+fn grouped_tests_share_a_job_whatever_the_batch_size_and_timings() {
     let tests = [(Some(0), 1.0), (None, 2.0), (Some(0), 3.0), (Some(0), 9.0), (None, 20.0)];
-    let test = |(index, (tie, seconds))| Test {
-        tie,
+    let test = |(index, (unit, seconds))| Test {
+        unit,
         name: format!("{index}.py::t"),
         ..timed(Some(seconds))
     };
@@ -143,4 +145,67 @@ fn tied_tests_share_a_job_whatever_the_batch_size_and_timings() {
 fn timings_do_not_shuffle_a_file_across_its_batches() {
     let test = |seconds| Test { expected_seconds: Some(seconds), ..Test::named("a.py::t") };
     assert_eq!(batches([0.1, 0.4, 0.2, 0.3].map(test).to_vec(), fixed(2)), [[0, 1], [2, 3]]);
+}
+
+/// A queue for two workers and these tests.
+fn on_workers(framework: FrameworkConfig, tests: Vec<Test>) -> Queue {
+    let mut plan = plan(tests, Batch::NONE);
+    (plan.settings.workers, plan.parts[0].framework) = (2.try_into().ok(), Some(framework));
+    Queue::new(&Ledger::new(Arc::new(plan)))
+}
+
+/// The tests that one worker takes, one assignment after another, while no other worker takes any.
+fn taken(queue: &mut Queue, mut last: Option<TestId>) -> Vec<usize> {
+    let next = || {
+        let next = queue.pop_assignment(crate::model::PartId(0), last, std::iter::empty(), 0.0)?;
+        last = Some(next.last);
+        Some(next.tests)
+    };
+    std::iter::from_fn(next).flatten().map(|id| id.0).collect()
+}
+
+#[test]
+fn a_worker_keeps_an_order_that_a_plugin_has_chosen() {
+    let test = |(name, seconds)| Test { expected_seconds: Some(seconds), ..Test::named(name) };
+    let tests =
+        [("a::read", 0.1), ("b::read", 9.0), ("a::flush", 0.1), ("b::other", 0.1)].map(test);
+    let pytest = |keeps_order| FrameworkConfig { keeps_order, ..FrameworkConfig::new("pytest") };
+    assert_eq!(taken(&mut on_workers(pytest(false), tests.to_vec()), None), [1, 0, 2, 3]);
+    assert_eq!(taken(&mut on_workers(pytest(true), tests.to_vec()), None), [0, 1, 2, 3]);
+
+    let mut queue = on_workers(pytest(true), tests.to_vec());
+    queue.remove(TestId(2));
+    assert_eq!(taken(&mut queue, Some(TestId(2))), [3]);
+    assert_eq!(taken(&mut queue, None), [0, 1]);
+}
+
+#[test]
+fn a_kept_order_holds_across_repeats_and_groups() {
+    let pytest = || FrameworkConfig { keeps_order: true, ..FrameworkConfig::new("pytest") };
+    let repeat = |(name, iteration)| Test { iteration, ..Test::named(name) };
+    let repeated = [("a", 1), ("b", 1), ("a", 2), ("b", 2)].map(repeat).to_vec();
+    assert_eq!(taken(&mut on_workers(pytest(), repeated), None), [0, 2, 1, 3]);
+
+    let member = |(name, unit)| Test { unit, ..Test::named(name) };
+    let grouped = [("a", Some(0)), ("b", None), ("c", Some(0)), ("d", None)].map(member).to_vec();
+    assert_eq!(taken(&mut on_workers(pytest(), grouped), None), [0, 2, 3]);
+}
+
+#[test]
+fn workers_begin_with_the_largest_files_if_nothing_is_timed() {
+    let file = |(name, bytes)| Test { bytes, ..Test::named(name) };
+    let files = [("a", 10), ("b", 900), ("c", 50)].map(file).to_vec();
+    assert_eq!(taken(&mut on_workers(FrameworkConfig::new("jest"), files), None), [1, 2, 0]);
+}
+
+#[test]
+fn workers_that_start_slowly_split_timed_work_into_one_assignment_each() {
+    let test =
+        |number| Test { expected_seconds: Some(1.0), ..Test::named(format!("a › {number}")) };
+    let mut queue = on_workers(FrameworkConfig::new("playwright"), (0..60).map(test).collect());
+    let mut take = |busy| {
+        queue.pop_assignment(crate::model::PartId(0), None, std::iter::empty(), busy).unwrap()
+    };
+    let first = take(0.0);
+    assert_eq!([first.tests.len(), take(first.seconds.unwrap()).tests.len()], [30, 30]);
 }

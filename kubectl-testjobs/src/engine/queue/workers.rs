@@ -1,4 +1,8 @@
-//! Chooses each worker's next turn.
+//! Chooses each worker's next assignment, and the part that gets the next worker.
+//!
+//! A part is the tests with one image, pod template and framework. A rank is a position in the order
+//! in which tests are planned to start. A family is a range of ranks whose tests share imports and
+//! set-up, such as the tests of one file.
 
 use std::ops::Range;
 
@@ -6,11 +10,13 @@ use super::Queue;
 use crate::journal::Ledger;
 use crate::model::{PartId, TestId, WorkerId};
 
-/// The tests of a turn, and how many seconds they should take if anything says.
-pub struct NextTurn {
+/// The tests that a worker should run next.
+pub struct NextAssignment {
     pub tests: Vec<TestId>,
+    /// How long the assignment should take, if that can be estimated.
     pub seconds: Option<f64>,
-    /// Where its worker goes on from: the last of them in the starting order.
+    /// The assignment's last test in the starting order. The worker's next assignment continues
+    /// from there.
     pub last: TestId,
 }
 
@@ -20,17 +26,19 @@ impl Queue {
         self.backlogs[part.0].waiting.len()
     }
 
-    /// How many seconds those should take.
+    /// How long a part's waiting tests should take in all, if that can be estimated.
     pub fn backlog_seconds(&self, part: PartId) -> Option<f64> {
-        self.backlogs[part.0].left()
+        self.backlogs[part.0].estimator.seconds_left()
     }
 
-    /// The part that most needs another worker. `staff` says how many a part has, and how many of
-    /// those have no turn.
-    pub fn most_in_need(&self, staff: impl Fn(PartId) -> (usize, usize)) -> Option<PartId> {
+    /// The part that most needs another worker: a part with no worker, or else the part with the
+    /// most waiting tests for each worker. `counts` returns how many workers a part has, and how
+    /// many of those are idle.
+    pub fn most_in_need(&self, counts: impl Fn(PartId) -> (usize, usize)) -> Option<PartId> {
+        // The order is reversed so that the earliest part wins a tie.
         let parts = (0..self.backlogs.len()).rev().map(PartId).filter(|&it| self.backlog(it) > 0);
         let need = |part| {
-            let (all, free) = staff(part);
+            let (all, free) = counts(part);
             (self.backlog(part) > free).then(|| (all == 0, self.backlog(part) / (all + 1), part))
         };
         parts.filter_map(need).max_by_key(|&(none, share, _)| (none, share)).map(|it| it.2)
@@ -47,26 +55,32 @@ impl Queue {
         workers
     }
 
-    /// The next turn of a worker that ran `last`, while the part's other workers are at `others`.
-    pub fn pop_turn(
+    /// Removes and returns a worker's next assignment. `last` is the last test that this worker was
+    /// sent, and `others` has the last test that each other worker was sent. The part's other workers
+    /// have `busy_seconds` of work left between them.
+    pub fn pop_assignment(
         &mut self,
         part: PartId,
         last: Option<TestId>,
         others: impl Iterator<Item = TestId> + Clone,
-    ) -> Option<NextTurn> {
+        busy_seconds: f64,
+    ) -> Option<NextAssignment> {
         let first = self.unit_start(part, self.choose(part, last, others)?);
         let (backlog, plan) = (&self.backlogs[part.0], &self.plan);
         let workers = plan.settings.workers.map_or(1, Into::into);
-        let budget = backlog.budget(workers, plan.part_timeout(part));
-        let tests = self.gather(first, budget, |test| backlog.work(test));
+        let budget = backlog.budget(workers, busy_seconds, plan.part_timeout(part));
+        let tests = self.gather(first, budget, |test| backlog.estimator.work(test));
         let seconds = backlog.seconds(tests.iter().map(|&id| plan.test(id)));
         let last = *tests.iter().max_by_key(|id| self.places[id.0].rank)?;
         self.remove_all(&tests);
-        Some(NextTurn { tests, seconds, last })
+        Some(NextAssignment { tests, seconds, last })
     }
 
-    /// A worker stays with its family, whose set-up it has. Then it takes one that no other worker
-    /// is at, and when there is none, the second half of what is left of the longest.
+    /// The rank at which a worker's next assignment begins.
+    ///
+    /// A worker stays with its family, whose set-up it has already paid for. Next it takes a family
+    /// that no other worker is in. When there is none, it takes the second half of the longest
+    /// range that another worker has left.
     fn choose(
         &self,
         part: PartId,
@@ -74,12 +88,16 @@ impl Queue {
         others: impl Iterator<Item = TestId> + Clone,
     ) -> Option<usize> {
         let waiting = &self.backlogs[part.0].waiting;
-        let first_in = |ranks: Range<usize>| waiting.range(ranks).next().copied();
+        let earliest = self.earliest(part, last)?;
+        let first_in = |ranks: Range<usize>| {
+            waiting.range(ranks.start.max(earliest).min(ranks.end)..ranks.end).next().copied()
+        };
         let rank = |id: TestId| self.places[id.0].rank;
         let rest_of_family = |rank: usize| rank..self.family_end(rank);
         let own = last.map(rank).and_then(|last| first_in(rest_of_family(last)));
         let others = others.map(rank);
-        // What follows another worker's test is that worker's, up to the next worker's.
+        // The tests after a worker's last test belong to that worker, up to the end of the family
+        // or the next worker's position.
         let stretch = |from: usize| {
             let next = others.clone().filter(|&other| other > from).min();
             from..self.family_end(from).min(next.unwrap_or(usize::MAX))
@@ -100,18 +118,29 @@ impl Queue {
         first_in(longest.start + longest.len() / 2..longest.end)
     }
 
+    /// The lowest waiting rank that a worker may take after its `last` test.
+    pub fn earliest(&self, part: PartId, last: Option<TestId>) -> Option<usize> {
+        let last = last.filter(|&last| self.kept.holds(last));
+        let from = last.map_or(0, |last| self.places[last.0].rank);
+        let may_follow =
+            |&rank: &usize| last.is_none_or(|it| self.kept.may_follow(it, self.order[rank]));
+        self.backlogs[part.0].waiting.range(from..).copied().find(may_follow)
+    }
+
+    /// The rank after the last test of the family that contains `rank`.
     fn family_end(&self, rank: usize) -> usize {
         self.family_ends[self.family_ends.partition_point(|&end| end <= rank)]
     }
 
-    /// The first of the waiting tests that are tied to the one at `rank`.
+    /// The lowest waiting rank among the tests that must share a process with the test at `rank`.
     fn unit_start(&self, part: PartId, rank: usize) -> usize {
         let earlier = self.backlogs[part.0].waiting.range(..rank).rev();
-        let tied = earlier.take_while(|&&it| self.plan.are_tied(self.order[it], self.order[rank]));
-        tied.last().copied().unwrap_or(rank)
+        let same_unit =
+            earlier.take_while(|&&it| self.plan.same_unit(self.order[it], self.order[rank]));
+        same_unit.last().copied().unwrap_or(rank)
     }
 
-    /// Gives up on workers for a part. Its tests get Jobs, as without `--workers`.
+    /// Stops using workers for a part. The part's tests then run in Jobs, as without `--workers`.
     pub fn abandon_workers(&mut self, part: PartId, ledger: &Ledger) {
         self.backlogs[part.0].abandoned = true;
         for rank in self.backlogs[part.0].waiting.clone() {

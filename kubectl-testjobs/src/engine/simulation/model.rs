@@ -13,20 +13,23 @@ use super::scenario::{Obstruction, Scenario};
 use crate::engine::Input;
 use crate::model::{Cause, Reason, TestId, Work};
 use crate::observe::{
-    Complaint, Container, Interrupter, JobView, Obstacle, ObstacleKind, PodView, Snapshot,
+    Container, Interrupter, JobView, Obstacle, ObstacleKind, PodView, Snapshot, WarningEvent,
 };
 
+/// Something that the cluster or a third party does to a Job or its pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mishap {
+pub enum Disruption {
     Evict,
     KubeletEvict,
     ForceDelete,
-    /// As a cleaner of finished pods does.
+    /// A finished pod is deleted, as by a clean-up tool.
     RemoveEndedPod,
+    /// The pod's node is lost, and the pod is later evicted.
     LoseNode,
     /// The node is lost, and nothing evicts its pods.
     SilenceNode,
     DeleteJob,
+    /// The Job is deleted without its pod.
     OrphanPod,
     Suspend,
 }
@@ -35,22 +38,25 @@ pub struct Job {
     pub view: JobView,
     has_pod: bool,
     resume_at: Option<Timestamp>,
-    complaint: Option<Complaint>,
+    warning_event: Option<WarningEvent>,
 }
 
+/// The state of the model cluster.
 #[derive(Default)]
 pub struct Model {
     pub jobs: BTreeMap<String, Job>,
-    /// Also those that are gone, and one such for each turn of a worker, to hold its process.
+    /// All pods, including deleted ones. Each assignment of a worker also has an entry, marked as
+    /// gone, which holds the assignment's process.
     pub pods: Vec<Pod>,
-    /// What something other than a driver did, and to the Job of which name.
-    pub mishaps: Vec<(Mishap, String)>,
+    /// Each disruption so far, with the name of the Job that it hit.
+    pub disruptions: Vec<(Disruption, String)>,
     /// Every pod is removed as soon as its Job has ended.
     pub cleaner: bool,
-    /// A pod gets either of two digests, unless its Job, by name, is pinned to one.
+    /// A pod gets either of two digests, unless its Job is pinned.
     pub tag_moves: bool,
+    /// The digest that each Job is pinned to, by the Job's name.
     pub pinned: BTreeMap<String, Option<String>>,
-    /// Watch events, not yet sent.
+    /// The watch events that are not sent yet.
     pub events: Vec<Input>,
     uids: u32,
 }
@@ -72,7 +78,7 @@ impl Model {
             ..JobView::default()
         };
         self.events.push(Input::Job(view.clone()));
-        let job = Job { view: view.clone(), has_pod: false, resume_at: None, complaint: None };
+        let job = Job { view: view.clone(), has_pod: false, resume_at: None, warning_event: None };
         self.jobs.insert(name.to_owned(), job);
         view
     }
@@ -88,18 +94,22 @@ impl Model {
         }
     }
 
-    pub fn complaints(&self) -> Vec<Complaint> {
-        self.jobs.values().filter_map(|job| job.complaint.clone()).collect()
+    pub fn warning_events(&self) -> Vec<WarningEvent> {
+        self.jobs.values().filter_map(|job| job.warning_event.clone()).collect()
     }
 
     pub fn pod(&self, name: &str) -> &Pod {
         self.pods.iter().find(|pod| pod.view.name == name).unwrap()
     }
 
-    /// Those of a turn are its worker's.
-    pub fn mishaps_of(&self, job: &str) -> impl Iterator<Item = Mishap> {
+    /// The disruptions that hit a Job. For the name of an assignment, these are the disruptions of
+    /// its worker.
+    pub fn disruptions_of(&self, job: &str) -> impl Iterator<Item = Disruption> {
         let job = job.split('.').next().unwrap();
-        self.mishaps.iter().filter(move |(_, name)| name == job).map(|&(mishap, _)| mishap)
+        self.disruptions
+            .iter()
+            .filter(move |(_, name)| name == job)
+            .map(|&(disruption, _)| disruption)
     }
 
     pub fn delete_job(&mut self, name: &str, now: Timestamp) {
@@ -120,41 +130,44 @@ impl Model {
         );
     }
 
-    pub fn inflict(&mut self, mishap: Mishap, name: &str, now: Timestamp) {
+    pub fn disrupt(&mut self, disruption: Disruption, name: &str, now: Timestamp) {
         let Some(job) = self.jobs.get_mut(name) else { return };
-        self.mishaps.push((mishap, name.to_owned()));
+        self.disruptions.push((disruption, name.to_owned()));
         let uid = job.view.uid.clone();
         let own = |pod: &PodView| pod.job_uid == uid;
-        match mishap {
-            Mishap::Evict => self.change_pods(own, |pod| pod.evict("Evicted", now)),
-            Mishap::KubeletEvict => {
+        match disruption {
+            Disruption::Evict => self.change_pods(own, |pod| pod.evict("Evicted", now)),
+            Disruption::KubeletEvict => {
                 self.change_pods(own, |pod| pod.stop_quietly(Interrupter::Kubelet, now))
             }
-            Mishap::ForceDelete => self.change_pods(own, |pod| pod.force_delete(now)),
-            Mishap::RemoveEndedPod => {
+            Disruption::ForceDelete => self.change_pods(own, |pod| pod.force_delete(now)),
+            Disruption::RemoveEndedPod => {
                 self.change_pods(|pod| own(pod) && pod.over, |pod| pod.force_delete(now))
             }
-            // A stated limit: a kubelet that dies between an eviction's two reports leaves no trace of it.
-            Mishap::LoseNode | Mishap::SilenceNode => self.change_pods(own, |pod| {
-                if pod.kill.as_ref().is_none_or(|kill| kill.late_mark.is_none()) {
+            // This documented limit is not simulated: a kubelet that dies between its two reports
+            // of an eviction leaves no trace of that eviction.
+            Disruption::LoseNode | Disruption::SilenceNode => self.change_pods(own, |pod| {
+                if pod.kill.as_ref().is_none_or(|kill| kill.late_interruption.is_none()) {
                     pod.node_lost_at.get_or_insert(now);
                     pod.evicted_if_lost =
-                        mishap == Mishap::LoseNode || pod.view.test == Container::Waiting;
+                        disruption == Disruption::LoseNode || pod.view.test == Container::Waiting;
                 }
             }),
-            Mishap::DeleteJob => self.delete_job(name, now),
-            Mishap::OrphanPod => {
-                self.change_pods(own, |pod| pod.view.orphaned = true);
+            Disruption::DeleteJob => self.delete_job(name, now),
+            Disruption::OrphanPod => {
+                self.change_pods(own, |pod| {
+                    (pod.view.orphaned, pod.orphaned_at) = (true, Some(now))
+                });
                 self.events.extend(self.jobs.remove(name).map(|job| Input::JobDeleted(job.view)));
             }
-            Mishap::Suspend if job.view.end.is_none() && !job.view.suspended => {
+            Disruption::Suspend if job.view.end.is_none() && !job.view.suspended => {
                 (job.view.suspended, job.view.generation) = (true, job.view.generation + 1);
                 job.resume_at = Some(now + Duration::from_secs(20));
                 job.has_pod = self.pods.iter().any(|pod| own(&pod.view) && pod.view.over);
                 self.events.push(Input::Job(job.view.clone()));
                 self.change_pods(|pod| own(pod) && !pod.over, |pod| pod.delete("Evicted", now));
             }
-            Mishap::Suspend => {}
+            Disruption::Suspend => {}
         }
     }
 
@@ -198,7 +211,7 @@ impl Model {
             self.events.push(Input::Job(job.view.clone()));
         }
         for job in ended {
-            self.inflict(Mishap::RemoveEndedPod, &job, now);
+            self.disrupt(Disruption::RemoveEndedPod, &job, now);
         }
         for pod in self.pods.iter_mut().filter(|pod| !pod.gone && !pod.is_at_rest(now)) {
             self.events.extend(pod.change(|pod| pod.advance(scenario.sidecars, now, rng)));
@@ -220,11 +233,12 @@ impl Job {
             _ => return false,
         };
         let obstacle = Obstacle { kind, cause: Cause::new(Reason::Quota, "exceeded quota") };
-        self.complaint = Some(Complaint { uid: self.view.uid.clone(), obstacle });
+        self.warning_event = Some(WarningEvent { uid: self.view.uid.clone(), obstacle });
         true
     }
 
-    /// As in Kubernetes, any exit code of 0 completes the Job. The rest is our pod failure policy.
+    /// Sets the Job's final status. As in Kubernetes, exit code 0 always completes the Job. Other
+    /// codes follow this plugin's pod failure policy.
     fn end(&mut self, pod: &Pod) {
         let code = match &pod.view.test {
             Container::Ended(end) => Some(end.code),
@@ -238,10 +252,11 @@ impl Job {
     }
 }
 
+/// Creates the process for these tests. What a test does can depend on its runs in `earlier` pods.
 pub fn process(scenario: &Scenario, tests: &[TestId], earlier: &[Pod]) -> Process {
     let act = |&test: &TestId| {
-        let deeds = earlier.iter().filter_map(|pod| pod.process.deed(test));
-        scenario.act(test, tests, deeds.filter(|&deed| deed != Act::Pass).count())
+        let performed = earlier.iter().filter_map(|pod| pod.process.act_of(test));
+        scenario.act(test, tests, performed.filter(|&actual| actual != Act::Pass).count())
     };
     Process::new(tests.to_vec(), tests.iter().map(act).collect(), scenario.dialect)
 }

@@ -1,4 +1,4 @@
-//! A model of one pod under its kubelet.
+//! A model of one pod and its kubelet.
 
 use std::time::Duration;
 
@@ -10,18 +10,19 @@ use rand::seq::IndexedRandom;
 use super::process::{Act, Process, Reaction};
 use crate::engine::Input;
 use crate::model::{Cause, Reason, since};
-use crate::observe::{Container, Interrupter, JobView, Mark, PodView, Termination};
+use crate::observe::{Container, Interrupter, Interruption, JobView, PodView, Termination};
 
 pub const GRACE: Duration = Duration::from_secs(10);
 
-/// What is to stop a pod's containers, and from when.
+/// A pending stop of a pod's containers, and when the stop began.
 #[derive(Clone, Debug)]
 pub struct Kill {
     pub at: Timestamp,
-    /// The kubelet's marks show only with the final phase.
-    pub late_mark: Option<Mark>,
+    /// An interruption by the kubelet or a deadline, which shows only with the pod's final phase.
+    pub late_interruption: Option<Interruption>,
 }
 
+/// How a worker's container is to end. The model of the worker sets this.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct WorkerEnd {
     pub code: Option<i32>,
@@ -32,22 +33,28 @@ pub struct WorkerEnd {
 pub struct Pod {
     pub view: PodView,
     pub process: Process,
-    /// It shows once the test has started.
+    /// The `imageID` that the pod's status shows once the test has started.
     pub image_id: Option<String>,
     pub node_lost_at: Option<Timestamp>,
-    /// Whether Kubernetes evicts it from a lost node, which it does not when most nodes are down.
+    /// Whether Kubernetes evicts the pod from a lost node. Kubernetes does not when most nodes are
+    /// down.
     pub evicted_if_lost: bool,
-    /// It has the condition `DisruptionTarget`.
+    /// The pod has the condition `DisruptionTarget`.
     pub disrupted: bool,
     pub gone: bool,
-    /// It is set only before the final phase.
+    /// Set only if the stop began before the pod's final phase.
     pub kill: Option<Kill>,
     pub worker: Option<WorkerEnd>,
+    /// This entry stands for a worker's assignment, and log rotation removed part of that
+    /// assignment's log.
+    pub rotated: bool,
+    /// When the pod's Job was deleted without it. The pod runs on.
+    pub orphaned_at: Option<Timestamp>,
     deleting: bool,
     next_change: Timestamp,
 }
 
-/// The API has only whole seconds.
+/// Truncates a time to whole seconds, as the API does.
 pub fn stamp(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap()
 }
@@ -77,6 +84,8 @@ impl Pod {
             disrupted: false,
             gone: false,
             worker: job.worker.map(|_| WorkerEnd::default()),
+            rotated: false,
+            orphaned_at: None,
             deleting: false,
             kill: None,
             next_change: now,
@@ -93,7 +102,7 @@ impl Pod {
         self.next_change > now || (self.view.over && !self.deleting)
     }
 
-    /// Returns the watch event, if there is one.
+    /// Applies a change, and returns the watch event if the change is visible.
     pub fn change(&mut self, change: impl FnOnce(&mut Self)) -> Option<Input> {
         let before = self.view.clone();
         change(self);
@@ -111,32 +120,35 @@ impl Pod {
             return self.force_delete(now);
         }
         self.deleting = true;
-        self.view.mark.get_or_insert(Mark {
+        self.view.interruption.get_or_insert(Interruption {
             by: Interrupter::Api,
             at: Some(stamp(now)),
             cause: Cause::new(reason, ""),
         });
-        self.kill.get_or_insert(Kill { at: now, late_mark: None });
+        self.kill.get_or_insert(Kill { at: now, late_interruption: None });
         self.next_change = now;
     }
 
-    /// The last delete erases the time of the first, unless a condition holds it.
+    /// Removes the pod at once. This erases the time of an earlier delete, unless a
+    /// `DisruptionTarget` condition records that time.
     pub fn force_delete(&mut self, now: Timestamp) {
         let unknown =
-            Mark { by: Interrupter::Api, at: None, cause: Cause::new(Reason::Evicted, "") };
-        let mark = self.view.mark.get_or_insert(unknown);
-        mark.at = mark.at.filter(|_| self.disrupted);
+            Interruption { by: Interrupter::Api, at: None, cause: Cause::new(Reason::Evicted, "") };
+        let interruption = self.view.interruption.get_or_insert(unknown);
+        interruption.at = interruption.at.filter(|_| self.disrupted);
         if !self.view.over {
-            self.kill.get_or_insert(Kill { at: now, late_mark: None });
+            self.kill.get_or_insert(Kill { at: now, late_interruption: None });
         }
         self.gone = true;
     }
 
+    /// Stops the pod in a way that shows only with its final phase.
     pub fn stop_quietly(&mut self, by: Interrupter, now: Timestamp) {
         if !self.view.over {
             self.disrupted |= by == Interrupter::Kubelet;
-            let late_mark = Some(Mark { by, at: None, cause: Cause::new(Reason::Evicted, "") });
-            self.kill.get_or_insert(Kill { at: now, late_mark });
+            let late_interruption =
+                Some(Interruption { by, at: None, cause: Cause::new(Reason::Evicted, "") });
+            self.kill.get_or_insert(Kill { at: now, late_interruption });
             self.next_change = now;
         }
     }
@@ -173,7 +185,8 @@ impl Pod {
             (Container::Running(_), Some(_)) => {
                 let all = [Reaction::Dies, Reaction::ClaimsPass, Reaction::ReportsFailure];
                 let all = if self.worker.is_some() { &all[..1] } else { &all };
-                let code = self.process.stop(*all.choose(rng).unwrap(), now);
+                let own = self.worker.and_then(|worker| worker.code);
+                let code = own.unwrap_or_else(|| self.process.stop(*all.choose(rng).unwrap(), now));
                 self.exit(code, now);
                 (self.view.others_running, self.view.others_open) = (false, false);
             }
@@ -181,7 +194,8 @@ impl Pod {
             (_, kill) => {
                 (self.view.over, self.view.others_running, self.view.others_open) =
                     (true, false, false);
-                self.view.mark = kill.and_then(|kill| kill.late_mark).or(self.view.mark.take());
+                self.view.interruption =
+                    kill.and_then(|kill| kill.late_interruption).or(self.view.interruption.take());
             }
         }
     }
@@ -190,12 +204,14 @@ impl Pod {
         let Container::Running(started) = self.view.test else { unreachable!() };
         let out_of_memory =
             self.worker.map_or(self.process.did(Act::OutOfMemory), |it| it.out_of_memory);
+        // The model notices a worker's exit at the pod's next change, which is later.
+        let own_exit = self.worker.and(self.process.own_exit).filter(|&(own, _)| own == code);
         self.view.test = Container::Ended(Termination {
             code,
             reason: if out_of_memory { "OOMKilled" } else { "" }.into(),
             message: String::new(),
             started: Some(started),
-            finished: Some(stamp(now)),
+            finished: Some(stamp(own_exit.map_or(now, |(_, at)| at))),
         });
     }
 }

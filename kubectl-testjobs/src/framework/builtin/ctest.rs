@@ -1,4 +1,4 @@
-//! `CTest`, by way of its `JUnit` report.
+//! `CTest`. Results come from its `JUnit` XML report.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
@@ -10,15 +10,16 @@ use serde_json::Value;
 
 use crate::framework::formats::{Dialect, Entry, Format, Step, files};
 use crate::framework::reader::{Parser, Selection};
+use crate::framework::shared::exact_pattern;
 use crate::framework::{
-    BuiltIn, Bundle, Framework, Listed, Status, Together, join, json_in, refuse_flags,
+    BuiltIn, Bundle, Capabilities, Framework, Listed, Status, Together, join, json_in, refuse_flags,
 };
 
 pub const FRAMEWORK: BuiltIn = BuiltIn { name: "ctest", open: |_| Box::new(Ctest) };
 
 const REPORT: &str = "/tmp/testjobs-ctest.xml";
 
-/// The repeats are among them because the report shows only a test's last try.
+/// The `--repeat` flags are refused because the report shows only a test's last try.
 const REFUSED: &str = "-R --tests-regex -I --tests-information -U --union --tests-from-file \
     --rerun-failed -N --show-only --output-junit --stop-on-failure -Q --quiet --repeat \
     --repeat-until-fail -S --script -D --dashboard --build-and-test";
@@ -31,13 +32,16 @@ static STEP: LazyLock<Regex> = LazyLock::new(|| {
 struct Ctest;
 
 impl Framework for Ctest {
-    fn default_program(&self) -> &'static [&'static str] {
-        &["ctest"]
-    }
-
-    /// A list that lacks anything is not JSON.
-    fn counts_its_list(&self) -> bool {
-        true
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            default_program: &["ctest"],
+            // The list is JSON, which does not parse if a part is missing.
+            counts_its_list: true,
+            // `CMake` compiles a pattern into at most 32 KiB, with 7 more bytes for each name.
+            batch_bytes: 8 << 10,
+            scope,
+            ..Capabilities::DEFAULT
+        }
     }
 
     fn check(&self, program: &[String]) -> Result<(), String> {
@@ -57,18 +61,21 @@ impl Framework for Ctest {
         let List { tests } = json_in(log, "{\n  \"backtraceGraph\"")?;
         let required: HashSet<_> =
             tests.iter().flat_map(|it| it.get("FIXTURES_REQUIRED")).collect();
-        // CTest runs it after each test that needs its fixture. Alone it would find nothing to clean.
+        // CTest runs a clean-up test after the tests that need its fixture. Run alone, the clean-up
+        // would find nothing to clean.
         let is_cleanup = |it: &Test| it.get("FIXTURES_CLEANUP").any(|it| required.contains(it));
         let tests: Vec<&Test> = tests.iter().filter(|it| !is_cleanup(it)).collect();
-        let (ties, mut names) = (Ties::new(&tests), HashSet::new());
-        // Tests of two folders may share a name. They cannot be selected apart, and so are one.
+        let (units, mut names) = (Units::new(&tests), HashSet::new());
+        // Tests in two folders may share a name. They cannot be selected separately, so they count
+        // as one test.
         let distinct = tests.iter().filter(|test| names.insert(&test.name));
-        Ok(distinct.map(|it| Listed { tie: ties.of(&it.name), ..Listed::new(&it.name) }).collect())
+        Ok(distinct
+            .map(|it| Listed { unit: units.of(&it.name), ..Listed::new(&it.name) })
+            .collect())
     }
 
     fn run(&self, program: &[String], _group: Option<&str>, selectors: &[&str]) -> Vec<String> {
-        let names: Vec<String> = selectors.iter().map(|name| regex::escape(name)).collect();
-        let pattern = format!("^({})$", names.join("|"));
+        let pattern = exact_pattern(selectors);
         let ours = ["--output-on-failure", "--output-junit", REPORT, "--tests-regex", &pattern];
         files::wrap(REPORT, &join(program, &ours))
     }
@@ -77,17 +84,12 @@ impl Framework for Ctest {
         let dialect = Dialect { place, has_cases: false, step, ..Dialect::ALONE };
         files::parser(Format::Junit, REPORT, dialect, selection)
     }
+}
 
-    /// `CMake` compiles a pattern into at most 32 KiB, with 7 more bytes for each name.
-    fn batch_bytes(&self) -> usize {
-        8 << 10
-    }
-
-    /// A class is a suite, as `gtest_discover_tests` names them.
-    fn scope<'a>(&self, together: Together, selector: &'a str) -> &'a str {
-        let suite = selector.split_once('.').filter(|_| together == Together::Class);
-        suite.map_or("", |(suite, _)| suite)
-    }
+/// A class is a `GoogleTest` suite, in the names that `gtest_discover_tests` gives.
+fn scope(together: Together, selector: &str) -> &str {
+    let suite = selector.split_once('.').filter(|_| together == Together::Class);
+    suite.map_or("", |(suite, _)| suite)
 }
 
 #[derive(Deserialize)]
@@ -109,37 +111,39 @@ struct Property {
 }
 
 impl Test {
-    /// The items of a property that is a list.
+    /// The items of a list-valued property.
     fn get(&self, name: &'static str) -> impl Iterator<Item = &str> {
         let lists = self.properties.iter().filter(move |it| it.name == name);
         lists.filter_map(|it| it.value.as_array()).flatten().filter_map(Value::as_str)
     }
 }
 
-/// The tests that `DEPENDS` joins. It only orders tests, and does not bring them along.
-struct Ties<'a> {
-    /// Each test of a set points to another, up to one that points to itself.
+/// The sets of tests that `DEPENDS` connects. Each set must share a process, because `DEPENDS` only
+/// orders tests and does not add them to a run.
+struct Units<'a> {
+    /// A union-find forest: each test points to another test of its set, and the root points to
+    /// itself.
     links: HashMap<&'a str, &'a str>,
 }
 
-impl<'a> Ties<'a> {
+impl<'a> Units<'a> {
     fn new(tests: &[&'a Test]) -> Self {
-        let mut ties = Self { links: HashMap::new() };
+        let mut units = Self { links: HashMap::new() };
         let by_name: HashMap<&str, &Test> = tests.iter().map(|&it| (&*it.name, it)).collect();
         for test in tests {
-            // CTest does bring a fixture's set-up along, and shows that as a dependency too.
+            // CTest lists a fixture's set-up as a dependency too, but does add the set-up to a run.
             let is_fixture = |other: &Test| {
                 let required = |set_up| test.get("FIXTURES_REQUIRED").any(|it| it == set_up);
                 other.get("FIXTURES_SETUP").any(required)
             };
             for other in test.get("DEPENDS") {
                 if by_name.get(other).is_some_and(|other| !is_fixture(other)) {
-                    let (a, b) = (ties.root(&test.name), ties.root(other));
-                    ties.links.extend([(a, b), (b, b)]);
+                    let (a, b) = (units.root(&test.name), units.root(other));
+                    units.links.extend([(a, b), (b, b)]);
                 }
             }
         }
-        ties
+        units
     }
 
     fn root(&self, mut name: &'a str) -> &'a str {
@@ -154,7 +158,8 @@ impl<'a> Ties<'a> {
     }
 }
 
-/// A missing program or file and a failed fixture are written as skips, though they fail the run.
+/// `CTest` reports a missing program, a missing file and a failed fixture as skips, although they
+/// fail the run. Such entries are corrected to failures.
 fn place(selection: &Selection, entry: &mut Entry) -> Option<usize> {
     let last_line = entry.details.lines().map(str::trim).rfind(|line| !line.is_empty());
     let is_meant = entry.message.as_ref().is_none_or(|why| why.starts_with("SKIP_"));
@@ -164,7 +169,7 @@ fn place(selection: &Selection, entry: &mut Entry) -> Option<usize> {
     } else if entry.message.as_ref().is_none_or(|why| why == "Failed") {
         entry.message = last_line.map(str::to_owned);
     }
-    // The report's reader drops the spaces around a name.
+    // The XML parser trims the spaces around a name.
     let padded = || selection.names().iter().position(|name| name.trim() == entry.name);
     selection.position(&entry.name).or_else(padded)
 }

@@ -1,39 +1,58 @@
-//! Go's `testing`, through `go test` or in prebuilt binaries.
+//! Go's `testing` package, through `go test` or in prebuilt binaries.
 //!
-//! Both print text with `-test.v=test2json`, which marks the framework's own lines with a control
-//! character. That is as sure as `-json`, and people can read it.
+//! Both run with `-test.v=test2json`, which starts Go's own lines with a control character. That
+//! output is as reliable as `-json`, and stays readable for people.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::framework::output::{Output, seconds};
+use crate::framework::output::{Output, last_bytes, seconds};
 use crate::framework::reader::{Parser, Selection};
-use crate::framework::{BuiltIn, Framework, Listed, Reported, Status, join, refuse_flags};
+use crate::framework::shared::exact_pattern;
+use crate::framework::subtests::Subtests;
+use crate::framework::timing::Change;
+use crate::framework::{
+    BuiltIn, Capabilities, Framework, Listed, PathKind, PathSyntax, Reported, Status, join,
+    refuse_flags,
+};
 
 const MARK: char = '\x16';
 const MARKED_OUTPUT: &str = "-test.v=test2json";
+const BENCHMARK: &str = "Benchmark";
+
+/// How a panic's message ends when the panic came from a test's own goroutine.
+const RECOVERED: [&str; 2] = [" [recovered]", " [recovered, repanicked]"];
+
+/// Bounds the search for a test's name in a line of other output.
+const LONGEST_NAME: usize = 4096;
+
+const PATHS: PathSyntax = PathSyntax::new(
+    PathKind::GoPackages,
+    "-a -v -x -race -msan -asan -short -cover -failfast -trimpath -fullpath",
+);
 
 pub const FRAMEWORK: BuiltIn = BuiltIn {
     name: "go",
-    open: |config| if config.binaries.is_empty() { Box::new(Source) } else { Box::new(Prebuilt) },
+    open: |config| if config.binaries.is_empty() { Box::new(GoTest) } else { Box::new(Prebuilt) },
 };
 
-/// `go test` on source code. Each package is a group.
-struct Source;
+/// Runs `go test` on source code. Each package is a group.
+struct GoTest;
 
-/// Binaries from `go test -c`.
+/// Runs binaries that `go test -c` has built.
 struct Prebuilt;
 
-impl Framework for Source {
-    fn finds_groups(&self) -> bool {
-        true
-    }
-
-    fn default_program(&self) -> &'static [&'static str] {
-        &["go", "test"]
+impl Framework for GoTest {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            default_program: &["go", "test"],
+            paths: Ok(PATHS),
+            finds_groups: true,
+            ..Capabilities::DEFAULT
+        }
     }
 
     fn check(&self, program: &[String]) -> Result<(), String> {
@@ -50,10 +69,17 @@ impl Framework for Source {
         let has_value = |flag: &str| ["-C", "-coverpkg", "-coverprofile", "-exec"].contains(&flag);
         match go.windows(2).find(|w| is_packages(&w[1]) && !is_flag(&w[1]) && !has_value(&w[0])) {
             Some([_, packages]) => Err(format!(
-                "every Job would run all of {packages}: move it from the command to --list-arg"
+                "every Job would run all of {packages}: give it before the -- instead, or as listArgs in a suite"
             )),
             _ => Ok(()),
         }
+    }
+
+    fn with_flags(&self, base: &[String], flags: &[String]) -> Vec<String> {
+        let ((go, args), (flags, more_args)) = (split_at_args(base), split_at_args(flags));
+        // The command takes `-args` only once.
+        let more_args = more_args.get(usize::from(!args.is_empty())..).unwrap_or_default();
+        [go, flags, args, more_args].concat()
     }
 
     fn list(&self, program: &[String], list_args: &[String]) -> Vec<String> {
@@ -85,12 +111,14 @@ impl Framework for Source {
             *complete = matches!(event.action.as_str(), "pass" | "skip");
         }
         if packages.is_empty() {
-            return Err("it names no package".into());
+            return Err("the output names no Go package. Check --workdir and the packages".into());
         }
         let mut listed = Vec::new();
         for (package, (output, complete)) in packages {
             if !complete {
-                return Err(format!("the listing of {package} did not succeed"));
+                return Err(format!(
+                    "the listing of {package} did not succeed. Check that its tests compile"
+                ));
             }
             let test = |name| Listed { package: Some(package.clone()), ..Listed::new(name) };
             listed.extend(names(&output).map(test));
@@ -100,8 +128,9 @@ impl Framework for Source {
 
     fn run(&self, program: &[String], group: Option<&str>, selectors: &[&str]) -> Vec<String> {
         let (go, args) = split_at_args(program);
-        let run = format!("-run={}", pattern(selectors));
-        // Go would otherwise answer from its cache, and stop a test after ten minutes.
+        let run = format!("-run={}", exact_pattern(selectors));
+        // Without `-count` Go would use cached results, and without `-timeout` Go would stop a test
+        // after ten minutes.
         let flags = ["-v", "-json=false", "-count=1", "-timeout=0", &run, group.unwrap_or(".")];
         [join(go, &flags), join(&["-args", MARKED_OUTPUT], args.get(1..).unwrap_or_default())]
             .concat()
@@ -113,8 +142,8 @@ impl Framework for Source {
 }
 
 impl Framework for Prebuilt {
-    fn takes_binaries(&self) -> bool {
-        true
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { takes_binaries: true, ..Capabilities::DEFAULT }
     }
 
     fn check(&self, program: &[String]) -> Result<(), String> {
@@ -130,8 +159,8 @@ impl Framework for Prebuilt {
     }
 
     fn run(&self, program: &[String], _group: Option<&str>, selectors: &[&str]) -> Vec<String> {
-        let run = format!("-test.run={}", pattern(selectors));
-        // As under `go test`, a test that calls os.Exit(0) fails.
+        let run = format!("-test.run={}", exact_pattern(selectors));
+        // Make a test that calls `os.Exit(0)` fail, as `go test` does.
         join(program, &[MARKED_OUTPUT, "-test.paniconexit0", &run])
     }
 
@@ -140,91 +169,157 @@ impl Framework for Prebuilt {
     }
 }
 
-/// What follows `-args` is for the test binary.
+/// Splits a command before `-args`. The rest of the command is for the test binary.
 fn split_at_args(program: &[String]) -> (&[String], &[String]) {
     program.split_at(program.iter().position(|word| word == "-args").unwrap_or(program.len()))
 }
 
-fn pattern(selectors: &[&str]) -> String {
-    let names: Vec<_> = selectors.iter().map(|name| regex::escape(name)).collect();
-    format!("^({})$", names.join("|"))
-}
-
-/// Whether Go would take a function of this name for a test. Benchmarks are left out.
-fn is_test(name: &str) -> bool {
-    let rest = ["Test", "Example", "Fuzz"].iter().find_map(|kind| name.strip_prefix(kind));
-    name != "TestMain"
+/// Whether Go would list a function of this name.
+fn is_listed(name: &str) -> bool {
+    let rest = ["Test", "Example", "Fuzz", BENCHMARK].iter().find_map(|it| name.strip_prefix(it));
+    // `TestMain` may print its own name with no newline, directly before the first test's name.
+    let is_set_up = name.strip_prefix("TestMain").is_some_and(|it| it.is_empty() || is_listed(it));
+    !is_set_up
         && rest.is_some_and(|rest| {
             !rest.starts_with(char::is_lowercase)
                 && rest.chars().all(|c| c == '_' || c.is_alphanumeric())
         })
 }
 
-/// The tests in what a binary printed for `-test.list`, among whatever its set-up printed.
+/// The test name at the end of a line, if there is one.
+fn last_name(line: &str) -> Option<&str> {
+    let word = line.rsplit(|c: char| c != '_' && !c.is_alphanumeric()).next()?;
+    let word = last_bytes(word, LONGEST_NAME);
+    word.match_indices(['T', 'E', 'F', 'B']).map(|(at, _)| &word[at..]).find(|it| is_listed(it))
+}
+
+/// The tests in the output of `-test.list`, which is mixed with whatever `TestMain` printed.
+///
+/// Output without a final newline shares its line with the next name. Such a line looks the same as
+/// output that happens to end like a name, so both count. A wrong name is noticed when it gets no
+/// result, whereas a lost name would go unnoticed.
 fn names(output: &str) -> impl Iterator<Item = &str> {
-    // Set-up that prints no last newline shares its line with the first test.
-    let before = output.lines().take_while(|line| !is_test(line)).last().unwrap_or_default();
-    let first =
-        before.match_indices(['T', 'E', 'F']).map(|(at, _)| &before[at..]).find(|it| is_test(it));
-    first.into_iter().chain(output.lines().filter(|line| is_test(line)))
+    let lines: Vec<&str> = output.lines().collect();
+    let is_whole = |line: &str| last_name(line) == Some(line);
+    let mut seen: HashSet<&str> = lines.iter().copied().filter(|line| is_whole(line)).collect();
+    let end = lines.iter().rposition(|line| is_whole(line)).map_or(lines.len(), |last| last + 1);
+    let name = move |line| last_name(line).filter(|&name| name == line || seen.insert(name));
+    lines.into_iter().take(end).filter_map(name).filter(|name| !name.starts_with(BENCHMARK))
 }
 
 #[derive(Default)]
 struct Test {
     running: bool,
+    /// How many of the test's parallel subtests are waiting to continue.
+    paused_subtests: usize,
     has_failed_subtest: bool,
+    subtests: Subtests,
     ended: Option<(Status, Option<Duration>)>,
     output: Output,
+}
+
+impl Test {
+    fn reported(self) -> Reported {
+        let mut reported = match self.ended {
+            Some((status, duration)) if status == Status::Failed || !self.running => {
+                self.output.report(status, duration)
+            }
+            _ if self.has_failed_subtest => self.output.unconfirmed(Status::Failed, None),
+            _ if self.running => Reported::Started,
+            _ => Reported::Nothing,
+        };
+        // `cases_say_all` stays false, since Go's output does not show whether a test with a failed
+        // subtest also failed by itself.
+        if let Reported::Ended(report) | Reported::Unconfirmed(report) = &mut reported {
+            report.cases = self.subtests.into_cases();
+        }
+        reported
+    }
 }
 
 struct Log {
     selection: Selection,
     tests: Vec<Test>,
-    /// Whose output is arriving. A panic's comes after the test's report.
+    /// The test whose output is arriving. The output of a panic comes after the test's result line.
     current: Option<usize>,
-    /// The last line began with one test's output, and ended in Go's words about another.
+    /// Whether the last line began with one test's output and ended in Go's status line for another
+    /// test.
     mixed: bool,
+    changes: Vec<Change>,
 }
 
 impl Log {
     fn boxed(selection: Selection) -> Box<dyn Parser> {
-        Box::new(Self { tests: selection.states(), selection, current: None, mixed: false })
+        let tests = selection.states();
+        Box::new(Self { tests, selection, current: None, mixed: false, changes: Vec::new() })
     }
 
     fn output(&mut self, line: &str) {
         let Some(test) = self.current else { return };
-        let output = &mut self.tests[test].output;
+        let Test { output, subtests, .. } = &mut self.tests[test];
         output.push(line);
         if line.starts_with("panic: ") || (line.starts_with("    ") && line.contains(".go:")) {
             output.set_message(line);
+            subtests.set_message(line);
+        }
+        // Go reports a test's own panic as that test's failure, and then ends the process. The tests
+        // that were running beside that test are not to blame, and must run again.
+        let has_failed = matches!(self.tests[test].ended, Some((Status::Failed, _)));
+        if has_failed && RECOVERED.iter().any(|end| line.ends_with(end)) {
+            for other in self.tests.iter_mut().filter(|other| other.ended.is_none()) {
+                other.running = false;
+            }
         }
     }
 
-    /// A line such as `=== RUN   TestA/sub` or `--- PASS: TestA (0.01s)`.
+    /// Handles one of Go's own lines, such as `=== RUN   TestA/sub` or `--- PASS: TestA (0.01s)`.
     fn marked(&mut self, line: &str) {
         let mut words = line.split_whitespace().skip(1);
         let (action, name) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
         let top = name.split('/').next().unwrap_or_default();
         self.current = self.selection.position(top);
-        let Some(test) = self.current.map(|test| &mut self.tests[test]) else { return };
+        let Some(position) = self.current else { return };
+        let test = &mut self.tests[position];
+        let status = match action {
+            "PASS:" => Some(Status::Passed),
+            "FAIL:" => Some(Status::Failed),
+            "SKIP:" => Some(Status::Skipped),
+            _ => None,
+        };
+        let duration = words.next().and_then(|it| seconds(it.trim_matches(['(', 's', ')'])));
+        if top != name && action == "RUN" {
+            test.subtests.begin(name);
+        }
+        test.subtests.switch_to(name);
         if top != name {
+            if let Some(status) = status {
+                test.subtests.end(name, status, duration);
+            }
             if action == "FAIL:" {
                 test.output.push(line);
                 test.has_failed_subtest = true;
             }
+            match action {
+                "PAUSE" => test.paused_subtests += 1,
+                "CONT" => test.paused_subtests = test.paused_subtests.saturating_sub(1),
+                "NAME" => return,
+                _ => {}
+            }
+            let is_working = matches!(action, "RUN" | "CONT") || test.paused_subtests == 0;
+            let change = if is_working { Change::Dequeued } else { Change::Queued };
+            self.changes.push(change(position));
             return;
         }
-        let status = match action {
-            "RUN" | "CONT" | "PAUSE" => return test.running = action != "PAUSE",
-            "PASS:" => Status::Passed,
-            "FAIL:" => Status::Failed,
-            "SKIP:" => Status::Skipped,
-            _ => return,
-        };
+        if matches!(action, "RUN" | "CONT" | "PAUSE") {
+            test.running = action != "PAUSE";
+            let change = if test.running { Change::Began } else { Change::Paused };
+            return self.changes.push(change(position));
+        }
+        let Some(status) = status else { return };
         test.running = false;
-        // With -cpu a test runs several times, and one failure is enough.
+        self.changes.push(Change::Ended(position));
+        // With `-cpu` a test runs several times, and any failure fails the test.
         if !matches!(test.ended, Some((Status::Failed, _))) {
-            let duration = words.next().and_then(|it| seconds(it.trim_matches(['(', 's', ')'])));
             test.ended = Some((status, duration));
         }
     }
@@ -246,11 +341,15 @@ impl Parser for Log {
         }
     }
 
+    fn take_changes(&mut self) -> Vec<Change> {
+        std::mem::take(&mut self.changes)
+    }
+
     fn owner(&self) -> Option<usize> {
         self.current.filter(|_| !self.mixed)
     }
 
-    fn news(&self, of: &mut dyn FnMut(usize)) {
+    fn updated(&self, of: &mut dyn FnMut(usize)) {
         self.current.into_iter().for_each(of);
     }
 
@@ -263,13 +362,6 @@ impl Parser for Log {
     }
 
     fn finish(self: Box<Self>) -> Vec<Reported> {
-        self.selection.answers(self.tests.into_iter().map(|test| match test.ended {
-            Some((status, duration)) if status == Status::Failed || !test.running => {
-                test.output.report(status, duration)
-            }
-            _ if test.has_failed_subtest => test.output.unconfirmed(Status::Failed, None),
-            _ if test.running => Reported::Started,
-            _ => Reported::Nothing,
-        }))
+        self.selection.per_selector(self.tests.into_iter().map(Test::reported))
     }
 }

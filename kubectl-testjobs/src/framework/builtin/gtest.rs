@@ -1,7 +1,7 @@
 //! `GoogleTest`, in prebuilt binaries.
 //!
-//! A test's own line is not the last word, since its suite's tear-down may yet fail. So without the
-//! summary every report is unconfirmed.
+//! A test's own result line is not final, because the tear-down of the test's suite may still fail.
+//! So every report is unconfirmed until the summary has been read.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -11,8 +11,10 @@ use quick_xml::events::Event;
 use crate::framework::junit::attribute;
 use crate::framework::output::{Output, leading_number};
 use crate::framework::reader::{Parser, Selection};
+use crate::framework::timing::Change;
 use crate::framework::{
-    BuiltIn, Framework, Listed, Reported, Status, Together, counted, join, refuse_flags,
+    BuiltIn, Capabilities, Framework, Listed, Reported, Status, Together, counted, join,
+    refuse_flags,
 };
 
 const RUN: &str = "[ RUN      ] ";
@@ -29,8 +31,21 @@ pub const FRAMEWORK: BuiltIn = BuiltIn { name: "gtest", open: |_| Box::new(Gtest
 struct Gtest;
 
 impl Framework for Gtest {
-    fn takes_binaries(&self) -> bool {
-        true
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            takes_binaries: true,
+            // These are variables and not flags, because a release that does not know a flag runs
+            // no test.
+            env: &[
+                ("GTEST_BRIEF", "0"),
+                ("GTEST_COLOR", "no"),
+                ("GTEST_PRINT_TIME", "1"),
+                ("GTEST_REPEAT", "1"),
+            ],
+            family: suite_of,
+            scope,
+            ..Capabilities::DEFAULT
+        }
     }
 
     fn check(&self, program: &[String]) -> Result<(), String> {
@@ -41,18 +56,8 @@ impl Framework for Gtest {
         refuse_flags(program, &["--gtest_brief"])
     }
 
-    fn env(&self) -> &'static [(&'static str, &'static str)] {
-        // Not flags, since a release that does not know a flag runs no test.
-        &[
-            ("GTEST_BRIEF", "0"),
-            ("GTEST_COLOR", "no"),
-            ("GTEST_PRINT_TIME", "1"),
-            ("GTEST_REPEAT", "1"),
-        ]
-    }
-
     fn list(&self, program: &[String], list_args: &[String]) -> Vec<String> {
-        // The plain list cannot be told from other output, and has no end.
+        // Ask for XML, because the plain list looks like any other output and has no closing line.
         [program, &join(list_args, &["--gtest_list_tests", "--gtest_output=xml:/dev/stdout"])]
             .concat()
     }
@@ -60,7 +65,8 @@ impl Framework for Gtest {
     fn listed(&self, log: &str) -> Result<Vec<Listed>, String> {
         let mut listed = Vec::new();
         let (mut suite, mut count) = (String::new(), 0_usize);
-        // Each tag has a line, and lines of stderr may come between them.
+        // Parse line by line: each tag is on its own line, and lines of stderr may come between the
+        // tags.
         for line in log.lines().map(str::trim) {
             if line == "</testsuites>" {
                 return counted(listed, Some(count));
@@ -84,17 +90,10 @@ impl Framework for Gtest {
     }
 
     fn run(&self, program: &[String], _group: Option<&str>, selectors: &[&str]) -> Vec<String> {
-        // A filter has no escapes. `?` stands for any one character.
+        // A filter cannot escape special characters, so `?` matches them as it matches any
+        // character.
         let names: Vec<_> = selectors.iter().map(|it| it.replace([':', '-', '*'], "?")).collect();
         join(program, &[format!("--gtest_filter={}", names.join(":"))])
-    }
-
-    fn family<'a>(&self, selector: &'a str) -> &'a str {
-        suite_of(selector)
-    }
-
-    fn scope<'a>(&self, together: Together, selector: &'a str) -> &'a str {
-        if together == Together::Class { suite_of(selector) } else { "" }
     }
 
     fn parser(&self, selection: Selection) -> Box<dyn Parser> {
@@ -102,22 +101,29 @@ impl Framework for Gtest {
     }
 }
 
+fn scope(together: Together, selector: &str) -> &str {
+    if together == Together::Class { suite_of(selector) } else { "" }
+}
+
 #[derive(Default)]
 struct Test {
     ended: Option<(Status, Option<Duration>)>,
-    /// What the summary says. It names no test that passed.
+    /// The test's status in the summary. The summary does not name tests that passed.
     summarized: Option<Status>,
     output: Printed,
-    /// What its suite printed outside the tests.
+    /// What the test's suite printed outside any test.
     suite_output: Printed,
-    /// A line has said that it, its suite or the environment failed.
+    /// The test was skipped without a reason after a failure, which is how `fail_fast` leaves tests
+    /// out.
+    not_reached: bool,
+    /// A line has reported a failure of the test, of its suite or of the global environment.
     blamed: bool,
 }
 
 #[derive(Clone, Default)]
 struct Printed {
     output: Output,
-    /// The last line was such as `cart.cc:11: Failure`.
+    /// Whether the last line was a heading such as `cart.cc:11: Failure`.
     reason_follows: bool,
     has_failure: bool,
 }
@@ -151,9 +157,11 @@ enum Phase {
 struct State {
     phase: Phase,
     running: Option<usize>,
-    /// Whose the last line was, and the tests that it was the first to blame.
+    /// The test that owns the last line, and the tests that the last line blamed for the first
+    /// time.
     owner: Option<usize>,
     blamed: Vec<usize>,
+    changes: Vec<Change>,
     /// What was printed outside any test since the last section line.
     outside: Printed,
     /// The suite that the last section line began.
@@ -164,6 +172,7 @@ struct State {
     failed_suite_count: usize,
     passed: Option<usize>,
     disabled: usize,
+    any_failed: bool,
 }
 
 struct Log {
@@ -176,7 +185,7 @@ impl Parser for Log {
     fn line(&mut self, line: &str) {
         self.state.owner = self.state.running;
         self.state.blamed.clear();
-        // A test that prints no last newline shares its line with the report.
+        // Output without a final newline shares its line with the next tag.
         let tagged = line.match_indices('[').find_map(|(at, _)| {
             let tag = TAGS.into_iter().find(|tag| line[at..].starts_with(tag))?;
             Some((&line[..at], tag, &line[at + tag.len()..]))
@@ -198,11 +207,15 @@ impl Parser for Log {
         }
     }
 
+    fn take_changes(&mut self) -> Vec<Change> {
+        std::mem::take(&mut self.state.changes)
+    }
+
     fn owner(&self) -> Option<usize> {
         self.state.owner
     }
 
-    fn news(&self, of: &mut dyn FnMut(usize)) {
+    fn updated(&self, of: &mut dyn FnMut(usize)) {
         self.state.blamed.iter().copied().chain(self.state.owner).for_each(of);
     }
 
@@ -219,7 +232,7 @@ impl Parser for Log {
             && state.failed_suites.len() >= state.failed_suite_count;
         if state.phase != Phase::Summary || !is_whole {
             let tests = selection.names().iter().zip(tests).enumerate();
-            return selection.answers(tests.map(|(position, (name, test))| {
+            return selection.per_selector(tests.map(|(position, (name, test))| {
                 state.unconfirmed(name, test, state.running == Some(position))
             }));
         }
@@ -227,7 +240,7 @@ impl Parser for Log {
             || selection.names().iter().zip(&tests).filter(|(_, it)| status(it).is_none());
         let disabled_exist =
             not_run().filter(|(name, _)| is_disabled(name)).count() <= state.disabled;
-        selection.answers(selection.names().iter().zip(tests).map(|(name, test)| {
+        selection.per_selector(selection.names().iter().zip(tests).map(|(name, test)| {
             let duration = test.ended.and_then(|(_, duration)| duration);
             match (status(&test), &state.environment) {
                 (Some(Status::Failed), _) => test.output.output.report(Status::Failed, duration),
@@ -243,6 +256,7 @@ impl Parser for Log {
                 (Some(_), _) if state.suite_failed(name, &test) => {
                     test.suite_output.output.report(Status::Failed, duration)
                 }
+                (Some(Status::Skipped), _) if test.not_reached => Reported::Nothing,
                 (Some(status), _) => test.output.output.report(status, duration),
             }
         }))
@@ -254,7 +268,7 @@ impl State {
         test.suite_output.has_failure || self.failed_suites.contains(suite_of(name))
     }
 
-    /// What the lines so far say of a test, where there is no whole summary.
+    /// A test's result from the lines so far, for a log without a complete summary.
     fn unconfirmed(&self, name: &str, test: Test, running: bool) -> Reported {
         let (status, duration) = test.ended.unzip();
         let failed =
@@ -268,6 +282,7 @@ impl State {
             (None, _) if is_disabled(name) && !running => Reported::Nothing,
             (_, Some(environment)) => failed(environment.clone()),
             _ if self.suite_failed(name, &test) => failed(test.suite_output),
+            _ if test.not_reached => Reported::Nothing,
             (Some(status), _) => test.output.output.unconfirmed(status, duration.flatten()),
             _ if running => Reported::Started,
             _ => Reported::Nothing,
@@ -276,14 +291,14 @@ impl State {
 }
 
 impl Log {
-    /// The tests of a suite, or all.
+    /// The positions of one suite's tests, or of all tests if `suite` is `None`.
     fn members(&self, suite: Option<&str>) -> Vec<usize> {
         let belongs = |name: &str| suite.is_none_or(|suite| suite_of(name) == suite);
         (0..self.tests.len()).filter(|&test| belongs(&self.selection.names()[test])).collect()
     }
 
-    /// The tests that answer for a failure outside any test.
-    fn answerable(&self) -> Vec<usize> {
+    /// The tests to blame for a failure that happens now, outside any test.
+    fn suspects(&self) -> Vec<usize> {
         match (self.state.phase, &self.state.suite) {
             (Phase::SetUp | Phase::TearDown, _) => self.members(None),
             (Phase::Tests, Some(suite)) => self.members(Some(suite)),
@@ -292,8 +307,8 @@ impl Log {
     }
 
     fn blame(&mut self, tests: impl IntoIterator<Item = usize>) {
-        let is_news = |&test: &usize| !std::mem::replace(&mut self.tests[test].blamed, true);
-        self.state.blamed.extend(tests.into_iter().filter(is_news));
+        let is_new = |&test: &usize| !std::mem::replace(&mut self.tests[test].blamed, true);
+        self.state.blamed.extend(tests.into_iter().filter(is_new));
     }
 
     fn print(&mut self, line: &str) {
@@ -303,7 +318,7 @@ impl Log {
             let had_failure = self.state.outside.has_failure;
             self.state.outside.push(line);
             if self.state.outside.has_failure && !had_failure {
-                self.blame(self.answerable());
+                self.blame(self.suspects());
             }
         }
         if let Some(count) = line.strip_prefix("  YOU HAVE ").and_then(leading_number) {
@@ -317,6 +332,7 @@ impl Log {
         let Some(test) = self.selection.position(name) else { return };
         self.state.phase = Phase::Tests;
         self.state.running = Some(test);
+        self.state.changes.push(Change::Began(test));
         self.state.owner = Some(test);
         self.state.suite = Some(suite_of(name).to_owned());
         self.tests[test].ended = None;
@@ -327,10 +343,11 @@ impl Log {
         if !outside.has_failure {
             return;
         }
+        self.state.any_failed = true;
         if matches!(self.state.phase, Phase::SetUp | Phase::TearDown) {
             self.state.environment.get_or_insert(outside);
         } else {
-            for test in self.answerable() {
+            for test in self.suspects() {
                 self.tests[test].suite_output = outside.clone();
             }
         }
@@ -345,12 +362,12 @@ impl Log {
             "Global test environment set-up." => Phase::SetUp,
             "Global test environment tear-down" => Phase::TearDown,
             _ if tag == BANNER && self.state.phase == Phase::TearDown => Phase::Summary,
-            // With nothing to run there is no environment.
+            // With no tests to run, the environment is not set up or torn down.
             _ if tag == BANNER && title.starts_with("0 tests ") => Phase::Summary,
             _ => Phase::Tests,
         };
         if self.state.phase == Phase::Summary {
-            // Any earlier summary came from a process that a test started.
+            // Discard any earlier summary, which came from a process that a test started.
             self.state.passed = None;
             self.state.failed_suites.clear();
             self.state.failed_suite_count = 0;
@@ -358,7 +375,8 @@ impl Log {
         }
     }
 
-    /// `Suite.Name`, perhaps with `, where GetParam() = 3`, and outside the summary with ` (5 ms)`.
+    /// Handles a result line. `rest` is `Suite.Name`, then perhaps `, where GetParam() = 3`, and
+    /// outside the summary ` (5 ms)`.
     fn end(&mut self, status: Status, rest: &str) {
         let timed = rest.strip_suffix(" ms)").and_then(|it| it.rsplit_once(" ("));
         let name = |text: &'_ str| self.selection.position(text.split(", where ").next()?);
@@ -374,15 +392,20 @@ impl Log {
                 self.blame((status == Status::Failed).then_some(test));
             }
         } else if let Some(test) = name(timed.map_or(rest, |(text, _)| text))
-            // Otherwise it is the running test that printed this.
+            // A result line for any other test was printed by the running test.
             && self.state.running.is_none_or(|running| running == test)
         {
             self.state.owner = Some(test);
             self.blame((status == Status::Failed).then_some(test));
             let duration = timed.and_then(|(_, ms)| ms.parse().ok()).map(Duration::from_millis);
             self.tests[test].ended = Some((status, duration));
+            self.state.changes.push(Change::Ended(test));
+            self.state.any_failed |= status == Status::Failed || self.state.outside.has_failure;
+            self.tests[test].not_reached = status == Status::Skipped
+                && self.state.any_failed
+                && !self.tests[test].output.output.has_message();
             let was_running = self.state.running.take_if(|running| *running == test).is_some();
-            // The test printed something like its own report, and failed after that.
+            // The test printed a line that looked like its own result, and failed afterwards.
             if !was_running && self.state.outside.has_failure {
                 self.tests[test].output = std::mem::take(&mut self.state.outside);
             }

@@ -1,32 +1,44 @@
 //! Rust's libtest, in prebuilt binaries.
 //!
-//! A test can write between `test NAME ... ` and `ok`, so verdicts come from the lists of names at
-//! the end, checked against the counts in the last line. Without those, reports are unconfirmed.
+//! A test can print between `test NAME ... ` and `ok`. So verdicts come from the lists of names at
+//! the end of the log, checked against the counts in the summary line. Without those lists, reports
+//! are unconfirmed.
 
 use std::time::Duration;
 
 use crate::framework::output::{Output, leading_number, seconds};
 use crate::framework::reader::{Parser, Selection};
+use crate::framework::timing::Change;
 use crate::framework::{
-    BuiltIn, Framework, Listed, Reported, SEPARATE_ARGUMENT_BYTES, Status, Together, counted, join,
-    refuse_flags,
+    BuiltIn, Capabilities, Framework, Listed, PathKind, PathSyntax, Reported,
+    SEPARATE_ARGUMENT_BYTES, Status, Together, counted, join, refuse_flags,
 };
+
+const PATHS: PathSyntax = PathSyntax::new(
+    PathKind::RustNames,
+    "--exact --ignored --include-ignored --test --bench --nocapture --show-output",
+);
 
 pub const FRAMEWORK: BuiltIn = BuiltIn { name: "libtest", open: |_| Box::new(Libtest) };
 
 struct Libtest;
 
 impl Framework for Libtest {
-    fn takes_binaries(&self) -> bool {
-        true
-    }
-
-    fn counts_its_list(&self) -> bool {
-        true
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            takes_binaries: true,
+            paths: Ok(PATHS),
+            counts_its_list: true,
+            // With one test at a time, a crash or a hang has one suspect.
+            env: &[("RUST_TEST_THREADS", "1")],
+            batch_bytes: SEPARATE_ARGUMENT_BYTES,
+            scope,
+            ..Capabilities::DEFAULT
+        }
     }
 
     fn check(&self, program: &[String]) -> Result<(), String> {
-        // `cargo test` runs every binary in turn, and cannot be told which one a name is in.
+        // `cargo test` runs every binary, and cannot be told which binary has a given test.
         if program
             .first()
             .is_none_or(|it| it.starts_with('-') || it.rsplit('/').next() == Some("cargo"))
@@ -36,11 +48,6 @@ impl Framework for Libtest {
                 .into());
         }
         refuse_flags(program, &["--list", "--exact", "--skip", "--format", "-q", "--quiet"])
-    }
-
-    fn env(&self) -> &'static [(&'static str, &'static str)] {
-        // With one test at a time, a crash or a hang has one suspect.
-        &[("RUST_TEST_THREADS", "1")]
     }
 
     fn list(&self, program: &[String], list_args: &[String]) -> Vec<String> {
@@ -64,7 +71,8 @@ impl Framework for Libtest {
         if !has("--show-output") {
             flags.push("--show-output");
         }
-        // Captured output is lost in a crash or a hang, after which a test runs alone.
+        // A crash or a hang loses captured output. The test is then run again alone, so do not
+        // capture a single test's output.
         if selectors.len() == 1 && !has("--nocapture") && !has("--no-capture") {
             flags.push("--nocapture");
         }
@@ -72,17 +80,13 @@ impl Framework for Libtest {
         [program, &join(&flags, selectors)].concat()
     }
 
-    fn batch_bytes(&self) -> usize {
-        SEPARATE_ARGUMENT_BYTES
-    }
-
-    fn scope<'a>(&self, together: Together, selector: &'a str) -> &'a str {
-        let module = selector.rsplit_once("::").filter(|_| together == Together::Class);
-        module.map_or("", |(module, _)| module)
-    }
-
     fn parser(&self, selection: Selection) -> Box<dyn Parser> {
+        let mut order: Vec<_> = (0..selection.names().len()).collect();
+        order.sort_by_key(|&test| &selection.names()[test]);
         Box::new(Log {
+            order,
+            finished: 0,
+            changes: Vec::new(),
             tests: selection.states(),
             selection,
             announced: None,
@@ -90,7 +94,7 @@ impl Framework for Libtest {
             ending: None,
             current: None,
             owner: None,
-            news: None,
+            updated: None,
             listing: None,
             failures: Vec::new(),
             summary: None,
@@ -98,12 +102,17 @@ impl Framework for Libtest {
     }
 }
 
+fn scope(together: Together, selector: &str) -> &str {
+    let module = selector.rsplit_once("::").filter(|_| together == Together::Class);
+    module.map_or("", |(module, _)| module)
+}
+
 #[derive(Default)]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts, not one state")]
 struct Test {
-    /// Its `test NAME ... ` line was seen.
+    /// Whether the test's `test NAME ... ` line was seen.
     began: bool,
-    /// What that line, or one that continued it, said.
+    /// The outcome at the end of that line, or of a later line that continued it.
     outcome: Option<Status>,
     ignored: bool,
     succeeded: bool,
@@ -152,37 +161,48 @@ impl Summary {
 struct Log {
     selection: Selection,
     tests: Vec<Test>,
-    /// From the first `running N tests`. Later ones come from processes that tests started.
+    /// The tests in the order in which libtest runs them, which is by name. The first `finished`
+    /// tests have finished.
+    order: Vec<usize>,
+    finished: usize,
+    changes: Vec<Change>,
+    /// The count in the first `running N tests` line. Later such lines come from processes that
+    /// tests started.
     announced: Option<usize>,
-    /// The last test to begin, until the lists do.
+    /// The last test that began. Cleared when the closing lists start.
     latest: Option<usize>,
-    /// The outcome that its last line ends in, as when it printed no last newline.
+    /// The outcome at the end of the latest test's last line, for output that has no final newline.
     ending: Option<Status>,
-    /// Whose captured output is arriving.
+    /// The test whose captured output is arriving.
     current: Option<usize>,
-    /// Whose the last line was, and whom it brought news of.
+    /// The test that owns the last line, and the test that the last line said something new about.
     owner: Option<usize>,
-    news: Option<usize>,
+    updated: Option<usize>,
     listing: Option<List>,
-    /// The last list of failures.
+    /// The tests in the last list of failures.
     failures: Vec<usize>,
     summary: Option<Summary>,
 }
 
 impl Parser for Log {
     fn line(&mut self, line: &str) {
-        (self.owner, self.news) = (None, None);
+        (self.owner, self.updated) = (None, None);
         if !self.is_own(line) {
             self.print(line);
         }
+        self.note_changes();
+    }
+
+    fn take_changes(&mut self) -> Vec<Change> {
+        std::mem::take(&mut self.changes)
     }
 
     fn owner(&self) -> Option<usize> {
         self.owner
     }
 
-    fn news(&self, of: &mut dyn FnMut(usize)) {
-        self.news.into_iter().for_each(of);
+    fn updated(&self, of: &mut dyn FnMut(usize)) {
+        self.updated.into_iter().for_each(of);
     }
 
     fn finish(mut self: Box<Self>) -> Vec<Reported> {
@@ -204,9 +224,9 @@ impl Parser for Log {
         if [Status::Passed, Status::Failed, Status::Skipped].map(count)
             != [summary.passed, summary.failed, summary.ignored]
         {
-            // The passes have had their last word, and it did not bear them out.
+            // The summary's counts contradict the lists, so no pass can be trusted.
             let tests = self.tests.into_iter().zip(statuses);
-            return self.selection.answers(tests.map(|(test, status)| {
+            return self.selection.per_selector(tests.map(|(test, status)| {
                 if status.or(test.outcome) == Some(Status::Failed) {
                     test.output.unconfirmed(Status::Failed, None)
                 } else {
@@ -215,13 +235,29 @@ impl Parser for Log {
             }));
         }
         let duration = summary.duration.filter(|_| self.tests.len() == 1);
-        self.selection.answers(self.tests.into_iter().zip(statuses).map(|(test, status)| {
+        self.selection.per_selector(self.tests.into_iter().zip(statuses).map(|(test, status)| {
             status.map_or(Reported::Nothing, |status| test.output.report(status, duration))
         }))
     }
 }
 
 impl Log {
+    /// A test's line reaches the log only when the line is complete. So a test is taken to begin
+    /// when the previous test ends.
+    fn note_changes(&mut self) {
+        let seems_over = |&test: &usize| self.ending.or(self.tests[test].outcome).is_some();
+        let ended = self.latest.filter(seems_over);
+        self.changes.extend(ended.map(Change::Ended));
+        let before = self.finished;
+        while self.order.get(self.finished).is_some_and(|&it| self.tests[it].outcome.is_some()) {
+            self.finished += 1;
+        }
+        if self.finished > before {
+            let next = self.order.get(self.finished).filter(|&&test| Some(test) != ended);
+            self.changes.extend(next.copied().map(Change::Began));
+        }
+    }
+
     /// Whether the last summary accounts for every test that was announced.
     fn is_closed(&self) -> bool {
         let total = |it: &Summary| it.passed.checked_add(it.failed)?.checked_add(it.ignored);
@@ -238,12 +274,12 @@ impl Log {
             None if suspect == Some(position) => Reported::Started,
             None => Reported::Nothing,
         };
-        self.selection.answers(self.tests.into_iter().enumerate().map(report))
+        self.selection.per_selector(self.tests.into_iter().enumerate().map(report))
     }
 
-    /// A line that a test printed, or the outcome that follows such lines.
+    /// Handles a line that a test printed, or the outcome that follows such lines.
     fn print(&mut self, line: &str) {
-        // Stderr is not in step with stdout, so all of it goes to a test that runs alone.
+        // Stderr is out of step with stdout, so a test that runs alone gets every line.
         let alone = (self.tests.len() == 1).then_some(0);
         let running = self.latest.filter(|&test| self.tests[test].outcome.is_none());
         let printer = alone.or(running).or(self.current);
@@ -252,7 +288,7 @@ impl Log {
         }
         let between_lists = self.is_closed() || (self.listing.is_some() && line.is_empty());
         self.owner = printer.filter(|_| !between_lists);
-        self.news = running;
+        self.updated = running;
         self.note_outcome(line);
     }
 
@@ -263,13 +299,14 @@ impl Log {
         self.ending = ending.map(|(_, status)| status);
         if ending.is_some_and(|(word, _)| word == text) {
             self.tests[test].outcome = self.ending;
-            (self.owner, self.news) = (Some(test), Some(test));
+            (self.owner, self.updated) = (Some(test), Some(test));
         } else if self.ending == Some(Status::Failed) {
-            self.news = Some(test);
+            self.updated = Some(test);
         }
     }
 
-    /// libtest has gone on, so the last line of the latest test did end in its outcome.
+    /// Called when libtest has moved on, which confirms that the latest test's last line ended in
+    /// its outcome.
     fn leave_latest(&mut self) {
         if let Some((test, ending)) = self.latest.take().zip(self.ending.take()) {
             let outcome = &mut self.tests[test].outcome;
@@ -279,7 +316,7 @@ impl Log {
         }
     }
 
-    /// Takes in a line, and says whether it looks like one of libtest's own.
+    /// Handles `line` if it looks like one of libtest's own lines, and returns whether it did.
     fn is_own(&mut self, line: &str) -> bool {
         let position = |name: Option<&str>| self.selection.position(name?);
         if let Some((list, test)) = self.listing.zip(position(line.strip_prefix("    "))) {
@@ -287,7 +324,8 @@ impl Log {
                 List::Successes => self.tests[test].succeeded = true,
                 List::Failures => self.failures.push(test),
             }
-            self.news = Some(test).filter(|&test| self.tests[test].outcome != Some(Status::Failed));
+            self.updated =
+                Some(test).filter(|&test| self.tests[test].outcome != Some(Status::Failed));
         } else if let Some(test) =
             position(line.strip_prefix("---- ").and_then(|it| it.strip_suffix(" stdout ----")))
         {
@@ -306,6 +344,7 @@ impl Log {
             && let Some(count) = announcement(line)
         {
             self.announced = Some(count);
+            self.changes.extend(self.order.first().copied().map(Change::Began));
         } else {
             return self.is_progress(line);
         }
@@ -321,10 +360,11 @@ impl Log {
         let Some(position) = self.selection.position(name) else { return false };
         let ignored = rest == "ignored" || rest.starts_with("ignored, ");
         self.tests[position].ignored |= ignored;
-        // A test runs once, so a second line comes from a test that printed it.
+        // libtest runs a test once, so a second line for the test was printed by some test.
         if !std::mem::replace(&mut self.tests[position].began, true) {
             self.leave_latest();
-            (self.latest, self.owner, self.news) = (Some(position), Some(position), Some(position));
+            (self.latest, self.owner, self.updated) =
+                (Some(position), Some(position), Some(position));
             self.note_outcome(rest);
             let test = &mut self.tests[position];
             if ignored {
@@ -334,7 +374,7 @@ impl Log {
                 test.print(rest);
             }
         } else if self.latest == Some(position) {
-            (self.owner, self.news) = (self.latest, self.latest);
+            (self.owner, self.updated) = (self.latest, self.latest);
             self.note_outcome(rest);
         }
         self.summary = None;
@@ -342,12 +382,11 @@ impl Log {
         true
     }
 
-    /// Tests run in the order of their names. The line of one that hangs is unfinished, and so not
-    /// in the log yet.
+    /// The test that was running when the log ended. The line of a hanging test is unfinished, and
+    /// so is not in the log yet.
     fn suspect(&self) -> Option<usize> {
         self.announced?;
-        let mut order: Vec<_> = (0..self.tests.len()).collect();
-        order.sort_by_key(|&test| &self.selection.names()[test]);
+        let order = &self.order;
         let last = order.iter().rposition(|&test| self.tests[test].began);
         let next = last.map_or(0, |at| at + usize::from(self.tests[order[at]].outcome.is_some()));
         order.get(next).copied()

@@ -1,4 +1,5 @@
-//! Report files, which `hand-over.sh` prints into the log when the test's process has ended.
+//! Reads report files from a log. `hand-over.sh` prints the files there after the test's process
+//! has ended.
 
 use std::io::Read;
 use std::time::Duration;
@@ -9,34 +10,38 @@ use flate2::read::GzDecoder;
 
 use super::progress::Progress;
 use super::{Dialect, Findings, Format, MAX_BYTES, too_large};
+use crate::framework::marks::{MarkLine, OPENING};
 use crate::framework::output::Output;
 use crate::framework::reader::{Parser, Selection};
+use crate::framework::timing::Change;
 use crate::framework::{Bundle, Reported, join};
 use crate::model::FrameworkConfig;
 
 pub(super) const SCRIPT: &str = include_str!("hand-over.sh");
-const MARK: &str = "[testjobs-report ";
 
-/// The script, for `/testjobs-report`.
+/// The bundle that mounts the script at `/testjobs-report`.
 pub fn bundle() -> Bundle {
     Bundle { name: "testjobs-report", files: vec![("hand-over.sh", SCRIPT.into())] }
 }
 
-/// `command`, followed by the handing over of the files that match `glob`.
+/// Wraps `command` so that the files which match `glob` are printed after the command has ended.
 pub fn wrap(glob: &str, command: &[String]) -> Vec<String> {
     join(&["sh", "/testjobs-report/hand-over.sh", glob], command)
 }
 
 impl FrameworkConfig {
-    /// What to say in place of the runtime's words, if those mean that [`wrap`] found no shell.
+    /// A clearer message than the container runtime's, if `message` means that [`wrap`] found no
+    /// shell.
     pub fn explain_start_error(&self, message: &str) -> Option<&'static str> {
         let is_wrapped = self.bundle(Duration::ZERO).is_some_and(|it| it.name == bundle().name);
-        (is_wrapped && message.contains(r#""sh": executable file not found"#))
-            .then_some("the image has no sh on its PATH, which it needs to hand over report files")
+        (is_wrapped && message.contains(r#""sh": executable file not found"#)).then_some(
+            "the image has no sh on its PATH, which is needed to copy report files into the log: \
+             use an image that has a shell",
+        )
     }
 }
 
-/// Reads the log of [`wrap`]. `glob` is for messages.
+/// A parser for the log of a command from [`wrap`]. `glob` is only used in messages.
 pub fn parser(
     format: Format,
     glob: &str,
@@ -55,33 +60,34 @@ struct Files {
     selection: Selection,
     log: Log,
     progress: Progress,
-    /// Whether the log has had the line of [`Dialect::closing`], or needs none.
+    /// Whether the tool is known to have finished. Always true if there is no [`Dialect::closing`].
     closed: bool,
 }
 
 #[derive(Default)]
 struct Log {
-    /// From the log's first line, which is written before the test starts. If that line is lost,
-    /// the last hand-over is the true one.
+    /// The script's token, from the log's first line, which is written before the test starts. If
+    /// rotation has removed that line, the last transfer in the log is taken to be the script's.
     token: Option<String>,
     has_lines: bool,
-    /// The earlier parts of a very long frame.
+    /// The earlier parts of a very long frame line.
     long: String,
-    /// What is not a frame.
+    /// The lines that are not frames.
     output: Output,
-    hand_over: Option<HandOver>,
+    transfer: Option<Transfer>,
 }
 
+/// The report files that the script printed between its `begin` and `end` frames.
 #[derive(Default)]
-struct HandOver {
+struct Transfer {
     token: String,
     findings: Findings,
     file: Option<File>,
     files: usize,
-    /// The first file that was there before, and is as it was.
+    /// The first matching file that existed before the test ran and has not changed.
     old: Option<String>,
     whole: bool,
-    /// Whether it had the file of [`Dialect::closing`].
+    /// Whether the file named by [`Dialect::closing`] was among the files.
     closed: bool,
 }
 
@@ -110,9 +116,8 @@ impl File {
     }
 }
 
-impl HandOver {
-    fn frame(&mut self, format: Format, dialect: &Dialect, frame: &str) {
-        let (word, rest) = frame.split_once(' ').unwrap_or((frame, ""));
+impl Transfer {
+    fn frame(&mut self, format: Format, dialect: &Dialect, word: &str, rest: &str) {
         match (word, &mut self.file) {
             ("|", Some(file)) => {
                 file.lines += 1;
@@ -148,7 +153,7 @@ impl HandOver {
             self.findings.flaw("its report is cut short in the log".into());
         } else if self.files == 0 {
             self.findings.flaw(match self.old {
-                Some(old) => format!("its report is missing: {old} was there before it ran"),
+                Some(old) => format!("its report is missing: {old} was there before the test ran, and has not changed"),
                 None => format!("its report is missing: no file matches {glob}"),
             });
         }
@@ -157,21 +162,22 @@ impl HandOver {
 }
 
 impl Log {
-    /// Whether it was a frame of the script's.
+    /// Handles `line` if it is one of the script's frames, and returns whether it was.
     fn frame(&mut self, format: Format, dialect: &Dialect, line: &str) -> bool {
         let is_first = !std::mem::replace(&mut self.has_lines, true);
-        // What another process left of a line may stand before it.
-        let frame = line.split_once(MARK).and_then(|(_, rest)| rest.split_once("] "));
-        let Some((token, frame)) = frame else { return false };
-        match (frame, &mut self.hand_over) {
+        // Another process's unfinished line may come before the frame.
+        let is_ours = |token: &str| self.token.as_ref().is_none_or(|ours| ours == token);
+        let Some(MarkLine { token, word, text, .. }) = MarkLine::find(line, is_ours) else {
+            return false;
+        };
+        match (word, &mut self.transfer) {
             ("start", _) if is_first => self.token = Some(token.into()),
-            _ if self.token.as_ref().is_some_and(|ours| ours != token) => return false,
             ("begin", slot) => {
-                let findings = Findings { sign: dialect.sign, ..Findings::default() };
-                *slot = Some(HandOver { token: token.into(), findings, ..HandOver::default() });
+                let findings = Findings { marker: dialect.marker, ..Findings::default() };
+                *slot = Some(Transfer { token: token.into(), findings, ..Transfer::default() });
             }
-            (_, Some(hand_over)) if hand_over.token == token => {
-                hand_over.frame(format, dialect, frame)
+            (_, Some(transfer)) if transfer.token == token => {
+                transfer.frame(format, dialect, word, text)
             }
             _ => return false,
         }
@@ -183,7 +189,7 @@ impl Parser for Files {
     fn line(&mut self, line: &str) {
         let whole = std::mem::take(&mut self.log.long) + line;
         if self.log.frame(self.format, &self.dialect, &whole) {
-            self.progress.pass_over();
+            self.progress.skip_line();
         } else {
             self.log.output.push(line);
             self.closed |= self.dialect.closing.is_some_and(|it| line.contains(it.line));
@@ -193,13 +199,17 @@ impl Parser for Files {
 
     fn part(&mut self, text: &str) {
         let long = &mut self.log.long;
-        if (!long.is_empty() || text.contains(MARK)) && long.len() <= 2 * MAX_BYTES {
+        if (!long.is_empty() || text.contains(OPENING)) && long.len() <= 2 * MAX_BYTES {
             long.push_str(text);
         }
     }
 
-    fn news(&self, of: &mut dyn FnMut(usize)) {
-        self.progress.news().for_each(of);
+    fn updated(&self, of: &mut dyn FnMut(usize)) {
+        self.progress.updated().for_each(of);
+    }
+
+    fn take_changes(&mut self) -> Vec<Change> {
+        std::mem::take(&mut self.progress.changes)
     }
 
     fn tail(&self) -> Option<String> {
@@ -207,24 +217,26 @@ impl Parser for Files {
     }
 
     fn finish(mut self: Box<Self>) -> Vec<Reported> {
-        let mut findings = if let Some(hand_over) = self.log.hand_over {
-            self.closed |= hand_over.closed;
-            hand_over.finish(&self.glob)
+        let mut findings = if let Some(transfer) = self.log.transfer {
+            self.closed |= transfer.closed;
+            transfer.finish(&self.glob)
         } else {
-            let flaw = Some("its report is missing: the log ends before it".into());
+            let flaw = Some(
+                "its report is missing: the log ends before the report files were printed".into(),
+            );
             Findings { flaw, ..Findings::default() }
         };
         if !self.closed {
             findings.flaw("its report is cut short: the process ended before its summary".into());
         }
-        let mut answers = findings.answers(&self.selection, self.dialect);
-        for (answer, &test) in answers.iter_mut().zip(self.selection.asked()) {
-            if let Reported::Unusable(_) = answer
-                && let Some(better) = self.progress.instead(test)
+        let mut reports = findings.into_reports(&self.selection, self.dialect);
+        for (report, &test) in reports.iter_mut().zip(self.selection.asked()) {
+            if let Reported::Unusable(_) = report
+                && let Some(better) = self.progress.fallback(test)
             {
-                *answer = better;
+                *report = better;
             }
         }
-        answers
+        reports
     }
 }

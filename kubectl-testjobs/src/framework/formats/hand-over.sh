@@ -1,10 +1,13 @@
 #!/bin/sh
-# hand-over.sh GLOB COMMAND...: runs the command, prints the report files that it wrote as frames for
-# files.rs, and exits as it did. It needs no other program, but uses some where it finds them.
-# A variable that is set before the command starts has a prefix, since it could be one of the command's.
+# hand-over.sh GLOB COMMAND...: runs the command, prints the report files that the command wrote, and exits with the
+# command's code. files.rs reads the output. The script needs only a shell, but uses stat, gzip, base64 and env if the
+# image has them.
+#
+# Variables that are set before the command starts have a prefix, so that they cannot overwrite the command's
+# environment.
 # shellcheck disable=SC2317 # Functions are called by name, and from traps.
 
-# each ACTION FOLDER GLOB: acts on each file that matches. FOLDER is plain text, and empty or ends in /.
+# each ACTION FOLDER GLOB: calls ACTION with each matching file. FOLDER is literal, and is empty or ends in /.
 each() {
   case $3 in
     '**/'*)
@@ -26,7 +29,8 @@ each() {
   esac
 }
 
-# Changes when the file is written, even with the same text. With neither program it never does.
+# Prints a fingerprint that changes whenever the file is written, even with the same content. Without stat and ls, the
+# fingerprint never changes.
 stamp() {
   printf '<%s ' "$1"
   stat -Lc '%i %s %y %z' -- "$1" 2>/dev/null || ls -Llni -- "$1" 2>/dev/null
@@ -34,10 +38,10 @@ stamp() {
 }
 
 frame() {
-  printf '[testjobs-report %s] %s\n' "$testjobs_token" "$1"
+  printf '[testjobs %s] %s\n' "$testjobs_token" "$1"
 }
 
-hand_over() {
+print_file() {
   case $testjobs_before in
     *"<$1 "*) case $testjobs_before in *"$(stamp "$1")"*) frame "old $1" && return ;; esac ;;
   esac
@@ -74,7 +78,7 @@ testjobs_token=${testjobs_token##*-}
 frame start
 testjobs_before=$(IFS='' && each stamp '' "$testjobs_glob")
 
-# A shell makes what it starts in the background ignore these two signals.
+# A shell starts background commands with INT and QUIT ignored, so restore the default handlers.
 if env --default-signal=INT,QUIT sh -c : 2>/dev/null; then
   set -- env --default-signal=INT,QUIT sh -c 'exec "$@"' sh "$@"
 fi
@@ -95,6 +99,6 @@ IFS='
 files=0
 echo
 frame begin
-each hand_over '' "$testjobs_glob"
+each print_file '' "$testjobs_glob"
 frame "end $files"
 exit "$code"

@@ -1,4 +1,4 @@
-//! Reports in the formats that many tools write, from the output or from files.
+//! Parsers for JUnit XML and TAP, which many tools write to their output or to files.
 
 pub mod files;
 mod progress;
@@ -15,10 +15,10 @@ use super::output::Output;
 use super::reader::{Parser, Selection};
 use super::{Report, Reported, Status};
 
-/// The most bytes of one file, or of the output from where its XML begins.
+/// The size limit for one report file, or for a process's output from the start of its XML.
 const MAX_BYTES: usize = 32 << 20;
 
-/// What is kept of why a case failed: of one, and of all those of a process.
+/// How many bytes of failure details are kept: for one case, and for all cases of a process.
 const DETAIL_BYTES: usize = 3 << 10;
 const ALL_DETAIL_BYTES: usize = 4 << 20;
 
@@ -28,7 +28,7 @@ pub enum Format {
     Tap,
 }
 
-/// A case as its report has it.
+/// One case as a report describes it.
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub class: String,
@@ -37,17 +37,29 @@ pub struct Entry {
     pub duration: Option<Duration>,
     pub message: Option<String>,
     pub details: String,
-    /// The rest of the first line of its output that has [`Dialect::sign`].
-    pub sign: Option<String>,
+    /// The text after [`Dialect::marker`] in the first line of the case's output that has the
+    /// marker.
+    pub marker: Option<String>,
+    /// Whether the report stated its number of cases before the first case.
+    pub is_planned: bool,
 }
 
 impl Entry {
     pub fn new(name: &str, status: Status) -> Self {
-        let (class, duration, message, details, sign) = Default::default();
-        Self { class, name: name.into(), status, duration, message, details, sign }
+        let (class, duration, message, details, marker) = Default::default();
+        Self {
+            class,
+            name: name.into(),
+            status,
+            duration,
+            message,
+            details,
+            marker,
+            is_planned: false,
+        }
     }
 
-    /// With its class, unless the name has that already.
+    /// The name with the class in front, unless the name already starts with the class.
     pub fn full_name(&self) -> String {
         if self.name.starts_with(&self.class) {
             self.name.clone()
@@ -57,21 +69,21 @@ impl Entry {
     }
 }
 
-/// All that the reports of one process say, in bounded memory.
+/// Everything that the reports of one process say, held in bounded memory.
 #[derive(Default)]
 pub struct Findings {
-    /// As [`Dialect::sign`].
-    sign: &'static str,
+    /// A copy of [`Dialect::marker`].
+    marker: &'static str,
     entries: Vec<Entry>,
     detail_bytes: usize,
-    /// The first failure outside any case: its message and its details.
+    /// The message and the details of the first failure outside any case.
     fault: Option<(String, String)>,
-    /// The first reason why the reports cannot give a pass.
+    /// The first defect that keeps the reports from giving a pass, such as a missing end.
     flaw: Option<String>,
 }
 
 impl Findings {
-    /// Whether there was room for it.
+    /// Returns false if the entry was dropped because there are too many.
     fn add(&mut self, mut entry: Entry) -> bool {
         if self.entries.len() == MAX_CASES {
             self.flaw(format!("its report is over the limit of {MAX_CASES} cases"));
@@ -96,7 +108,7 @@ impl Findings {
         self.flaw.get_or_insert(why);
     }
 
-    /// Reads a whole file. `what` names it in messages.
+    /// Reads a whole report file. `what` names the file in messages.
     fn read(&mut self, format: Format, what: &str, bytes: &[u8]) {
         let text = xml::decode(bytes);
         match format {
@@ -110,16 +122,19 @@ impl Findings {
         }
     }
 
-    /// A failure stands however flawed the rest is. One that is no test's own fails a test that ran
-    /// alone, and leaves those of a batch without a result.
-    fn answers(mut self, selection: &Selection, dialect: Dialect) -> Vec<Reported> {
+    /// One result for each selector. A failure counts even if the rest of the report is defective.
+    /// A failure outside any case fails a test that ran alone, and leaves the tests of a batch
+    /// without a result.
+    fn into_reports(mut self, selection: &Selection, dialect: Dialect) -> Vec<Reported> {
         let mut tests: Vec<Cases> = selection.states();
+        let mut after_failures: Vec<AfterFailure> = selection.states();
         for mut entry in std::mem::take(&mut self.entries) {
             let test = (dialect.place)(selection, &mut entry);
             let Entry { status, duration, message, details, .. } = &entry;
             match test {
                 Some(test) => {
-                    // The entry is the test, so the message needs no name before it.
+                    after_failures[test].add(*status, entry.is_planned || !dialect.may_stop_early);
+                    // The entry is the test itself, so the message needs no case name in front.
                     let mut details = details.as_str();
                     if !dialect.has_cases && *status == Status::Failed {
                         let why = message.as_deref().unwrap_or("failed");
@@ -134,12 +149,17 @@ impl Findings {
                 None => {}
             }
         }
+        for (cases, after_failure) in tests.iter_mut().zip(after_failures) {
+            if matches!(after_failure, AfterFailure::MayHaveStopped | AfterFailure::Skipped) {
+                cases.doubt_completeness();
+            }
+        }
         match (self.fault.take(), &mut tests[..]) {
             (Some((message, details)), [test]) => test.fail(&message, &details),
             (Some((message, _)), _) => self.flaw(message),
             (None, _) => {}
         }
-        let answer = |cases: Cases| match &self.flaw {
+        let report = |cases: Cases| match &self.flaw {
             Some(why) => cases.cut_short(Reported::Unusable(why.clone())),
             None => match dialect.absent.filter(|_| cases.is_empty()) {
                 Some(why) => {
@@ -150,7 +170,7 @@ impl Findings {
                 None => cases.ended(None),
             },
         };
-        selection.answers(tests.into_iter().map(answer).map(|reported| match reported {
+        selection.per_selector(tests.into_iter().map(report).map(|reported| match reported {
             Reported::Ended(mut report) if !dialect.has_cases => {
                 let cases = std::mem::take(&mut report.cases);
                 let message =
@@ -162,45 +182,76 @@ impl Findings {
     }
 }
 
-/// How a tool's entries relate to the tests that it was asked to run.
+/// What a report shows about the cases that follow a test's failed case.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum AfterFailure {
+    #[default]
+    NoFailure,
+    MayHaveStopped,
+    WentOn,
+    /// A later case was skipped, and reports do not say whether the failure caused the skip.
+    Skipped,
+}
+
+impl AfterFailure {
+    /// `shows_the_rest` is true if a case that never ran would be noticed as missing from the
+    /// report.
+    fn add(&mut self, status: Status, shows_the_rest: bool) {
+        *self = match (*self, status) {
+            (Self::Skipped, _) => Self::Skipped,
+            (_, Status::Failed) if shows_the_rest => Self::WentOn,
+            (_, Status::Failed) => Self::MayHaveStopped,
+            (Self::NoFailure, _) => Self::NoFailure,
+            (_, Status::Skipped) => Self::Skipped,
+            (_, Status::Passed | Status::Flaky) => Self::WentOn,
+        };
+    }
+}
+
+/// How the entries of a tool's report relate to the tests that the tool was asked to run.
 #[derive(Clone, Copy)]
 pub struct Dialect {
-    /// The position of the test that an entry is of. It may put the entry right, too.
+    /// Returns the position of the test that an entry belongs to. May also correct the entry.
     pub place: fn(&Selection, &mut Entry) -> Option<usize>,
-    /// Whether an entry is a case of its test, and not the test itself.
+    /// True if an entry is one case of a test, and false if an entry is a whole test.
     pub has_cases: bool,
-    /// Text to look for in each entry's output, if any.
-    pub sign: &'static str,
-    /// What a line of the log says of a test's progress.
+    /// Whether the tool may have been told to stop at a failure.
+    pub may_stop_early: bool,
+    /// Text to look for in each entry's output, or empty. See [`Entry::marker`].
+    pub marker: &'static str,
+    /// Parses a line of the log for a test's progress.
     pub step: fn(&Selection, &str) -> Option<Step>,
-    /// For a tool that writes several reports, so that a whole one does not mean that it finished.
+    /// Set for a tool that writes several reports, where one complete report does not prove that
+    /// the tool finished.
     pub closing: Option<Closing>,
-    /// Why a test with no entry in whole reports is skipped. Otherwise it has no result.
+    /// If set, a test that is absent from complete reports is skipped with this reason. Otherwise
+    /// such a test has no result.
     pub absent: Option<&'static str>,
 }
 
-/// Either shows that a tool came to its end.
+/// Two signs that a tool ran to its end. Either sign is enough.
 #[derive(Clone, Copy)]
 pub struct Closing {
     /// Text in a line of the log.
     pub line: &'static str,
-    /// Text in the path of a file that is handed over, and is no report.
+    /// Text in the path of a transferred file. That file is not parsed as a report.
     pub file: &'static str,
 }
 
 impl Dialect {
-    /// For a process that runs one test, whose cases are all that it reports.
+    /// For a process that runs one test, so that every entry is a case of that test.
     pub const ALONE: Self = Self {
         place: |_, _| Some(0),
         has_cases: true,
-        sign: "",
+        may_stop_early: true,
+        marker: "",
         step: |_, _| None,
         closing: None,
         absent: None,
     };
 }
 
-/// Reads a report that is the output of one test.
+/// A parser for a report that one test prints to its output.
 pub fn from_output(format: Format, selection: Selection) -> Box<dyn Parser> {
     let tap = (format == Format::Tap).then(|| tap::Tap::new("its report"));
     Box::new(Printed { selection, tap, xml: String::new(), findings: Findings::default() })
@@ -242,7 +293,7 @@ impl Parser for Printed {
             Some(tap) => tap.finish(&mut self.findings),
             None => xml::read_output(&self.xml, &mut self.findings),
         }
-        self.findings.answers(&self.selection, Dialect::ALONE)
+        self.findings.into_reports(&self.selection, Dialect::ALONE)
     }
 }
 
@@ -254,7 +305,8 @@ fn first_bytes(text: &str, most: usize) -> &str {
     &text[..text.floor_char_boundary(most)]
 }
 
-/// Keeps the beginning, where a stack has its cause.
+/// Appends up to the size limit. The beginning is kept, because a stack trace starts with the
+/// cause.
 fn append(details: &mut String, text: &str) {
     details.push_str(first_bytes(text, DETAIL_BYTES.saturating_sub(details.len())));
 }

@@ -1,4 +1,5 @@
-//! The Test Anything Protocol, versions 12 to 14. The cases are the points that have no subtests.
+//! Parses the Test Anything Protocol, versions 12 to 14. Each test point without subtests is a
+//! case.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -10,7 +11,7 @@ use super::{ALL_DETAIL_BYTES, Entry, Findings, append, first_bytes, first_line};
 use crate::framework::Status;
 use crate::framework::cases::{MAX_CASES, NAME_BYTES};
 
-/// Lines that are indented further are not TAP.
+/// Lines that are indented by more levels than this are not TAP.
 const MAX_DEPTH: usize = 32;
 
 fn regex(pattern: &str) -> Regex {
@@ -25,21 +26,21 @@ static DIRECTIVE: LazyLock<Regex> =
 static TIME: LazyLock<Regex> = LazyLock::new(|| regex(r"\s*# time=([0-9.]+)(m?s)$"));
 static ESCAPE: LazyLock<Regex> = LazyLock::new(|| regex(r"\\([\\#])"));
 
-/// A document, or the subtests of one point.
+/// A TAP document, or the subtests of one test point.
 #[derive(Default)]
 struct Level {
-    /// The position of its first entry in the findings.
+    /// The position of the level's first entry in the findings.
     start: usize,
     plan: Option<usize>,
-    /// Whether the plan came after its points, and so ended it.
+    /// Whether the plan came after the test points, and so ended the level.
     closed: bool,
     points: usize,
     numbers: HashSet<usize>,
-    /// A point whose subtests follow it in braces.
+    /// A test point whose subtests follow in braces.
     opener: Option<String>,
 }
 
-/// The YAML block after a point.
+/// The YAML block after a test point.
 struct Block {
     indent: usize,
     /// Whether the next line is the text of `message: |`.
@@ -51,10 +52,10 @@ pub struct Tap {
     levels: Vec<Level>,
     version_14: bool,
     has_lines: bool,
-    /// The last point, while diagnostics may follow: its depth, and its entry if it has one.
+    /// The depth of the last test point and its entry, if any, while diagnostics may still follow.
     last: Option<(usize, Option<usize>)>,
     block: Option<Block>,
-    /// The last point's name, if it failed and has no entry because a subtest did too.
+    /// The name of the last test point, if it failed but has no entry because a subtest failed too.
     failed_parent: Option<String>,
 }
 
@@ -94,7 +95,7 @@ impl Tap {
 
     pub fn finish(mut self, findings: &mut Findings) {
         if !self.has_lines {
-            findings.flaw(format!("{} is missing: there is no line of TAP", self.what));
+            findings.flaw(format!("{} is missing: no line of the output is TAP", self.what));
         }
         self.close_to(0, findings);
     }
@@ -102,7 +103,8 @@ impl Tap {
     fn statement(&mut self, depth: usize, text: &str, findings: &mut Findings) {
         if POINT.is_match(text) {
             match text.strip_suffix(" {") {
-                // Only a name may end in a brace otherwise, and it has no time before it.
+                // A final brace opens subtests only in version 14 or after a time. Otherwise the
+                // brace is part of the name.
                 Some(point) if TIME.is_match(point) || self.version_14 => {
                     self.level(depth, findings).opener = Some(point.into());
                     self.last = None;
@@ -128,7 +130,7 @@ impl Tap {
         (self.has_lines, self.block) = (true, None);
     }
 
-    /// Opens it, and any above it.
+    /// Returns the level at `depth`, opening that level and its parents if necessary.
     fn level(&mut self, depth: usize, findings: &Findings) -> &mut Level {
         while self.levels.len() <= depth {
             self.levels.push(Level { start: findings.entries.len(), ..Level::default() });
@@ -136,11 +138,11 @@ impl Tap {
         &mut self.levels[depth]
     }
 
-    /// Leaves this many levels open, and holds the others to their plans.
+    /// Closes all but the first `open` levels, and checks each closed level against its plan.
     fn close_to(&mut self, open: usize, findings: &mut Findings) {
         let what = &self.what;
         if self.levels.len() > open + 1 {
-            findings.flaw(format!("{what} is cut short: it has subtests of no test"));
+            findings.flaw(format!("{what} is cut short: it has subtests with no parent test"));
         }
         for Level { plan, points, numbers, opener, .. } in
             self.levels.drain(open.min(self.levels.len())..)
@@ -193,6 +195,7 @@ impl Tap {
         }
         let description = parts.get(3).map_or("", |it| it.as_str());
         let mut entry = self.entry(parts.get(1).is_none(), description);
+        entry.is_planned = self.levels.iter().all(|level| level.plan.is_some() && !level.closed);
         if entry.name.is_empty() {
             entry.name = format!("test {number}");
         }
@@ -204,16 +207,18 @@ impl Tap {
                 child.status = Status::Skipped;
             }
         }
-        let told = match entry.status {
+        let is_shown_by_subtests = match entry.status {
             Status::Failed => children.iter().any(|child| child.status == Status::Failed),
             _ => !children.is_empty(),
         };
         if subtests.is_some() && children.is_empty() && entry.status == Status::Passed {
             entry.status = Status::Skipped;
         }
-        self.failed_parent = (told && entry.status == Status::Failed).then(|| entry.name.clone());
+        self.failed_parent =
+            (is_shown_by_subtests && entry.status == Status::Failed).then(|| entry.name.clone());
         let position = findings.entries.len();
-        self.last = Some((depth, (!told && findings.add(entry)).then_some(position)));
+        self.last =
+            Some((depth, (!is_shown_by_subtests && findings.add(entry)).then_some(position)));
     }
 
     fn entry(&self, ok: bool, description: &str) -> Entry {
@@ -225,7 +230,8 @@ impl Tap {
         }
         if let Some(directive) = DIRECTIVE.captures(name) {
             let before = &name[..directive.get(1).map_or(0, |hash| hash.start())];
-            // Only version 14 lets a skip excuse a failure, and only the first # begins a directive.
+            // Only version 14 lets a skip excuse a failure, and only the first `#` starts a
+            // directive.
             let excuses =
                 (directive.get(2).is_none() || self.version_14) && !before.contains(" # ");
             if ok || excuses {
@@ -238,7 +244,7 @@ impl Tap {
         entry
     }
 
-    /// Adds a line to the last point's details if it failed, and returns that point.
+    /// Returns the last test point's entry, after adding `line` to its details if the point failed.
     fn describe<'a>(&self, line: &str, findings: &'a mut Findings) -> Option<&'a mut Entry> {
         let entry = &mut findings.entries[self.last?.1?];
         if entry.status == Status::Failed && findings.detail_bytes < ALL_DETAIL_BYTES {
@@ -254,7 +260,7 @@ impl Tap {
             self.last = None;
         }
         let entry = self.describe(comment.strip_prefix(' ').unwrap_or(comment), findings);
-        // bats begins with the stack, in parentheses.
+        // bats prints the stack first, in parentheses.
         let is_stack = comment.starts_with(" (") || comment.ends_with([')', ',']);
         if let Some(entry) = entry.filter(|it| it.status == Status::Failed && it.message.is_none())
             && !is_stack
@@ -264,7 +270,7 @@ impl Tap {
     }
 
     fn yaml(&mut self, line: &str, findings: &mut Findings) {
-        // Only node:test says whether a parent has failed by itself too.
+        // Only node:test says whether a parent failed on its own as well as through a subtest.
         if let Some((name, kind)) =
             self.failed_parent.as_ref().zip(line.strip_prefix("failureType:"))
             && !kind.contains("subtestsFailed")
@@ -295,7 +301,7 @@ fn duration(number: &str, in_a_second: f64) -> Option<Duration> {
     Duration::try_from_secs_f64(number.parse::<f64>().ok()? / in_a_second).ok()
 }
 
-/// A YAML string. One in quotes that goes on in the next line gives its first line.
+/// Removes YAML quoting. Of a quoted string that spans several lines, only the first line is kept.
 fn unquoted(value: &str) -> String {
     let Some(quote) = value.chars().next().filter(|c| matches!(c, '"' | '\'')) else {
         return value.into();

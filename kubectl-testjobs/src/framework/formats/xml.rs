@@ -1,4 +1,5 @@
-//! `JUnit` XML, in the dialects that tools write. It has no standard, so what is doubtful is no pass.
+//! Parses the dialects of `JUnit` XML. The format has no standard, so nothing doubtful counts as a
+//! pass.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -14,14 +15,15 @@ use crate::framework::Status;
 use crate::framework::cases::NAME_BYTES;
 use crate::framework::output::{last_bytes, seconds};
 
-/// Begins `testsuites` too.
+/// Matches the start of `<testsuites` too.
 pub const START: &str = "<testsuite";
 const MAX_DEPTH: usize = 100;
 
-/// How much of the end of a case's output follows its stack.
+/// How many bytes from the end of a case's output are kept after the case's stack.
 const OUTPUT_BYTES: usize = 1000;
 
-/// By the byte-order mark, or else as UTF-8 if it is that, or else as its declaration says.
+/// Decodes by the byte-order mark if there is one, else as UTF-8 if that is valid, else by the XML
+/// declaration.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     let declared = || match Reader::from_reader(bytes).read_event() {
         Ok(Event::Decl(it)) => Encoding::for_label(&it.encoding()?.ok()?),
@@ -31,7 +33,7 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding.map_or(UTF_8, Encoding::output_encoding).decode(bytes).0
 }
 
-/// Reads a file of one document or several.
+/// Reads a file that holds one or more XML documents.
 pub fn read_file(text: &str, what: &str, findings: &mut Findings) {
     let mut rest = text;
     while !rest.trim().is_empty() {
@@ -43,7 +45,7 @@ pub fn read_file(text: &str, what: &str, findings: &mut Findings) {
     }
 }
 
-/// Reads the documents in a process's output, which has other text between them.
+/// Reads the XML documents in a process's output, ignoring the text between them.
 pub fn read_output(text: &str, findings: &mut Findings) {
     if text.is_empty() {
         findings.flaw("its report is missing: the output has no testsuite element".into());
@@ -54,14 +56,14 @@ pub fn read_output(text: &str, findings: &mut Findings) {
     }
 }
 
-/// Reads to the end of the next root element, and returns what follows it.
+/// Reads to the end of the next root element, and returns the remaining text.
 fn document<'a>(text: &'a str, what: &str, findings: &mut Findings) -> Option<&'a str> {
     let mut reader = Reader::from_str(text);
     reader.config_mut().expand_empty_elements = true;
     reader.config_mut().allow_dangling_amp = true;
     let mut walk = Walk { what, findings, open: Vec::new(), case: None, seen: Counts::default() };
     let result = walk.run(&mut reader);
-    // A case that was open may have failed already.
+    // The document may have broken off inside a case that had already failed.
     if let Some(case) = walk.case.take().filter(|case| case.entry.status == Status::Failed) {
         walk.findings.add(case.finish());
     }
@@ -74,7 +76,7 @@ fn document<'a>(text: &'a str, what: &str, findings: &mut Findings) -> Option<&'
 
 #[derive(Clone, Copy, Default)]
 struct Counts {
-    /// Some tools count each try of a case.
+    /// Counts tries, because some tools count each try of a case as a test.
     tries: usize,
     failures: usize,
 }
@@ -86,7 +88,7 @@ enum Element {
         before: Counts,
     },
     Case,
-    /// Its text says what went wrong. Outside a case, so does this message.
+    /// A failure, error or skip. `message` is only kept here for an element outside any case.
     Problem {
         message: Option<String>,
         text: String,
@@ -102,7 +104,8 @@ struct Case {
 }
 
 impl Case {
-    /// A failure outranks a skip, and that a retry. Returns whether `status` is now the case's.
+    /// Raises the case's status: a failure outranks a skip, and a skip outranks a retry. Returns
+    /// whether the case now has `status`.
     fn mark(&mut self, status: Status) -> bool {
         let order = [Status::Passed, Status::Flaky, Status::Skipped, Status::Failed];
         let rank = |status| order.iter().position(|it| *it == status);
@@ -114,7 +117,7 @@ impl Case {
 
     fn finish(self) -> Entry {
         let Self { mut entry, output, .. } = self;
-        // Some tools have the reason only in the text, after lines that name the case.
+        // Some tools give the reason only in the element's text, after lines that name the case.
         let says_little = |it: &String| it.eq_ignore_ascii_case("failed");
         if entry.message.as_ref().is_none_or(says_little) {
             let names_it = |line: &&str| line.trim_end().ends_with(&entry.name);
@@ -206,7 +209,7 @@ impl Walk<'_> {
                 Status::Flaky
             }
             b"skipped" if self.case.is_some() => Status::Skipped,
-            // PHPUnit 9 has no other sign of a test that it could not run.
+            // This warning is PHPUnit 9's only sign of a test that could not be run.
             b"warning" if self.case.as_ref().is_some_and(|it| it.asserts_nothing) => {
                 Status::Skipped
             }
@@ -237,9 +240,9 @@ impl Walk<'_> {
         match (self.open.last_mut(), &mut self.case) {
             (Some(Element::Problem { text, .. }), _) => append(text, more),
             (Some(Element::Output), Some(Case { entry, output, .. })) => {
-                let sign = self.findings.sign;
-                if entry.sign.is_none() && !sign.is_empty() {
-                    entry.sign = more.split_once(sign).and_then(|(_, rest)| first_line(rest));
+                let marker = self.findings.marker;
+                if entry.marker.is_none() && !marker.is_empty() {
+                    entry.marker = more.split_once(marker).and_then(|(_, rest)| first_line(rest));
                 }
                 output.push_str(last_bytes(more, OUTPUT_BYTES));
                 if output.len() > 4 * OUTPUT_BYTES {
@@ -292,12 +295,12 @@ fn attributes(tag: &BytesStart<'_>) -> Result<HashMap<String, String>, String> {
     pairs.collect()
 }
 
-/// Only XML's own entities are expanded. Text with any other stays as it is.
+/// Expands XML's predefined entities. Text with any other entity is left unchanged.
 fn unescaped(text: &str) -> String {
     unescape(text).unwrap_or(text.into()).into_owned()
 }
 
-/// What a case's `status` or `result` attribute says.
+/// Parses a case's `status` or `result` attribute.
 fn status(word: &str) -> Result<Status, String> {
     Ok(match word.to_ascii_lowercase().as_str() {
         "" | "run" | "completed" | "pass" | "passed" | "success" | "successful" | "ok" => {
@@ -312,7 +315,7 @@ fn status(word: &str) -> Result<Status, String> {
     })
 }
 
-/// Seconds as any locale writes them: the last point or comma is the decimal one.
+/// Parses seconds in any locale, taking the last point or comma as the decimal separator.
 fn time(text: &str) -> Option<Duration> {
     let (whole, fraction) = text.rsplit_once(['.', ',']).unwrap_or((text, ""));
     let groups = |c: char| c.is_whitespace() || matches!(c, '.' | ',' | '\'' | '’');

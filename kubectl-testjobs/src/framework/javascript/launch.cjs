@@ -1,154 +1,119 @@
-// Lists test files, or runs each in a process of its own, and writes the marks that `log.rs` reads.
-// A process for each file gives each its own exit code and output, and keeps its faults from the others.
+// launch.cjs REQUEST              lists the tests
+// launch.cjs REQUEST TEST...      runs these tests
+// launch.cjs REQUEST COMMAND...   if the request is `resident`: lists the tests, and runs those that the command asks for
 "use strict";
 const { spawn } = require("node:child_process");
-const { randomBytes } = require("node:crypto");
-const fs = require("node:fs");
-const os = require("node:os");
-const path = require("node:path");
-const { stripVTControlCharacters } = require("node:util");
-const { resolve } = require("./program.cjs");
-const { real, tell } = require("./report.cjs");
-
-const ONLY_FAILURES = 86;
-const TEXT_CHARS = 3000;
-const FOREIGN_FRAME = /\n +at .*(node:internal|node_modules|testjobs-js)\/.*/g;
-const TOKEN = randomBytes(4).toString("hex");
-
-const [request, ...files] = process.argv.slice(2);
-/** @type {{framework: string, program: string[], listArgs: string[], named: boolean}} */
-const { framework, program, listArgs, named } = JSON.parse(request);
+const { once } = require("node:events");
+const readline = require("node:readline");
+const { FileRunner } = require("./files.cjs");
+const { clip, mark, markJson, print } = require("./marks.cjs");
+const { Start } = require("./start.cjs");
 /** @type {import("./report.cjs").Adapter} */
 const adapter = require("./adapter.cjs");
-const command = resolve(framework, program, adapter.package);
 
-/** @type {import("node:child_process").ChildProcess | undefined} */
-let child;
-/** @type {NodeJS.Signals | undefined} */
-let stoppedBy;
+/** The exit code which means that nothing went wrong besides the reported test failures. */
+const ONLY_FAILURES = 86;
 
-/**
- * @param {string} word
- * @param {unknown} value
- */
-const mark = (word, value) =>
-  new Promise((done) => process.stdout.write(`[testjobs ${TOKEN}] ${word} ${JSON.stringify(value)}\n`, done));
+/** @type {import("./report.cjs").Request & {resident?: boolean}} */
+const request = JSON.parse(process.argv[2]);
+const words = process.argv.slice(3);
 
-/**
- * By way of bytes, which mends a character that was cut in two.
- * @param {string} text
- */
-const clip = (text, most = TEXT_CHARS) =>
-  Buffer.from(stripVTControlCharacters(text).replace(FOREIGN_FRAME, "").slice(0, most)).toString();
-
-/** @param {NodeJS.Signals} signal */
-const dieOf = (signal) => process.exit(128 + os.constants.signals[signal]);
-
-function makeFolder() {
-  try {
-    return fs.mkdtempSync(path.join(os.tmpdir(), "testjobs-"));
-  } catch {
-    // The root file system is read-only, and the frameworks need a temporary folder too.
-    process.env.TMPDIR = "/dev/shm";
-    return fs.mkdtempSync("/dev/shm/testjobs-");
-  }
-}
-
-/**
- * Lists, or runs one file. `fault` says how the process ended, unless that was cleanly.
- * @param {string} [file]
- */
-async function perform(file, name = "") {
-  const folder = makeFolder();
-  const report = path.join(folder, "report");
-  const env = { ...process.env, TESTJOBS_REPORT: report, TESTJOBS_FILE: file ?? "", TESTJOBS_NAME: name };
-  let fault = "";
-  /** @type {import("./report.cjs").Task["start"]} */
-  const start = (args, stdout = 1) =>
-    new Promise((done) => {
-      // One pipe for both streams keeps the output between its marks.
-      child = spawn(command[0], [...command.slice(1), ...args], { env, stdio: ["ignore", stdout, 1] });
-      child.on("error", (error) => {
-        fault = `cannot start ${program[0]} in ${process.cwd()}: ${error.message}. Is it installed there? See --workdir`;
-        done();
-      });
-      child.on("exit", (code, signal) => {
-        child = undefined;
-        // Neither a stop from outside nor a lack of memory is a result of this file.
-        if (stoppedBy || signal === "SIGKILL") dieOf(stoppedBy ?? "SIGKILL");
-        if (code !== 0) fault = `${framework} ${signal ? `was killed by ${signal}` : `exited with code ${code}`}`;
-        done();
-      });
-    });
-  fs.writeFileSync(report, "");
-  /** @type {import("./report.cjs").Task} */
-  const task = { program, listArgs, named, scratch: path.join(folder, "scratch"), start, tell: (it) => tell(it, report) };
-  /** @type {import("./report.cjs").Event[]} */
-  const events = [];
-  try {
-    await (file ? adapter.run(task, file, name) : adapter.list(task));
-    for (const line of fs.readFileSync(report, "utf8").split("\n")) if (line) events.push(JSON.parse(line));
-  } catch (error) {
-    fault ||= `cannot read what ${framework} reported: ${error}`;
-  }
-  fs.rmSync(folder, { recursive: true, force: true });
-  const witnesses = ["framework", ...((file && adapter.witnesses) || [])];
-  return { events, fault, whole: witnesses.every((who) => events.some((it) => it.end === who)) };
-}
-
+/** @returns {Promise<string[] | undefined>} The names of the tests, unless the listing has failed. */
 async function list() {
-  const { events, fault, whole } = await perform();
-  if (fault || !whole) {
-    console.log(`\n${fault || `${framework} ended before it had listed its files`}`);
-    return 1;
+  const start = new Start(request, { isListing: true });
+  /** @type {Map<string, import("./report.cjs").Listed>} */
+  const tests = new Map();
+  let isOrdered = false;
+  for (let event; (event = await start.next()); ) {
+    for (const test of event.tests ?? []) tests.set(test.name, test);
+    isOrdered ||= Boolean(event.isOrdered);
   }
-  const paths = events.flatMap(({ found }) => (found ? path.relative(".", found) : []));
-  const names = new Set([...paths.sort(), ...events.flatMap(({ test }) => test ?? [])]);
-  for (const name of names) await mark("FILE", name);
-  await mark("LISTED", names.size);
-  return 0;
+  if (start.fault || !start.isWhole) {
+    return void markJson("PROBLEM", start.fault || `${request.framework} ended before it had listed its tests`);
+  }
+  for (const { name, unit, bytes } of tests.values()) markJson("TESTS", [name, unit ?? null, [""], bytes ?? 0]);
+  if (isOrdered) mark("ORDERED", "");
+  mark("LISTED", tests.size);
+  return [...tests.keys()];
 }
 
 /**
- * @param {string} name
- * @returns {Promise<boolean>} Whether its process ended cleanly.
+ * Runs files until one of them takes the teardown of the earlier files with it.
+ * @param {FileRunner} runner
+ * @param {string[]} names
  */
-async function run(name) {
-  await mark("START", name);
-  const began = process.hrtime.bigint();
-  const file = adapter.fileOf?.(name) ?? name;
-  const { events, fault, whole } =
-    fs.existsSync(file) && fs.statSync(file).isFile()
-      ? await perform(real(path.resolve(file)), name)
-      : { events: [], fault: `not found: there is no such file in ${process.cwd()}`, whole: false };
-  let marks = 0;
-  for (const { case: it, failure, warning } of events) {
-    if (it) await mark("CASE", { ...it, name: clip(it.name, 1000), why: it.why ? clip(it.why) : undefined });
-    if (failure !== undefined) await mark("FAILURE", clip(failure));
-    if (warning) await mark("WARNING", warning);
-    if (it || failure !== undefined) marks++;
+async function runFiles(runner, names) {
+  let code = 0;
+  for (const [at, name] of names.entries()) {
+    if (await runner.run(name, at + 1)) code = ONLY_FAILURES;
+    if (runner.hasLostTeardown) process.exit(1);
   }
-  const ms = Number((process.hrtime.bigint() - began) / 1000000n);
-  const failures = events.filter((it) => it.case?.status === "failed").length;
-  const usual = framework === "mocha" ? [1, Math.min(failures, 255)] : [1];
-  const exited = usual.some((code) => fault === `${framework} exited with code ${code}`) || undefined;
-  await mark("END", { marks, whole, fault: fault || undefined, exited, ms, single: adapter.fileOf && true });
-  return !fault;
+  return code;
+}
+
+/** @param {string[]} names */
+async function runBatch(names) {
+  const runner = new FileRunner(request, names);
+  await runner.open();
+  const code = await runFiles(runner, names);
+  await runner.close();
+  return runner.hasFault ? 1 : code;
+}
+
+/**
+ * Runs a batch of tests that are smaller than files, in the order that the framework chooses.
+ * @param {string[]} names
+ */
+async function runAllAtOnce(names) {
+  const start = new Start(request, { isListing: false, names });
+  const numbers = new Map(names.map((name, at) => [name, at + 1]));
+  const blocked = new Set();
+  let code = 0;
+  for (let event; (event = await start.next()); ) {
+    if (event.began) mark("START", `${numbers.get(event.began)} ${event.began}`);
+    if (!event.result) continue;
+    const { name, status, ms, why = "" } = event.result;
+    if (event.isBlocked) blocked.add(name);
+    else blocked.delete(name);
+    if (status === "failed") {
+      code = ONLY_FAILURES;
+      mark("----", "Traceback");
+      print(`${clip(why)}\n`);
+    }
+    mark(status.toUpperCase(), `${numbers.get(name)} ${(ms ?? 0) / 1000}s ${clip(why).trim()}`);
+  }
+  if (start.fault) print(`${start.fault}\n`);
+  // After exit code 1, the other results count only while the failure stands, so a retry cannot leave a test unrun.
+  return start.fault || !start.isWhole || start.hasProblem || blocked.size ? 1 : code;
+}
+
+/**
+ * Keeps one start of the framework for a whole worker. `command` is the part of `worker.sh` that talks to the driver. It
+ * writes the names of each assignment to its descriptor 6, and reads the assignment's exit code back.
+ * @param {string[]} command
+ */
+async function serve([program, ...args]) {
+  const runner = new FileRunner(request, request.named ? undefined : await list());
+  print("[testjobs -] collected\n");
+  await runner.open();
+  const shell = spawn(program, args, { stdio: [0, 1, 1, 3, 4, "ignore", "pipe"] });
+  const exited = once(shell, "exit");
+  const channel = /** @type {import("node:net").Socket} */ (shell.stdio.at(6));
+  for await (const line of readline.createInterface(channel)) {
+    const code = await runFiles(runner, [...new Set(/** @type {string[]} */ (JSON.parse(line)))]);
+    channel.write(`${code} ${runner.isPending ? "pending" : "clear"}\n`);
+  }
+  await runner.close();
+  const [code] = await exited;
+  return runner.hasFault ? 1 : (code ?? 1);
 }
 
 async function main() {
-  await mark("BEGIN", framework);
-  if (!files.length) return list();
-  let clean = true;
-  for (const name of files) clean = (await run(name)) && clean;
-  return clean ? 0 : ONLY_FAILURES;
+  mark("BEGIN", request.framework);
+  if (request.resident) return serve(words);
+  if (!words.length) return (await list()) ? 0 : 1;
+  return (adapter.takesAllAtOnce ? runAllAtOnce : runBatch)([...new Set(words)]);
 }
 
-for (const signal of /** @type {const} */ (["SIGTERM", "SIGINT"])) {
-  process.on(signal, () => {
-    stoppedBy = signal;
-    if (!child?.kill(signal)) dieOf(signal);
-  });
-}
 process.exitCode = 1;
 main().then((code) => (process.exitCode = code));

@@ -1,9 +1,5 @@
-//! What the JavaScript frameworks share. Each Job brings `launch.cjs` along, which gives every test
-//! file a process of its own and drives the framework through that framework's `adapter.cjs`.
-
-mod log;
-#[cfg(test)]
-mod tests;
+//! The code that the JavaScript frameworks share. Each Job mounts `launch.cjs`, which starts the
+//! framework through the framework's `adapter.cjs`, and has that one process run many tests.
 
 use std::time::Duration;
 
@@ -11,24 +7,62 @@ use serde_json::json;
 
 use super::marks::{self, ONLY_FAILURES};
 use super::reader::{Parser, Selection};
-use super::{Bundle, Framework, Listed, SEPARATE_ARGUMENT_BYTES, Together, join, refuse_flags};
+use super::{
+    Bundle, Capabilities, Framework, Listed, PathSyntax, Resident, SEPARATE_ARGUMENT_BYTES, join,
+    refuse_flags,
+};
 use crate::model::FrameworkConfig;
 
 const FOLDER: &str = "testjobs-js";
 
-const LAUNCHER: [(&str, &str); 3] = [
+const LAUNCHER: [(&str, &str); 7] = [
+    ("files.cjs", include_str!("files.cjs")),
     ("launch.cjs", include_str!("launch.cjs")),
+    ("marks.cjs", include_str!("marks.cjs")),
+    ("preload.cjs", include_str!("preload.cjs")),
+    ("start.cjs", include_str!("start.cjs")),
     ("program.cjs", include_str!("program.cjs")),
     ("report.cjs", include_str!("report.cjs")),
 ];
 
-/// What sets one framework apart.
+/// The settings and scripts of one JavaScript framework.
 pub struct Adapter {
     pub program: &'static [&'static str],
-    /// The name and text of `adapter.cjs`, and of what it needs.
+    pub paths: PathSyntax,
+    /// The file name and the text of `adapter.cjs`, and of each script that the adapter loads.
     pub scripts: &'static [(&'static str, &'static str)],
-    /// Flags with which it would not run exactly one file to its end.
+    /// Flags that would keep the framework from running exactly the selected tests to their end.
     pub refused: &'static [&'static str],
+    /// [`TEST_IS_A_FILE`], or else what the framework changes about that.
+    pub capabilities: Capabilities,
+}
+
+/// The capabilities of a framework whose tests are files, which one process can take one at a time.
+pub const TEST_IS_A_FILE: Capabilities = Capabilities {
+    counts_its_list: true,
+    only_failures_exit_code: Some(ONLY_FAILURES),
+    // Without `CI`, a test with a missing snapshot writes one into the disposable pod and passes.
+    env: &[("CI", "true")],
+    batch_bytes: SEPARATE_ARGUMENT_BYTES,
+    scope: |_, selector| selector,
+    resident: Some(|config, program, timeout| Resident {
+        command: launch(config, program, true),
+        bundle: config.bundle(timeout).expect("every JavaScript framework has a bundle"),
+        reads_commands: false,
+    }),
+    ..Capabilities::DEFAULT
+};
+
+fn launch(config: &FrameworkConfig, program: &[String], is_resident: bool) -> Vec<String> {
+    let FrameworkConfig { name, list_args, named, .. } = config;
+    let mut request =
+        json!({"framework": name, "program": program, "listArgs": list_args, "named": named});
+    if is_resident {
+        request["resident"] = true.into();
+    }
+    // A distroless image has Node, but not on the `PATH`.
+    let node = program.first().filter(|it| it.ends_with("/node")).map_or("node", |it| it);
+    vec![node.into(), format!("/{FOLDER}/launch.cjs"), request.to_string()]
 }
 
 impl Adapter {
@@ -43,21 +77,16 @@ struct JavaScript<'a> {
 }
 
 impl Framework for JavaScript<'_> {
-    fn default_program(&self) -> &'static [&'static str] {
-        self.adapter.program
-    }
-
-    fn counts_its_list(&self) -> bool {
-        true
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            default_program: self.adapter.program,
+            paths: Ok(self.adapter.paths),
+            ..self.adapter.capabilities
+        }
     }
 
     fn check(&self, program: &[String]) -> Result<(), String> {
         refuse_flags(program, self.adapter.refused)
-    }
-
-    fn env(&self) -> &'static [(&'static str, &'static str)] {
-        // Otherwise a missing snapshot is written, into a pod that is thrown away, and passes.
-        &[("CI", "true")]
     }
 
     fn bundle(&self, _timeout: Duration) -> Option<Bundle> {
@@ -71,31 +100,14 @@ impl Framework for JavaScript<'_> {
     }
 
     fn listed(&self, log: &str) -> Result<Vec<Listed>, String> {
-        marks::listed(log, "FILE", |name: String| vec![Listed::new(name)])
+        marks::listed(log)
     }
 
     fn run(&self, program: &[String], _group: Option<&str>, selectors: &[&str]) -> Vec<String> {
-        let FrameworkConfig { name, list_args, named, .. } = self.config;
-        let request =
-            json!({"framework": name, "program": program, "listArgs": list_args, "named": named});
-        // A distroless image has Node, but not on its `PATH`.
-        let node = program.first().filter(|it| it.ends_with("/node")).map_or("node", |it| it);
-        join(&[node, &format!("/{FOLDER}/launch.cjs"), &request.to_string()], selectors)
+        join(&launch(self.config, program, false), selectors)
     }
 
     fn parser(&self, selection: Selection) -> Box<dyn Parser> {
-        Box::new(log::Log::new(selection))
-    }
-
-    fn batch_bytes(&self) -> usize {
-        SEPARATE_ARGUMENT_BYTES
-    }
-
-    fn scope<'a>(&self, _together: Together, selector: &'a str) -> &'a str {
-        selector
-    }
-
-    fn means_only_failures(&self, exit_code: i32) -> bool {
-        exit_code == ONLY_FAILURES
+        Box::new(marks::Log::new(selection))
     }
 }

@@ -1,4 +1,4 @@
-// Finds a framework in the project, as a package manager would, but with no shell.
+// Finds a framework's program in the project, as a package manager would, but without a shell.
 "use strict";
 const fs = require("node:fs");
 const { createRequire } = require("node:module");
@@ -6,7 +6,7 @@ const path = require("node:path");
 const { pathToFileURL } = require("node:url");
 
 /**
- * What has this name in the working directory or above it, nearest first.
+ * The existing paths with this name in the working directory and its ancestors, nearest first.
  * @param {string} name
  * @returns {string[]}
  */
@@ -16,42 +16,46 @@ function upwards(name, folder = process.cwd()) {
 }
 
 /**
+ * @param {NodeJS.ProcessEnv} env
  * @param {string} variable
  * @param {string[]} values
  * @param {string} separator
  */
-function prepend(variable, values, separator = path.delimiter) {
-  if (values.length) process.env[variable] = [...values, process.env[variable]].filter(Boolean).join(separator);
+function prepend(env, variable, values, separator = path.delimiter) {
+  if (values.length) env[variable] = [...values, env[variable]].filter(Boolean).join(separator);
 }
 
-function enterPlugAndPlay() {
+/** @param {NodeJS.ProcessEnv} env */
+function enterPlugAndPlay(env) {
   const [runtime] = upwards(".pnp.cjs");
-  if (!runtime || process.versions.pnp) return;
-  require(runtime).setup();
+  if (!runtime || env.NODE_OPTIONS?.includes(".pnp.cjs")) return;
+  if (!process.versions.pnp) require(runtime).setup();
   const loader = path.join(path.dirname(runtime), ".pnp.loader.mjs");
   const modules = fs.existsSync(loader) ? [`--experimental-loader ${pathToFileURL(loader)}`] : [];
-  prepend("NODE_OPTIONS", [`--require ${JSON.stringify(runtime)}`, ...modules], " ");
+  prepend(env, "NODE_OPTIONS", [`--require ${JSON.stringify(runtime)}`, ...modules], " ");
 }
 
 /**
- * The command to start, to which arguments for the framework can be added.
+ * The command that starts the framework, and its environment. The framework's arguments can be appended to the command.
  * @param {string} framework
  * @param {string[]} program
  * @param {string} packageName
  */
 exports.resolve = (framework, [first, ...rest], packageName = framework) => {
-  prepend("PATH", upwards("node_modules/.bin"));
-  if (path.basename(first) === "npm" && !rest.includes("--")) return [first, ...rest, "--"];
-  if (first !== framework && first !== "node") return [first, ...rest];
-  enterPlugAndPlay();
-  prepend("NODE_PATH", upwards("node_modules/.pnpm/node_modules"));
-  if (first === "node") return [process.execPath, ...rest];
+  const env = { ...process.env };
+  prepend(env, "PATH", upwards("node_modules/.bin"));
+  prepend(env, "NODE_OPTIONS", [`--require=${__dirname}/preload.cjs`], " ");
+  if (path.basename(first) === "npm" && !rest.includes("--")) return { env, command: [first, ...rest, "--"] };
+  if (first !== framework && first !== "node") return { env, command: [first, ...rest] };
+  enterPlugAndPlay(env);
+  prepend(env, "NODE_PATH", upwards("node_modules/.pnpm/node_modules"));
+  if (first === "node") return { env, command: [process.execPath, ...rest] };
   try {
     const manifest = createRequire(path.resolve("package.json")).resolve(`${packageName}/package.json`);
     const { bin } = JSON.parse(fs.readFileSync(manifest, "utf8"));
-    return [process.execPath, path.join(path.dirname(manifest), bin[first] ?? bin), ...rest];
+    return { env, command: [process.execPath, path.join(path.dirname(manifest), bin[first] ?? bin), ...rest] };
   } catch {
-    // It may be installed globally.
-    return [first, ...rest];
+    // The framework may be installed globally.
+    return { env, command: [first, ...rest] };
   }
 };

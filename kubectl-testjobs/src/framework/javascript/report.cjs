@@ -1,45 +1,101 @@
-// The file through which a framework's process tells the launcher what happened: a JSON value a line.
+// How a framework's process talks to the launcher. Events go into a file, one JSON value per line, so that they survive
+// a crash and pass through any package manager.
 "use strict";
-// Taken now, since tests may replace them.
-const { appendFileSync, realpathSync } = require("node:fs");
-const { stringify } = JSON;
+// These functions are saved before any test runs, since tests may replace them. Once tests run, only those are used that
+// call no other function of `fs`.
+const { openSync, readFileSync, readSync, realpathSync, writeSync } = require("node:fs");
+const { setTimeout } = require("node:timers");
+const { getHeapStatistics } = require("node:v8");
+const { parse, stringify } = JSON;
+const [kill, memoryInUse] = [process.kill.bind(process), process.memoryUsage.rss];
 
 /**
  * @typedef {"passed" | "flaky" | "failed" | "skipped"} Status
  * @typedef {{name: string, status: Status, ms?: number | null, why?: string}} Case
+ * @typedef {{name: string, unit?: string, bytes?: number}} Listed A test, the group that it must stay in, and its size.
  * @typedef {object} Event
- * @property {Case} [case]
- * @property {string} [failure] Of the file, outside any case.
- * @property {string} [found] A test file, in a listing.
- * @property {string} [test] A test's name, in a listing of what is smaller than a file.
+ * @property {Listed[]} [tests] A listing.
+ * @property {boolean} [isOrdered] With `tests`: the project has chosen their order.
+ * @property {{hasTeardown: boolean, isSpent: boolean}} [ready] The last file is over, and the process waits for the next.
+ * @property {Case} [case] A case of the file that is running.
+ * @property {boolean} [atRunTime] With `case`: the case may have skipped itself while running.
+ * @property {string} [failure] A failure outside any case.
+ * @property {string} [began] The name of a test that has begun, if tests are smaller than files.
+ * @property {Case} [result] The result of such a test.
+ * @property {boolean} [isBlocked] With `result`: the test was skipped because another test has failed.
+ * @property {string} [output] Text to print.
+ * @property {string} [problem] A fault of the project that no test has caused.
  * @property {string} [warning]
- * @property {string} [end] Who has said all that they have to say.
+ * @property {boolean} [end] The framework has reached the end of its run.
  *
- * @typedef {object} Task
+ * @typedef {object} Request What the user asked for.
+ * @property {string} framework
  * @property {string[]} program
  * @property {string[]} listArgs
- * @property {boolean} named Whether the user named the files, so that no listing vouches for them.
- * @property {string} scratch A file for the adapter's own use.
- * @property {(args: string[], stdout?: number) => Promise<void>} start Runs the program to its end.
- * @property {(event: Event) => void} tell
+ * @property {boolean} named Whether the user named the tests, so that no listing has confirmed them.
  *
+ * @typedef {object} Task What one start of the framework is for.
+ * @property {boolean} isListing
+ * @property {string[]} [names] The tests that the start may be asked to run. Any test, if this is not set.
+ * @property {string[]} listArgs
+ *
+ * @typedef {{args: string[], env?: Record<string, string>, stdout?: number}} Launch
+ * @typedef {Request & Task & {scratch: string}} Context `scratch` is a path for the adapter's own use.
  * @typedef {object} Adapter
- * @property {(task: Task) => Promise<void>} list
- * @property {(task: Task, file: string, name: string) => Promise<void>} run
- * @property {(name: string) => string} [fileOf] Where a test is not a file, but one case of it.
- * @property {string} [package] That has the framework's program, if their names differ.
- * @property {string[]} [witnesses] Who besides the framework must reach their end in a run.
+ * @property {(context: Context) => Launch} launch How to start the framework.
+ * @property {(context: Context) => Event[]} [afterExit] What the framework has left in `scratch`.
+ * @property {boolean} [takesAllAtOnce] Whether the framework must know all its tests when it starts.
+ * @property {string} [package] The npm package of the framework's program, if the two names differ.
  */
 
-const { TESTJOBS_REPORT = "", TESTJOBS_FILE, TESTJOBS_NAME } = process.env;
+/** The most that a process may grow, in bytes, before a new process takes over. */
+const MOST_GROWTH = 2 ** 30;
 
-/** The real path of the file to run. A listing has none. */
-exports.target = TESTJOBS_FILE || undefined;
+const { TESTJOBS_FOLDER: folder = "", TESTJOBS_LAUNCHER: launcher } = process.env;
 
-exports.testName = TESTJOBS_NAME;
+const events = folder && openSync(`${folder}/events`, "a");
+
+/** @returns {Task} */
+exports.task = () => parse(readFileSync(`${folder}/task`, "utf8"));
+
+exports.scratch = `${folder}/scratch`;
 
 /** @param {Event} event */
-exports.tell = (event, report = TESTJOBS_REPORT) => appendFileSync(report, `${stringify(event)}\n`);
+exports.emit = (event) => void writeSync(Number(events), `${stringify(event)}\n`);
+
+/** Gives tests the environment that they have in a plain run. */
+exports.hideFromTests = () => {
+  for (const name of ["TESTJOBS_FOLDER", "TESTJOBS_LAUNCHER", "PW_TEST_REPORTER"]) delete process.env[name];
+  const options = process.env.NODE_OPTIONS?.replace(`--require=${__dirname}/preload.cjs`, "").trim();
+  if (options) process.env.NODE_OPTIONS = options;
+  else delete process.env.NODE_OPTIONS;
+};
+
+/**
+ * Yields the real path of each file that the launcher asks for. A file is over when the loop asks for the next.
+ * @param {{hasTeardown: boolean, isBroken?: () => boolean}} process_ Whether the process checks anything after its last
+ * file, and whether it can run no more files.
+ */
+exports.requestedFiles = async function* ({ hasTeardown, isBroken }) {
+  // Node buffers what a full pipe does not take, and that output would then count as the next file's.
+  for (const stream of [process.stdout, process.stderr]) /** @type {any} */ (stream)._handle?.setBlocking?.(true);
+  const limit = Math.min(process.constrainedMemory?.() || Infinity, getHeapStatistics().heap_size_limit);
+  const [answers, answer] = [openSync(`${folder}/answers`, "r"), Buffer.alloc(1 << 16)];
+  let most = Infinity;
+  for (let count = 0; ; count++) {
+    // The first file loads what all files share. Frameworks keep some of each later file's memory too.
+    if (count === 1) most = memoryInUse() + Math.min(MOST_GROWTH, Math.max(limit - memoryInUse(), limit / 4) / 2);
+    exports.emit({ ready: { hasTeardown, isSpent: memoryInUse() > most || Boolean(isBroken?.()) } });
+    kill(Number(launcher), "SIGUSR2");
+    for (let waits = 0, size = 0; !size || answer[size - 1]; waits++) {
+      await new Promise((done) => setTimeout(done, waits < 100 ? 1 : 10));
+      size += readSync(answers, answer, size, answer.length - size, null);
+    }
+    const file = answer.toString("utf8", 0, answer.indexOf(0));
+    if (!file) return;
+    yield file;
+  }
+};
 
 /** @param {string} path */
 exports.real = (path) => {
@@ -50,8 +106,15 @@ exports.real = (path) => {
   }
 };
 
+/** Makes a test of whether this start of the framework may be asked for a file. */
+exports.wantedFiles = () => {
+  const { names } = exports.task();
+  const wanted = new Set(names?.map(exports.real));
+  return (/** @type {string} */ path) => !names || wanted.has(exports.real(path));
+};
+
 /**
- * The message, then the stack. Anything can be thrown.
+ * Formats a thrown value, which need not be an Error, as its message and then its stack.
  * @param {any} error
  * @returns {string}
  */
@@ -63,4 +126,19 @@ exports.describe = (error) => {
   return stack && top.includes(summary) ? stack : `${error.message}\n${stack}`;
 };
 
-exports.COVERAGE_WARNING = "coverage thresholds are not checked, since each process runs only one test file";
+/**
+ * A listing's entry for a test file.
+ * @param {string} path
+ * @returns {Listed}
+ */
+exports.listedFile = (path) => ({
+  name: require("node:path").relative(".", path),
+  bytes: require("node:fs").statSync(path, { throwIfNoEntry: false })?.size,
+});
+
+/** @type {(a: Listed, b: Listed) => number} */
+exports.byName = (a, b) => (a.name < b.name ? -1 : 1);
+
+exports.NOT_A_TEST = "the project's configuration does not count this file as a test";
+
+exports.COVERAGE_WARNING = "coverage thresholds are not checked, since each process runs only some of the test files";

@@ -1,3 +1,5 @@
+use serde_json::json;
+
 use super::{config, recorded};
 
 const LISTINGS: [(&str, &[&str], &str); 4] = [
@@ -63,4 +65,26 @@ fn one_name_in_several_binaries_gives_unique_names() {
     assert_eq!(found.unwrap(), ["/a/cart::TestA", "/b/cart::TestA", "stock::TestA"]);
     let twice = names("go", &["/t"], "TestA\nTestA\n");
     assert!(twice.unwrap_err().contains("two tests named TestA"));
+}
+
+#[test]
+fn go_set_up_that_prints_before_and_after_the_list_hides_no_test() {
+    for (output, expected) in [
+        ("loading...TestA\ndone\n", &["TestA"][..]),
+        ("setupTestA\nteardown", &["TestA"]),
+        ("in TestMainTestA\n", &["TestA"]),
+        ("TestingTestA\nBenchmarkTestB\nExampleC\n", &["TestA", "ExampleC"]),
+        ("..BenchmarkTestB\nExampleC\n", &["ExampleC"]),
+        ("..TestA\nnoise on stderr\nTestB\nafter TestSuite\n", &["TestA", "TestB"]),
+        ("preparing TestB\n..TestA\nTestB\n", &["TestA", "TestB"]),
+    ] {
+        assert_eq!(names("go", &["/t"], output).unwrap(), expected, "{output}");
+
+        let event =
+            |action, text| json!({"Action": action, "Package": "p", "Output": text}).to_string();
+        let events = output.split_inclusive('\n').map(|line| event("output", line));
+        let log: Vec<_> = events.chain([event("pass", "")]).collect();
+        let expected: Vec<_> = expected.iter().map(|name| format!("p::{name}")).collect();
+        assert_eq!(names("go", &[], &log.join("\n")).unwrap(), expected, "{output}");
+    }
 }

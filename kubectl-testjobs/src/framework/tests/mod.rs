@@ -1,4 +1,4 @@
-//! The logs are the frameworks' real output (pytest 9.2, Go 1.26, Rust 1.95, `GoogleTest` 1.12),
+//! The logs in `logs` are real output of pytest 9.2, Go 1.26, Rust 1.95 and `GoogleTest` 1.12,
 //! mostly for the suites in `tests/suites`.
 
 mod commands;

@@ -1,4 +1,4 @@
-//! What pytest's plugin writes. The other `pytest-` logs are those of Jobs that had no plugin.
+//! Tests for parsing the log of the pytest plugin.
 
 use std::time::Duration;
 
@@ -19,22 +19,22 @@ fn ended(reported: &Reported) -> &Report {
     report
 }
 
-fn statuses(log: &str) -> Vec<Status> {
-    let found = config("pytest", &[]).found(&[recorded!("pytest-list").into()]).unwrap();
-    let selectors: Vec<&str> = found.iter().map(|test| test.selector.as_str()).collect();
-    read(&selectors, log).reports.iter().map(|it| ended(it).status).collect()
+#[test]
+fn a_log_with_no_marks_reports_nothing() {
+    let log = r#"a PASSED
+<testsuite><testcase classname="" name="a"/></testsuite>"#;
+    assert_eq!(read(&["a"], log).reports, [Reported::Nothing]);
 }
 
 #[test]
-fn the_plugin_and_the_junit_report_agree() {
-    let statuses_now = statuses(recorded!("pytest-plugin-run"));
-    assert_eq!(statuses_now.len(), 16);
-    assert_eq!(statuses_now, statuses(recorded!("pytest-run")));
+fn a_pass_on_a_plugins_rerun_is_flaky() {
+    let log = format!("{MARK} START 1 a\n{MARK} FLAKY 1 0s assert 0\n");
+    assert_eq!(ended(&read(&["a"], &log).reports[0]).status, Status::Flaky);
 }
 
 #[test]
 fn a_crash_keeps_the_reports_before_it_and_owns_its_stack() {
-    let log = recorded!("pytest-plugin-crash");
+    let log = recorded!("pytest-crash");
     let Reading { reports, shares, .. } = read(&["a", "b", "e"], log);
     assert_eq!(ended(&reports[0]).status, Status::Passed);
     assert_eq!(reports[1..], [Reported::Started, Reported::Nothing]);
@@ -45,8 +45,8 @@ fn a_crash_keeps_the_reports_before_it_and_owns_its_stack() {
 }
 
 #[test]
-fn tests_that_cannot_run_say_what_to_do_and_the_floor_is_a_warning() {
-    let reading = read(&["then", "key[7f3a]"], recorded!("pytest-plugin-unrunnable"));
+fn unrunnable_tests_get_advice_and_a_coverage_floor_gets_a_warning() {
+    let reading = read(&["then", "key[7f3a]"], recorded!("pytest-unrunnable"));
     let [
         Reported::Unrunnable(Unrunnable::MissingPrerequisite, needs),
         Reported::Unrunnable(Unrunnable::UnstableId, gone),
@@ -56,7 +56,7 @@ fn tests_that_cannot_run_say_what_to_do_and_the_floor_is_a_warning() {
     };
     assert!(needs.contains("test_first") && needs.contains("--together"), "{needs}");
     assert!(gone.contains("changes between processes") && gone.contains("ids="), "{gone}");
-    assert!(reading.warnings[0].contains("floor of 100% was not checked"), "{reading:?}");
+    assert!(reading.notes.warnings[0].contains("floor of 100% was not checked"), "{reading:?}");
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn only_the_first_token_counts() {
 }
 
 #[test]
-fn a_second_go_does_not_undo_a_failure() {
+fn a_second_try_does_not_undo_a_failure() {
     let log = format!("{MARK} FAILED 1 0s no\n{MARK} START 1 a\n{MARK} PASSED 1 0s\n");
     assert_eq!(ended(&read(&["a"], &log).reports[0]).status, Status::Failed);
 }
@@ -92,10 +92,10 @@ fn no_part_of_a_failure_crowds_out_another() {
 }
 
 #[test]
-fn a_listing_has_ties_and_may_be_empty() {
+fn a_listing_has_units_and_may_be_empty() {
     let found = |log: String| config("pytest", &[]).found(&[log]).unwrap();
-    let tied = found(format!("{MARK} TESTS [\"a.py\",\"db\",[\"::t\"]]\n{MARK} LISTED 1\n"));
-    assert_eq!((tied[0].name.as_str(), tied[0].tie.as_deref()), ("a.py::t", Some("db")));
+    let grouped = found(format!("{MARK} TESTS [\"a.py\",\"db\",[\"::t\"]]\n{MARK} LISTED 1\n"));
+    assert_eq!((grouped[0].name.as_str(), grouped[0].unit.as_deref()), ("a.py::t", Some("db")));
     assert_eq!(found(format!("{MARK} LISTED 0\n")), []);
 }
 

@@ -1,4 +1,5 @@
-//! `JUnit` 5.9, nextest 0.9.143 and `CTest` 3.25, on the suites in `tests/suites`.
+//! Tests with recorded output of `JUnit` 5.9, nextest 0.9.143 and `CTest` 3.25 for the suites in
+//! `tests/suites`.
 
 use serde_json::Value;
 
@@ -10,11 +11,11 @@ const JUNIT: &str = recorded!("junit-list");
 const NEXTEST: &str = recorded!("nextest-list");
 const CTEST: &str = recorded!("ctest-list");
 
-/// Each name, with its tie in brackets.
+/// The name of each listed test, followed by its unit in brackets.
 fn listed(kind: &str, log: &str) -> Result<Vec<String>, String> {
     let found = config(kind, &[]).found(&[log.into()]).map_err(|error| error.to_string())?;
-    let tie = |tie: Option<String>| tie.map(|it| format!(" [{it}]")).unwrap_or_default();
-    Ok(found.into_iter().map(|test| test.name + &tie(test.tie)).collect())
+    let unit = |unit: Option<String>| unit.map(|it| format!(" [{it}]")).unwrap_or_default();
+    Ok(found.into_iter().map(|test| test.name + &unit(test.unit)).collect())
 }
 
 fn listing(kind: &str, base: &str, list_args: &str) -> String {
@@ -22,7 +23,7 @@ fn listing(kind: &str, base: &str, list_args: &str) -> String {
     config.listings(&words(base)).remove(0).command.join(" ")
 }
 
-/// The recorded log of the suite's batch that has this test in the middle, and its tests.
+/// The tests and the log of the recorded batch that has `test` as its second of three tests.
 fn batch(kind: &str, test: &str) -> (Vec<String>, String) {
     let suites = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/suites");
     let file = std::fs::read(format!("{suites}/{kind}/recorded/{kind}.json")).unwrap();
@@ -51,7 +52,7 @@ fn a_junit_list_that_may_lack_a_class_is_refused() {
     for (log, why) in [
         (
             recorded!("junit-unloadable-list").into(),
-            "LoadTest.class] during classpath scanning.\nMend",
+            "LoadTest.class] during classpath scanning.\nFix",
         ),
         (format!("{JUNIT}{engine}"), "the engine cucumber names no class"),
         (JUNIT.replace("NoTestsDiscovered", "Other"), "an engine failed"),
@@ -103,7 +104,7 @@ fn nextest_cannot_list_ignored_tests_that_its_runs_would_skip() {
 }
 
 #[test]
-fn ctest_lists_twins_once_and_no_clean_up_and_ties_what_depends() {
+fn ctest_lists_duplicate_names_once_omits_clean_up_and_groups_dependent_tests() {
     let expected = [
         "odd [1] (a+b) ^x$ a|b é",
         "bad_setup",
@@ -120,8 +121,8 @@ fn ctest_lists_twins_once_and_no_clean_up_and_ties_what_depends() {
 fn a_list_in_json_that_lacks_either_end_is_refused() {
     for (kind, log) in [("nextest", NEXTEST), ("ctest", CTEST)] {
         let (start, end) = log.split_at(log.floor_char_boundary(log.len() / 2));
-        assert!(listed(kind, start).unwrap_err().contains("its JSON is damaged"));
-        assert!(listed(kind, end).unwrap_err().contains("it has no list in JSON"));
+        assert!(listed(kind, start).unwrap_err().contains("JSON is damaged"));
+        assert!(listed(kind, end).unwrap_err().contains("has no list in JSON"));
     }
 }
 

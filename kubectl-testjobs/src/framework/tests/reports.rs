@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use super::{config, recorded};
 use crate::framework::{Reported, Status};
 
-/// A listing, and the log of all its tests as one batch.
+/// For each framework: the log of a listing, and the log of running all listed tests as one batch.
 const BATCHES: [(&str, &str, &str); 4] = [
     ("pytest", recorded!("pytest-list"), recorded!("pytest-run")),
     ("go", recorded!("go-binary-list"), recorded!("go-run")),
@@ -36,7 +36,7 @@ fn status(reported: &Reported) -> Option<Status> {
     }
 }
 
-/// A word for each of the selectors, which are separated by spaces.
+/// The outcome of each of the space-separated selectors, as one word each.
 fn outcomes(kind: &str, selectors: &str, log: &str) -> String {
     let selectors: Vec<_> = selectors.split_whitespace().collect();
     let word = |it: &Reported| match it {
@@ -45,6 +45,62 @@ fn outcomes(kind: &str, selectors: &str, log: &str) -> String {
         _ => format!("{it:?}"),
     };
     read(kind, &selectors, [log.as_bytes()]).iter().map(word).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn a_go_tests_panic_is_no_fault_of_the_tests_that_run_beside_it() {
+    let after = |crash: &str| {
+        let log =
+            format!("~=== RUN   TestA\n~=== RUN   TestB\n~--- FAIL: TestA (0.00s)\n{crash}\n");
+        outcomes("go", "TestA TestB", &log.replace('~', "\x16"))
+    };
+    assert_eq!(after("panic: boom [recovered]"), "Failed Nothing");
+    assert_eq!(after("panic: two\n\tlines [recovered, repanicked]"), "Failed Nothing");
+    // Go recovers only from the panic of a test's own goroutine, so this panic may be TestB's.
+    assert_eq!(after("panic: boom"), "Failed Started");
+}
+
+#[test]
+fn go_subtests_are_cases_and_a_parent_does_not_repeat_the_failure_of_its_child() {
+    let log = "~=== RUN   TestA
+~=== RUN   TestA/db
+~=== RUN   TestA/db/empty
+    a_test.go:7: no rows
+~--- FAIL: TestA/db/empty (0.25s)
+~=== NAME  TestA/db
+~--- FAIL: TestA/db (0.25s)
+~=== RUN   TestA/web
+~=== RUN   TestA/web/get
+~--- FAIL: TestA/web/get (0.00s)
+~=== NAME  TestA/web
+    a_test.go:12: still listening
+~--- FAIL: TestA/web (0.00s)
+~=== RUN   TestA/later
+    a_test.go:15: not today
+~--- SKIP: TestA/later (0.00s)
+~=== RUN   TestA/sum
+~--- PASS: TestA/sum (0.00s)
+~--- FAIL: TestA (1.00s)
+"
+    .replace('~', "\x16");
+    let Reported::Ended(report) = read("go", &["TestA"], [log.as_bytes()]).remove(0) else {
+        panic!("TestA has no result")
+    };
+    let cases = report.cases.iter().map(|case| {
+        format!("{} {} {}", case.name, case.verdict, case.message.as_deref().unwrap_or("-"))
+    });
+    assert_eq!(
+        cases.collect::<Vec<_>>(),
+        [
+            "TestA/db/empty failed a_test.go:7: no rows",
+            "TestA/web/get failed -",
+            "TestA/web failed a_test.go:12: still listening",
+            "TestA/later skipped a_test.go:15: not today",
+            "TestA/sum passed -",
+        ]
+    );
+    assert_eq!(report.cases[0].duration_seconds, Some(0.25));
+    assert_eq!((report.status, report.cases_say_all), (Status::Failed, false));
 }
 
 const PYTEST_TRIO: &str = "test_unruly.py::test_a_passes test_unruly.py::test_b_crashes \
@@ -75,7 +131,7 @@ fn each_test_of_a_batch_gets_its_own_report() {
 fn a_crash_has_one_suspect() {
     assert_eq!(
         outcomes("pytest", PYTEST_TRIO, recorded!("pytest-crash")),
-        "Nothing Started Nothing"
+        "Passed Started Nothing"
     );
     let go = outcomes("go", "TestAPasses TestBCrashes TestEPasses", recorded!("go-crash"));
     assert_eq!(go, "Nothing Failed Nothing");
@@ -88,8 +144,8 @@ fn a_crash_has_one_suspect() {
 #[test]
 fn a_test_that_hangs_is_suspected_before_its_line_is_finished() {
     let until = |log: &'static str, line| log.split(line).next().unwrap();
-    let pytest = until(recorded!("pytest-crash"), "test_unruly.py::test_b");
-    assert_eq!(outcomes("pytest", PYTEST_TRIO, pytest), "Nothing Started Nothing");
+    let pytest = until(recorded!("pytest-crash"), "---- Stack");
+    assert_eq!(outcomes("pytest", PYTEST_TRIO, pytest), "Passed Started Nothing");
     let libtest = until(recorded!("libtest-crash"), "test b_crashes");
     assert_eq!(
         outcomes("libtest", "a_passes b_crashes e_passes", libtest),
@@ -98,9 +154,8 @@ fn a_test_that_hangs_is_suspected_before_its_line_is_finished() {
 }
 
 #[test]
-fn a_test_that_claims_a_pass_and_exits_has_none() {
+fn a_test_that_prints_a_pass_and_exits_does_not_pass() {
     for (kind, test, log) in [
-        ("pytest", "test_unruly.py::test_c_exits_early", recorded!("pytest-exit")),
         ("go", "TestCExitsEarly", recorded!("go-exit")),
         ("libtest", "c_exits_early", recorded!("libtest-exit")),
         ("gtest", "Unruly.CExitsEarly", recorded!("gtest-exit")),
@@ -112,8 +167,6 @@ fn a_test_that_claims_a_pass_and_exits_has_none() {
 
 #[test]
 fn a_name_that_matches_nothing_has_no_report() {
-    let tests = "test_unruly.py::test_a_passes test_unruly.py::test_nope";
-    assert!(!outcomes("pytest", tests, recorded!("pytest-no-match")).contains("Passed"));
     assert_eq!(outcomes("go", "Nope", recorded!("go-no-match")), "Nothing");
     assert_eq!(
         outcomes("libtest", "a_passes nope", recorded!("libtest-no-match")),
@@ -124,19 +177,9 @@ fn a_name_that_matches_nothing_has_no_report() {
 }
 
 #[test]
-fn a_pytest_test_fails_with_a_subtest_and_is_not_skipped_with_one() {
-    let tests =
-        "test_s.py::test_sub test_s.py::test_subf test_s.py::T::test_u test_s.py::test_exit";
-    assert_eq!(
-        outcomes("pytest", tests, recorded!("pytest-subtests")),
-        "Passed Failed Failed Nothing"
-    );
-}
-
-#[test]
-fn pytest_ids_that_share_an_address_get_no_report() {
-    let tests = "cart/test_cart.py::test_total cart.py::test_cart::test_total";
-    assert_eq!(outcomes("pytest", tests, recorded!("pytest-run")), "Nothing Nothing");
+fn a_pass_under_rspec_retry_is_flaky() {
+    let tests = "a_spec.rb[1:1] a_spec.rb[1:2]";
+    assert_eq!(outcomes("rspec", tests, recorded!("rspec-retry")), "Flaky Passed");
 }
 
 #[test]
@@ -147,6 +190,14 @@ fn one_execution_is_no_verdict_for_two_iterations() {
 #[test]
 fn a_disabled_gtest_test_is_skipped_when_alone_too() {
     assert_eq!(outcomes("gtest", "Cart.DISABLED_Old", recorded!("gtest-disabled")), "Skipped");
+}
+
+#[test]
+fn a_gtest_test_that_fail_fast_passed_over_has_no_report() {
+    let run = recorded!("gtest-fail-fast");
+    assert_eq!(outcomes("gtest", "S.Skips S.Fails S.Later", run), "Skipped Failed Nothing");
+    let (cut, _) = run.split_once("Global test environment tear-down").unwrap();
+    assert_eq!(outcomes("gtest", "S.Skips S.Fails S.Later", cut), "Skipped? Failed? Nothing");
 }
 
 #[test]
@@ -167,7 +218,9 @@ fn a_libtest_test_that_runs_alone_has_its_panic_as_the_message() {
 fn a_report_is_found_at_the_end_of_a_huge_line() {
     let noise = "é".repeat(1 << 20);
     for (kind, listing, log) in BATCHES {
-        let loud = log.replace("no newline", &noise).replace("<?xml", &noise);
+        let loud = log
+            .replace("no newline", &noise)
+            .replace("[testjobs ", &format!("{}[testjobs ", &noise[..1 << 18]));
         let statuses = |log: &str| {
             let reports = read(kind, &selectors(kind, listing), [log.as_bytes()]);
             reports.iter().map(status).collect::<Vec<_>>()

@@ -1,11 +1,11 @@
-//! Each test's share of a log, and what a log that was cut short says.
+//! Tests for each test's share of a log, and for logs that were cut short.
 
 use jiff::Timestamp;
 
 use super::{config, recorded};
 use crate::framework::{Reading, Reported, Status, Together};
 
-/// Each line is written in the second of its number.
+/// Reads `log` as if line N had been written at second N.
 fn read(kind: &str, selectors: &[&str], log: &str) -> Reading {
     let mut reader = config(kind, &[]).reader(selectors);
     for (line, second) in log.split_inclusive('\n').zip(1..) {
@@ -30,7 +30,7 @@ fn failed(reported: &Reported) -> bool {
 #[test]
 fn a_failure_stands_from_its_line_on_wherever_the_log_ends() {
     let (gtest, libtest) = (recorded!("gtest-run"), recorded!("libtest-run"));
-    for (kind, log, test, told_by) in [
+    for (kind, log, test, reported_by) in [
         ("gtest", gtest, "All/Sizes.Fit/1", "cart.cc:31: Failure"),
         ("gtest", gtest, "BadSetUp.Query", "cart.cc:21: Failure"),
         ("gtest", gtest, "BadTearDown.Query", "cart.cc:26: Failure"),
@@ -41,12 +41,15 @@ fn a_failure_stands_from_its_line_on_wherever_the_log_ends() {
         ("go", recorded!("go-run"), "TestSubtestFails", "--- FAIL: TestSubtestFails/a_b"),
     ] {
         let lines: Vec<_> = log.split_inclusive('\n').collect();
-        let told = 1 + lines.iter().position(|line| line.contains(told_by)).unwrap();
+        let reported_at = 1 + lines.iter().position(|line| line.contains(reported_by)).unwrap();
         for end in 0..=lines.len() {
             let reading = read(kind, &[test], &lines[..end].concat());
-            assert_eq!(failed(&reading.reports[0]), end >= told, "{test} at line {end}");
+            assert_eq!(failed(&reading.reports[0]), end >= reported_at, "{test} at line {end}");
             let at = reading.shares[0].last_line_at.map_or(0, Timestamp::as_second);
-            assert!(end < told || at >= told.try_into().unwrap(), "{test} at line {end}: {at}");
+            assert!(
+                end < reported_at || at >= reported_at.try_into().unwrap(),
+                "{test} at line {end}: {at}"
+            );
         }
     }
 }
@@ -100,8 +103,8 @@ fn only_a_test_that_did_not_pass_has_a_tail() {
 
 #[test]
 fn ranges_stay_few_and_exact_among_long_and_interleaved_lines() {
-    let turns = "\x16=== NAME  TestA\na\n\x16=== NAME  TestB\nb\n".repeat(1000);
-    let log = format!("{}\n{turns}", "x".repeat(1 << 20));
+    let alternating = "\x16=== NAME  TestA\na\n\x16=== NAME  TestB\nb\n".repeat(1000);
+    let log = format!("{}\n{alternating}", "x".repeat(1 << 20));
     let reading = read("go", &["TestA", "TestB"], &log);
     assert_eq!(share(&reading, 0, &log), "\x16=== NAME  TestA\na\n".repeat(256));
 }
@@ -122,4 +125,60 @@ fn a_class_is_a_suite_or_a_module_and_a_file_is_the_binary() {
         let scopes = [Together::Class, Together::File].map(|it| config(kind, &[]).scope(it, test));
         assert_eq!(scopes, [class, ""]);
     }
+}
+
+/// The numbers of the lines that count as progress, and for how many lines each test ran.
+fn timing(kind: &str, selectors: &[&str], log: &str) -> (Vec<i64>, Vec<Option<u64>>) {
+    let (mut reader, mut progress) = (config(kind, &[]).reader(selectors), Vec::new());
+    for (line, second) in log.split('|').zip(1..) {
+        reader.advance_to(Timestamp::from_second(second).ok());
+        reader.feed(format!("{line}\n").replace('@', "[testjobs 0123abcd] ").as_bytes());
+        progress.extend(reader.last_progress_at().map(Timestamp::as_second));
+    }
+    progress.dedup();
+    (progress, reader.finish().shares.iter().map(|it| Some(it.ran_for?.as_secs())).collect())
+}
+
+#[test]
+fn a_beginning_or_an_end_is_progress_and_output_is_not() {
+    for (kind, tests, log) in [
+        ("pytest", ["a", "b"], "@START 1 a|x|@PASSED 1 0s|@START 2 b|x".to_owned()),
+        ("jest", ["a", "b"], "@START 1 a|x|@END 1 0.001s 0|@START 2 b|x".into()),
+        ("rspec", ["a", "b"], "@START 1 a|x|@PASSED 1 1s|@START 2 b|x".into()),
+        (
+            "go",
+            ["A", "B"],
+            "\x16=== RUN A|x|\x16--- PASS: A (1s)|\x16=== RUN B|\x16=== RUN B/c".into(),
+        ),
+        ("gtest", ["a", "b"], "[ RUN      ] a|x|[       OK ] a (1 ms)|[ RUN      ] b|x".into()),
+        ("ctest", ["a", "b"], "Start 1: a|x|1/2 Test #1: a ...   Passed|Start 2: b|x".into()),
+    ] {
+        assert_eq!(timing(kind, &tests, &log), (vec![1, 3, 4], vec![Some(2), None]), "{kind}");
+    }
+}
+
+#[test]
+fn a_libtest_test_begins_as_the_one_before_it_ends() {
+    let log = "running 3 tests|test a ... ok|test b ... x|x|ok|test c ... x";
+    let expected = (vec![1, 2, 5], vec![None, Some(3), Some(1)]);
+    assert_eq!(timing("libtest", &["c", "b", "a"], log), expected);
+}
+
+#[test]
+fn nextest_reports_only_the_end_of_a_test() {
+    let log = "SLOW [> 60.000s] (---) s a|PASS [ 61.000s] (1/2) s a|SLOW [> 60.000s] (---) s b";
+    assert_eq!(timing("nextest", &["s a", "s b"], log), (vec![2], vec![None, None]));
+}
+
+#[test]
+fn a_go_test_does_not_run_while_it_waits_for_others() {
+    let log = "=== RUN A|=== PAUSE A|=== RUN B|=== PAUSE B|=== CONT A|=== RUN A/x|=== PAUSE A/x|\
+               === CONT B|--- PASS: B (1s)|=== CONT A/x|--- PASS: A/x (1s)|--- PASS: A (1s)";
+    let log = log.replace("===", "\x16===").replace("---", "\x16---");
+    let expected = (vec![1, 2, 3, 4, 5, 8, 9, 12], vec![Some(5), Some(2)]);
+    assert_eq!(timing("go", &["A", "B"], &log), expected);
+
+    let (start, _) = log.split_once("\x16=== CONT B").unwrap();
+    let reports = read("go", &["A", "B"], &start.replace('|', "\n")).reports;
+    assert_eq!(reports, [Reported::Started, Reported::Nothing]);
 }

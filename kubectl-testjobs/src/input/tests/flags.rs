@@ -4,7 +4,7 @@ use super::*;
 use crate::model::{Keep, Settings};
 
 #[test]
-fn the_defaults_are_the_plans() {
+fn the_defaults_of_the_flags_are_those_of_the_plan() {
     let request = resolve("--image registry.example:5000/team/shop:42", &[]).unwrap();
     assert!(request.run_id.as_str().starts_with("shop-"), "{}", request.run_id);
     assert!(request.warnings.is_empty() && !request.parallelism_stated);
@@ -86,7 +86,7 @@ fn bad_flags_are_refused_with_the_cause() {
         ("--test a --repeat 1000001", "over the limit of 1000000"),
         ("--tests-from - --pod-template -", "only one file"),
         ("--tests-from @absent", "cannot read absent"),
-        ("-- run {test}", "no tests' names"),
+        ("-- run {test}", "nothing names the tests"),
         ("-- ''", "the command is empty"),
     ] {
         assert_refused(resolve(&format!("--image i {line}"), &[]), reason);

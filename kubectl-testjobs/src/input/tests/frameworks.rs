@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::*;
 
-/// Two programs, each of which has a test `shared`.
+/// Plans a run of two test programs, each of which has a test named `shared`.
 fn two_binaries(line: &str, logs: &[&str]) -> anyhow::Result<Arc<Plan>> {
     let request =
         resolve(&format!("--image i --framework libtest --binary /a --binary /b {line}"), &[]);
@@ -33,7 +33,10 @@ fn a_list_command_chooses_among_the_frameworks_tests() {
 #[test]
 fn a_name_that_the_listing_lacks_is_refused() {
     let error = two_binaries("--test x --test typo", &[]).unwrap_err();
-    assert_eq!(error.to_string(), "the image has no test named \"typo\"");
+    assert_eq!(
+        error.to_string(),
+        "the image has no test named \"typo\"; `kubectl testjobs discover` lists the names"
+    );
 }
 
 #[test]
@@ -61,33 +64,44 @@ fn a_tests_own_command_must_suit_the_framework_too() {
     assert_refused(suite(body, ""), "take {test} out of the command");
 }
 
-fn ties(request: Result<Request, String>) -> Vec<Option<usize>> {
-    planned(request).tests.iter().map(|test| test.tie).collect()
+fn units(request: Result<Request, String>) -> Vec<Option<usize>> {
+    planned(request).tests.iter().map(|test| test.unit).collect()
 }
 
 const CLASSES: &str = "framework: gtest\nbinary: /t\ntests: [A.a, B.a, A.b]\n";
 
 #[test]
-fn together_ties_the_tests_of_a_file_or_class() {
-    assert_eq!(ties(suite(CLASSES, "")), [None; 3]);
-    assert_eq!(ties(suite(CLASSES, "--together class")), [Some(0), None, Some(0)]);
-    assert_eq!(ties(suite(&format!("{CLASSES}together: file\n"), "")), [Some(0); 3]);
+fn together_groups_the_tests_of_a_file_or_class() {
+    assert_eq!(units(suite(CLASSES, "")), [None; 3]);
+    assert_eq!(units(suite(CLASSES, "--together class")), [Some(0), None, Some(0)]);
+    assert_eq!(units(suite(&format!("{CLASSES}together: file\n"), "")), [Some(0); 3]);
     assert_refused(suite("together: file\n", ""), "--together needs --framework");
 }
 
 #[test]
-fn tied_tests_share_their_overrides_and_cannot_differ_in_them() {
+fn grouped_tests_share_their_overrides_and_cannot_have_different_ones() {
     let one = format!("{CLASSES}overrides: [{{match: A.b, env: {{X: y}}}}");
     let plan = planned(suite(&format!("{one}]\n"), "--together class"));
-    let job = job(&plan, &[0, 2]);
-    assert_eq!(variable(&job["spec"]["template"]["spec"]["containers"][0], "X"), "y");
+    assert_eq!(variable(&container_of_batch(&plan, &[0, 2]), "X"), "y");
     let two = suite(&format!("{one}, {{match: A.a, retries: 1}}]\n"), "--together class");
     assert_refused(two, "\"A.a\" and \"A.b\" are kept together");
 }
 
 #[test]
-fn more_tied_tests_than_one_job_takes_are_refused() {
+fn a_group_that_is_too_large_for_one_job_is_refused() {
     let tests = ["a", "b"].map(|end| format!("A.{}{end}", "x".repeat(60 << 10))).join(", ");
     let body = format!("framework: gtest\nbinary: /t\ntogether: class\ntests: [{tests}]\n");
     assert_refused(suite(&body, ""), "one Job takes at most");
+}
+
+#[test]
+fn source_with_no_usable_command_is_refused_with_the_flag_that_helps() {
+    for (line, remedy) in [
+        ("--framework pytest -- test_a.py", "give test_a.py before the -- instead"),
+        ("--test a", "entrypoint. Choose a test framework with --framework, give a command"),
+        ("--test a --report tap", "entrypoint. Give a command after --"),
+    ] {
+        let refused = resolve(&format!("--image i --source @. {line}"), &[("test_a.py", b"")]);
+        assert_refused(refused, remedy);
+    }
 }

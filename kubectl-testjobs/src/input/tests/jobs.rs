@@ -33,7 +33,8 @@ fn deadlines_outlast_every_test_of_the_job() {
     assert_eq!(job["metadata"]["annotations"]["testjobs.dev/test-indexes"], "0,1");
 }
 
-/// What the kubelet makes of a word. It fails where the kubelet would look up a variable.
+/// Expands a word of a command as the kubelet does. Panics where the kubelet would look up a
+/// variable.
 fn expand(word: &Value) -> String {
     let parts: Vec<&str> = word.as_str().unwrap().split("$$").collect();
     assert!(!parts.iter().any(|part| part.contains('$')), "{word}");

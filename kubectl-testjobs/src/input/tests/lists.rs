@@ -33,7 +33,7 @@ fn a_bad_list_is_refused_with_the_line() {
         list(b"a\r\n\r\nb\r\na \r\n"),
         "list.txt:4: duplicate test \"a\", first on line 1",
     );
-    assert_refused(list(b"a\nb\0c\n"), "list.txt:2: a test's name holds a NUL");
+    assert_refused(list(b"a\nb\0c\n"), "list.txt:2: a test's name contains a NUL");
     assert_refused(list(b"caf\xe9\n"), "list.txt must be saved as UTF-8");
     assert_refused(list(&vec![b'a'; 70_000]), "over the limit of 64 KiB");
     assert_refused(resolve("--image i --tests-from /dev/zero", &[]), "over the limit of 32 MiB");
@@ -47,7 +47,7 @@ fn filters_choose_and_skips_remove() {
 }
 
 #[test]
-fn repeats_go_round_by_round() {
+fn every_test_runs_once_before_any_test_repeats() {
     let plan = flags("--image i --test a --test b --repeat 3");
     let order: Vec<_> = plan.tests.iter().map(|t| format!("{}{}", t.name, t.iteration)).collect();
     assert_eq!(order, ["a1", "b1", "a2", "b2", "a3", "b3"]);
@@ -85,14 +85,30 @@ fn timings_of_the_first_release_open() {
                 --test search::index --test new";
     let plan = planned(resolve(line, &files));
     let expected: Vec<_> = plan.tests.iter().map(|test| test.expected_seconds).collect();
-    // The third was cut short.
+    // The third test did not finish in the earlier run, so its duration is not used.
     assert_eq!(expected, [Some(4.0), Some(1.25), None, None]);
 }
 
 #[test]
-fn absent_timings_are_a_warning_and_wrong_ones_an_error() {
+fn missing_timings_are_a_warning_and_a_file_of_another_kind_is_an_error() {
     let request = resolve("--image i --timings @run.json", &[]).unwrap();
     assert!(request.warnings[0].contains("there is no"), "{:?}", request.warnings);
     let wrong = resolve("--image i --timings @junit.xml", &[("junit.xml", b"<testsuites/>")]);
     assert_refused(wrong, "junit.xml is not a run.json");
+}
+
+#[test]
+fn timings_that_are_empty_or_truncated_anywhere_are_a_warning() {
+    let whole = r#"{"apiVersion": "testjobs.dev/v1", "id": null, "kept": [true, false, -1e3],
+        "tests": [{"name": "é\u00e9", "verdict": "passed", "durationSeconds": 1.5}]}"#;
+    let read = |text: &[u8]| {
+        resolve("--image i --test éé --timings @run.json", &[("run.json", text)]).unwrap()
+    };
+    let expected_seconds = |request| planned(Ok(request)).tests[0].expected_seconds;
+    for length in 0..whole.len() {
+        let request = read(&whole.as_bytes()[..length]);
+        assert!(request.warnings[0].contains("run.json is empty or truncated"), "at {length}");
+        assert_eq!(expected_seconds(request), None);
+    }
+    assert_eq!(expected_seconds(read(whole.as_bytes())), Some(1.5));
 }

@@ -1,7 +1,8 @@
-//! From a command line and its files to plans and Jobs.
+//! Tests how a command line and its files become plans and Jobs.
 
 mod flags;
 mod frameworks;
+mod habits;
 mod jobs;
 mod lists;
 mod parts;
@@ -13,11 +14,14 @@ mod suites;
 use std::fs;
 use std::sync::Arc;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use clap::Parser;
 use serde_json::Value;
 
 use super::{InputArgs, Request};
 use crate::job::JobRequest;
+use crate::job::secrets::Secrets;
 use crate::model::{Plan, TestId};
 
 const HEADER: &str = "apiVersion: testjobs.dev/v1\nkind: Suite\nimage: shop:1\n";
@@ -74,9 +78,25 @@ fn job(plan: &Arc<Plan>, tests: &[usize]) -> Value {
     )
 }
 
-/// The first container of the Job of one test.
 fn container(plan: &Arc<Plan>, test: usize) -> Value {
-    job(plan, &[test])["spec"]["template"]["spec"]["containers"][0].take()
+    container_of_batch(plan, &[test])
+}
+
+/// The first container of a Job, with each value that the kubelet would take from the run's Secrets.
+fn container_of_batch(plan: &Arc<Plan>, tests: &[usize]) -> Value {
+    let mut container = job(plan, tests)["spec"]["template"]["spec"]["containers"][0].take();
+    let secrets = Secrets { run: &"shop-1".parse().unwrap(), owner: Some(("shop-1", "owner-uid")) };
+    for secret in secrets.of_env(&plan.settings.env_secrets) {
+        for variable in container["env"].as_array_mut().unwrap() {
+            let place = &variable["valueFrom"]["secretKeyRef"];
+            if place["name"] == secret["metadata"]["name"] {
+                let encoded = secret["data"][place["key"].as_str().unwrap()].as_str().unwrap();
+                let text = String::from_utf8(BASE64_STANDARD.decode(encoded).unwrap()).unwrap();
+                *variable = serde_json::json!({"name": variable["name"], "value": text});
+            }
+        }
+    }
+    container
 }
 
 fn variable<'a>(container: &'a Value, name: &str) -> &'a Value {

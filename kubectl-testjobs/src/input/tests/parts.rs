@@ -26,7 +26,7 @@ fn each_combination_is_a_part_with_its_values_put_in() {
     assert_eq!(container["image"], "shop:py3.10");
     assert_eq!(container["command"], json!(["run", "sqlite", "a"]));
     let variables = ["DATABASE", "HOME", "TESTJOBS_TEST"].map(|name| variable(&container, name));
-    assert_eq!(variables, ["sqlite", "$${db} {other}", "a"]);
+    assert_eq!(variables, ["sqlite", "${db} {other}", "a"]);
     assert_eq!(job(&plan, &[4])["metadata"]["labels"]["db"], "sqlite");
     assert_eq!(plan.labels.keys().collect::<Vec<_>>(), ["team"]);
 }
@@ -38,7 +38,7 @@ fn a_run_of_one_part_does_not_name_it() {
 }
 
 #[test]
-fn flags_choose_tests_by_their_own_names_or_their_full_ones() {
+fn flags_choose_tests_by_name_with_or_without_the_part() {
     let chosen = |line| planned(matrix(line)).tests.len();
     assert_eq!(["--filter '^a$'", "--filter db=sqlite", "--test c"].map(chosen), [4, 4, 4]);
     let name = "api[db=sqlite,python=3.13]::b";
@@ -78,7 +78,10 @@ fn only_a_flag_may_leave_a_part_without_tests() {
     for empty in ["tests: []\n", "tests: [a]\nfilter: gone\n"] {
         for flag in ["", "--skip slow"] {
             let error = two(empty, "tests: [x]\n", flag).unwrap().plan(&[]).unwrap_err();
-            assert_eq!(format!("{error:#}"), "part unit: it has no tests");
+            assert_eq!(
+                format!("{error:#}"),
+                "part unit: it has no tests: check the suite's `tests`, `filter` and `skip`"
+            );
         }
     }
     for flag in ["--filter x", "--skip unit::", "--test e2e::x"] {
@@ -87,13 +90,13 @@ fn only_a_flag_may_leave_a_part_without_tests() {
 }
 
 #[test]
-fn each_suite_keeps_its_own_pace_and_ties() {
+fn each_suite_keeps_its_own_overrides_and_groups() {
     let framework = "framework: gtest\nbinary: /t\ntogether: file\ntests: [A.a, A.b]\n";
     let plan = planned(two(&format!("{framework}retries: 2\nbatch: auto\n"), framework, ""));
     assert_eq!(names(&plan), ["unit::A.a", "unit::A.b", "e2e::A.a", "e2e::A.b"]);
-    let pace = |id| (plan.retries(TestId(id)), plan.batch(TestId(id)));
-    assert_eq!([pace(0), pace(2)], [(2, Batch::Auto), (0, Batch::NONE)]);
-    assert!(plan.are_tied(TestId(2), TestId(3)) && !plan.are_tied(TestId(1), TestId(2)));
+    let overrides = |id| (plan.retries(TestId(id)), plan.batch(TestId(id)));
+    assert_eq!([overrides(0), overrides(2)], [(2, Batch::Auto), (0, Batch::NONE)]);
+    assert!(plan.same_unit(TestId(2), TestId(3)) && !plan.same_unit(TestId(1), TestId(2)));
     assert_eq!(container(&plan, 2)["command"], json!(["/t", "--gtest_filter=A.a"]));
 }
 
@@ -109,12 +112,15 @@ fn suites_that_differ_in_a_run_wide_option_need_a_flag() {
 }
 
 #[test]
-fn each_part_gets_its_own_listing_and_an_empty_one_is_named() {
+fn each_part_gets_its_own_listing_and_an_empty_part_is_named() {
     let request = two("listCommand: ls\n", "listCommand: find\n", "").unwrap();
     assert_eq!(names(&request.discovery().unwrap()), ["unit::ls", "e2e::find"]);
     assert_eq!(names(&request.plan(&["a\n".into(), "a\n".into()]).unwrap()), ["unit::a", "e2e::a"]);
     let error = request.plan(&["a\n".into(), String::new()]).unwrap_err();
-    assert_eq!(format!("{error:#}"), "part e2e: it has no tests");
+    assert_eq!(
+        format!("{error:#}"),
+        "part e2e: it has no tests: check the suite's `tests`, `filter` and `skip`"
+    );
 }
 
 #[test]
@@ -137,4 +143,12 @@ fn a_matrix_that_cannot_work_is_refused() {
     }
     assert_refused(matrix("--image shop:{pyhton}"), "is not an image's name");
     assert_refused(two("name: a\n", "name: a\n", ""), "two parts are called \"a\"");
+}
+
+#[test]
+fn a_million_ordinary_tests_are_within_the_limits() {
+    let name =
+        "tests/integration/checkout/test_cart.py::TestCart::test_total[with-a-long-parameter]";
+    let plan = planned(suite("matrix: {db: [a, b]}\n", &format!("--test {name} --repeat 500000")));
+    assert_eq!(plan.tests.len(), 1_000_000);
 }

@@ -61,7 +61,7 @@ fn a_template_needs_no_kind_and_no_container() {
 }
 
 #[test]
-fn a_template_that_cannot_serve_is_refused_with_the_cause() {
+fn an_unusable_template_is_refused_with_the_cause() {
     for (manifest, reason) in [
         ("kind: Deployment", "pod.yaml: expected a Job or a Pod, not a Deployment"),
         ("kind: Job\nspec: {}", "no spec.template"),

@@ -37,7 +37,7 @@ fn a_report_that_cannot_work_is_refused() {
         ("--report junit:a.xml", "cannot use the image's entrypoint"),
         ("--report tap --framework go", "either --framework"),
         ("--report tap --batch 2 -- t", "--batch needs --framework"),
-        ("--report tap -- t {test}", "there are no tests' names"),
+        ("--report tap -- t {test}", "nothing names the tests"),
     ] {
         assert_refused(resolve(&format!("--image i {line}"), &[]), reason);
     }

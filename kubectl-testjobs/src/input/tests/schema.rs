@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::cli::reference::assert_generated;
 use crate::input::options::Options;
 
-/// Keys that are also accepted in another spelling, of which schemars knows nothing.
+/// Keys that are also accepted in another spelling. schemars does not see serde's aliases.
 const ALIASES: [(&str, &str, &str); 6] = [
     ("", "binary", "binaries"),
     ("", "imagePullSecret", "imagePullSecrets"),
@@ -24,7 +24,7 @@ fn tidy(schema: &mut Schema) {
     }
     let Some(types) = schema.get("type").filter(|_| schema.get("enum").is_none()) else { return };
     let mut types = types.as_array().cloned().unwrap_or_else(|| vec![types.clone()]);
-    // Text needs no quotes.
+    // Text may be written without quotes, so it can look like a number or a boolean.
     if types.contains(&json!("string")) && schema.get("const").is_none() {
         types.extend([json!("number"), json!("boolean")]);
         schema.insert("type".into(), types.into());

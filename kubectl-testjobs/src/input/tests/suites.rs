@@ -21,7 +21,11 @@ fn a_suite_of_the_first_release_equals_its_flags() {
     let request = resolve("-f @suite.yaml", &files).unwrap();
     assert_eq!(request.run_id.as_str(), "nightly");
     assert!(request.results_dir.as_ref().unwrap().is_absolute());
-    assert_eq!(request.plan(&[]).unwrap(), from_flags);
+    let mut from_file = Arc::unwrap_or_clone(request.plan(&[]).unwrap());
+    // The Secret also holds the value for a test that the suite lists and does not choose.
+    assert_eq!(from_file.settings.env_secrets.values.as_deref().unwrap(), [["ci", "10"]]);
+    from_file.settings.env_secrets.values = Some([vec!["ci".into()]].into());
+    assert_eq!(from_file, *from_flags);
 }
 
 #[test]
@@ -71,7 +75,7 @@ fn a_tests_own_options_win_over_rules_which_win_over_the_suite() {
     assert_eq!(plan.tests[0].overrides, None);
     assert_eq!(plan.timeout(TestId(1)).as_secs(), 3600);
     let big = container(&plan, 1);
-    assert_eq!(["A", "B", "C"].map(|name| variable(&big, name)), ["suite", "rule", "$$own"]);
+    assert_eq!(["A", "B", "C"].map(|name| variable(&big, name)), ["suite", "rule", "$own"]);
     assert_eq!(big["resources"], json!({"limits": {"cpu": "1", "memory": "4Gi"}}));
     assert_eq!(big["command"], json!(["other", "big"]));
     assert_eq!(container(&plan, 0)["command"], json!(["run", "small"]));

@@ -1,7 +1,8 @@
-//! Lets a value deep in a document see that document's text.
+//! Lets the deserializer of a nested value see the text of the whole document.
 //!
-//! Serde hands a derived `Deserialize` nothing but its deserializer, so the text travels in a
-//! wrapper around that, which also wraps all that it hands on.
+//! Serde passes a derived `Deserialize` nothing but a deserializer. So the text travels in a
+//! wrapper around the deserializer, and the wrapper also wraps every visitor and seed that it
+//! passes on.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -15,7 +16,7 @@ const REQUEST: &str = "$testjobs::document";
 /// A seed, deserializer, visitor, list or mapping, with the text of its document.
 pub struct InDocument<'de, T>(pub &'de str, pub T);
 
-/// Reads a value, and gives the whole document with it.
+/// Reads a value, and returns the text of the whole document with the value.
 pub fn beside<'de, D, T>(deserializer: D) -> Result<(&'de str, T), D::Error>
 where
     D: Deserializer<'de>,
@@ -38,7 +39,8 @@ where
     deserializer.deserialize_newtype_struct(REQUEST, Pair(PhantomData))
 }
 
-/// A mapping of one entry, from the document to the value that was asked for.
+/// The wrapper's reply to [`beside`]: a mapping with one entry, whose key is the document's text
+/// and whose value is the value being read.
 struct Reply<'de, D>(&'de str, Option<D>);
 
 impl<'de, D: Deserializer<'de>> MapAccess<'de> for Reply<'de, D> {
@@ -119,7 +121,7 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for InDocument<'de, V> {
         self.1.expecting(f)
     }
 
-    // Serde turns every other kind of scalar into one of these.
+    // Serde's default methods forward every other kind of scalar to one of these methods.
     forward_scalars! {
         visit_unit() visit_none() visit_bool(it: bool) visit_i64(it: i64) visit_u64(it: u64)
         visit_f64(it: f64) visit_str(it: &str) visit_borrowed_str(it: &'de str) visit_bytes(it: &[u8])
@@ -141,7 +143,7 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for InDocument<'de, V> {
         self.1.visit_map(InDocument(self.0, map))
     }
 
-    /// Not wrapped: a suite's enums are plain words.
+    /// The variant is not wrapped, since a suite's enums are plain words with no nested values.
     fn visit_enum<A: de::EnumAccess<'de>>(self, variant: A) -> Result<V::Value, A::Error> {
         self.1.visit_enum(variant)
     }

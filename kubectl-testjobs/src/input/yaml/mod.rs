@@ -20,7 +20,8 @@ use testjobs_common::yaml;
 use self::document::InDocument;
 use super::file;
 
-/// An error starts `FILE:LINE:COLUMN:`, and quotes no lines, since they may hold secrets.
+/// Reads a YAML file. An error starts with `FILE:LINE:COLUMN:`, and quotes no lines of the file,
+/// since they may hold secrets.
 pub fn read<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
     let (name, document) = (file::name(path), file::read(path)?);
     ensure!(!document.trim().is_empty(), "{name} is empty");
@@ -64,10 +65,10 @@ fn unknown(what: &str, given: &str, known: &[&str]) -> String {
     let likeness = |word: &str| {
         let (given, word) = (plain(given), plain(word));
         let score = strsim::jaro_winkler(&given, &word);
-        // "timeout" for "testTimeout".
+        // Suggests "testTimeout" for "timeout".
         if given.len() > 3 && word.ends_with(&given) { score.max(0.9) } else { score }
     };
-    // Of equally good keys the first is taken, hence `rev`.
+    // `max_by` returns the last of equal keys, so `rev` makes the first key win.
     let closest = known.iter().rev().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
     let mut message = format!("unknown {what} {given:?}");
     let _ = match closest.filter(|word| likeness(word) > 0.8) {
@@ -77,7 +78,8 @@ fn unknown(what: &str, given: &str, known: &[&str]) -> String {
     message
 }
 
-/// Reads a scalar as the text of a flag. Parsing within the visitor gives errors their line.
+/// Parses a scalar as if it were the text of a flag. Parsing inside the visitor gives an error its
+/// line number.
 pub fn parsed<'de, D, T>(deserializer: D) -> Result<T, D::Error>
 where
     D: Deserializer<'de>,
@@ -112,14 +114,14 @@ where
     Ok(Option::<Parsed<T>>::deserialize(deserializer)?.map(|parsed| parsed.0))
 }
 
-/// A scalar as it was spelled, or else a list or mapping.
+/// A scalar with its original spelling, or else a list or mapping.
 pub enum TextOr<T> {
     Text(String),
     Other(T),
 }
 
 impl<T> TextOr<T> {
-    /// Reads a value that has a short form and a long one.
+    /// Reads a value that has a short form, which is text, and a long form.
     pub fn read<'de, D: Deserializer<'de>, U>(
         deserializer: D,
         short: impl FnOnce(&str) -> anyhow::Result<U>,
@@ -149,7 +151,8 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for TextOr<T> {
     }
 }
 
-/// `None` for a scalar that YAML took for a number or a boolean, whose spelling is lost by then.
+/// A value as YAML infers its type. It is `None` for a number or a boolean, because the parser has
+/// then lost the spelling.
 struct Inferred<T>(Option<TextOr<T>>);
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Inferred<T> {
@@ -208,7 +211,7 @@ impl<T: JsonSchema> JsonSchema for TextOr<T> {
     }
 }
 
-/// What a repeatable flag is in a suite file: a list, or its only item.
+/// The form of a repeatable flag in a suite file: a list, or a single item.
 pub type OneOrMany<T> = TextOr<Vec<T>>;
 
 impl<T> OneOrMany<T> {

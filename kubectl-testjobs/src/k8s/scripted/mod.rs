@@ -1,7 +1,9 @@
-//! An API server in the test's own process, on tokio's clock, which the test scripts and breaks.
+//! A fake API server that runs in the test's own process, on tokio's clock. A test scripts which
+//! requests fail.
 //!
-//! It keeps objects and versions, and gives each test Job one pod, which runs until the test ends
-//! it. It has no defaults, admission, quotas, pages or TTLs: those need the real cluster.
+//! The server stores objects with their versions, and gives each test Job one pod, which runs until
+//! the test ends the pod. It has no defaults, admission, quotas, pagination or TTLs; tests of those
+//! need the real cluster.
 
 mod objects;
 mod pods;
@@ -46,16 +48,16 @@ pub struct Call {
 pub enum Fate {
     Pass,
     Refuse(u16),
-    /// 429, with this many seconds in `Retry-After`.
+    /// The response is 429, with this many seconds in `Retry-After`.
     Throttle(u16),
     /// The request takes effect, and then the connection breaks.
     LoseReply,
-    /// The request takes effect, and its answer comes a second later.
+    /// The request takes effect, and its response comes a second later.
     LateReply,
     Hang,
 }
 
-/// One client's way to the server. Clones share it.
+/// One client's connection to the server. Clones share the connection.
 #[derive(Clone, Default)]
 pub struct Api {
     objects: Arc<Mutex<Objects>>,
@@ -69,7 +71,7 @@ struct Line {
 }
 
 impl Api {
-    /// The same server, for a client with a script and calls of its own.
+    /// A second client's connection to the same server, with its own script and log of calls.
     pub fn elsewhere(&self) -> Self {
         Self { objects: Arc::clone(&self.objects), line: Arc::default() }
     }
@@ -86,7 +88,7 @@ impl Api {
         self.line.lock().unwrap().calls.iter().map(|(call, _)| call.clone()).collect()
     }
 
-    /// How many requests have had this fate.
+    /// How many requests have had this outcome.
     pub fn met(&self, fate: Fate) -> usize {
         self.line.lock().unwrap().calls.iter().filter(|(_, met)| *met == fate).count()
     }
@@ -111,7 +113,7 @@ impl Api {
             line.calls.push((call.clone(), fate));
             fate
         };
-        // Without it, a loop of requests would stop the paused clock.
+        // Without this sleep, a loop of requests would keep the paused clock from advancing.
         sleep(Duration::from_millis(1)).await;
         match fate {
             Fate::Pass => Ok(self.answer(&call)),
@@ -169,7 +171,7 @@ impl Api {
 }
 
 impl Endpoint for Api {
-    fn dial(&self) -> anyhow::Result<Client> {
+    fn new_client(&self) -> anyhow::Result<Client> {
         let api = self.clone();
         Ok(Client::new(tower::service_fn(move |request| api.clone().serve(request)), "default"))
     }
@@ -216,12 +218,13 @@ fn refusal((code, reason): objects::Refusal) -> Reply {
     reply(code, json!({"code": code, "reason": reason, "message": reason}).to_string())
 }
 
-/// Fails where `work` would hang. The hour is of the paused clock.
+/// Fails the test if `work` hangs. The timeout is on tokio's paused clock, so it takes no real
+/// time.
 pub async fn in_time<T>(work: impl Future<Output = T>) -> T {
     timeout(Duration::from_hours(1), work).await.expect("it ends")
 }
 
-/// Waits for `find` to find something.
+/// Waits until `find` returns a value.
 pub async fn until<T>(mut find: impl FnMut() -> Option<T>) -> T {
     let search = async {
         loop {

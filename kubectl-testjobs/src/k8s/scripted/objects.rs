@@ -15,14 +15,14 @@ use crate::k8s::name_of;
 pub type Refusal = (u16, &'static str);
 
 pub struct Objects {
-    /// By kind and name.
+    /// The objects, by kind and name.
     all: BTreeMap<(String, String), Value>,
     version: u64,
-    /// Each with its kind and selector.
+    /// The open watches, each with its kind and selector.
     watches: Vec<(String, String, mpsc::UnboundedSender<Value>)>,
     started: Instant,
     clock_readings: u64,
-    /// The test of each pod that was ever made, in order.
+    /// The test of each pod that was ever created, in order.
     pub pods_made: Vec<String>,
 }
 
@@ -40,7 +40,7 @@ impl Default for Objects {
 }
 
 impl Objects {
-    /// As with a real clock, no two readings are the same.
+    /// The current time. As with a real clock, no two readings are the same.
     pub fn now(&mut self) -> Timestamp {
         self.clock_readings += 1;
         let start = Timestamp::constant(1_800_000_000, 0);
@@ -93,7 +93,7 @@ impl Objects {
         self.update(kind, object)
     }
 
-    /// What it owns goes with it at once.
+    /// Deletes an object, and at once deletes the objects that it owns.
     pub fn delete(&mut self, kind: &str, name: &str) -> Result<Value, Refusal> {
         let object = self.store(kind, "DELETED", self.get(kind, name)?);
         self.all.remove(&(kind.into(), name.into()));
@@ -119,7 +119,7 @@ impl Objects {
     }
 }
 
-/// Knows `key`, `!key`, `key=value` and `key in (a,b)`.
+/// Whether a label selector matches. Supports `key`, `!key`, `key=value` and `key in (a,b)`.
 fn selects(selector: &str, object: &Value) -> bool {
     static TERM: std::sync::LazyLock<Regex> = std::sync::LazyLock::new(|| {
         Regex::new(r"(!?)([^,= ]+)(?:=([^,]*)| in \((.*?)\))?").unwrap()

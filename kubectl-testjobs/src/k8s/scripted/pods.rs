@@ -1,5 +1,5 @@
-//! The scripted server's Job controller and kubelet. A pod is known by its test: the second word of
-//! its Job's name. That of the test `unplaced` finds no node.
+//! The scripted server's Job controller and kubelet. A pod is identified by its test's name, which
+//! is the second word of its Job's name. The pod of a test named `unplaced` is never scheduled.
 
 use serde_json::{Value, json};
 
@@ -15,13 +15,13 @@ impl Api {
         name_of(&until(|| self.all("pods").into_iter().find(runs)).await).to_owned()
     }
 
-    /// Waits for a running pod of the test, and has it exit.
+    /// Waits for a running pod of the test, and makes the pod exit with `code`.
     pub async fn exit(&self, test: &str, code: i32) {
         let pod = self.running(test).await;
         end(&mut self.objects(), &pod, code, None);
     }
 
-    /// The same, for a pod whose node gave it this image.
+    /// Like [`Self::exit`], for a pod that reports this image id.
     pub async fn exit_on(&self, test: &str, code: i32, image_id: &str) {
         let name = self.running(test).await;
         let mut objects = self.objects();
@@ -29,6 +29,11 @@ impl Api {
         let mut pod = objects.get("pods", &name).unwrap();
         pod["status"]["containerStatuses"][0]["imageID"] = json!(image_id);
         objects.update("pods", pod).unwrap();
+    }
+
+    /// Creates a pod that has only a log.
+    pub fn write_log(&self, pod: &str, log: &str) {
+        self.objects().create("pods", json!({"metadata": {"name": pod}, "log": log})).unwrap();
     }
 
     pub fn pods_made(&self) -> Vec<String> {
@@ -41,7 +46,7 @@ fn test_of(object: &Value) -> &str {
 }
 
 pub fn log(pod: &Value) -> String {
-    format!("log of {}\n", test_of(pod))
+    pod["log"].as_str().map_or_else(|| format!("log of {}\n", test_of(pod)), str::to_owned)
 }
 
 pub fn start(objects: &mut Objects, job: &Value) {
@@ -70,7 +75,7 @@ pub fn start(objects: &mut Objects, job: &Value) {
     objects.create("pods", pod).unwrap();
 }
 
-/// As the kubelet does at a pod's deadline.
+/// Stops a running pod, as the kubelet does at the pod's deadline.
 pub fn stop(objects: &mut Objects, pod: &str) {
     if objects.get("pods", pod).is_ok_and(|pod| pod["status"]["phase"] == "Running") {
         end(objects, pod, 143, Some("DeadlineExceeded"));

@@ -1,4 +1,5 @@
-//! From pods as the API server sends them to how their attempt ended.
+//! Tests that take pods as the API server sends them, and check how their attempt is judged to have
+//! ended.
 
 mod stopping;
 
@@ -70,7 +71,7 @@ fn job() -> JobView {
     JobView { uid: "job".into(), completions: 1, ..JobView::default() }
 }
 
-/// The ending at `second`, after the snapshots were all seen at second 10.
+/// The ending as judged at `second`, when all the snapshots were observed at second 10.
 fn ending_of(job: JobView, snapshots: &[Value], second: i64) -> String {
     let mut seen = JobState::new(at(0));
     seen.see_job(job, at(0));
@@ -118,7 +119,7 @@ fn a_pass_that_came_before_the_eviction_stands() {
 }
 
 #[test]
-fn an_exit_counts_once_the_kubelet_can_no_longer_own_up_to_it() {
+fn an_exit_counts_once_the_kubelet_can_no_longer_report_having_caused_it() {
     let early = ended("Running", 0, "Completed", 5);
     assert_eq!(ending(std::slice::from_ref(&early)), "open");
     assert_eq!(ending(&[early.clone(), passed(5)]), "Exited(0)");
@@ -171,7 +172,7 @@ fn a_test_that_ran_too_long_times_out_though_nobody_stopped_it() {
 }
 
 #[test]
-fn a_pod_on_a_lost_node_is_given_up_without_its_end() {
+fn a_pod_on_a_lost_node_is_lost_though_its_end_is_never_reported() {
     let lost = [deleted(disrupted(running(), "DeletionByTaintManager", 10), 10, 30)];
     assert_eq!(
         [24, 25].map(|second| ending_of(job(), &lost, second)),
@@ -180,7 +181,7 @@ fn a_pod_on_a_lost_node_is_given_up_without_its_end() {
 }
 
 #[test]
-fn of_two_pods_a_failure_wins() {
+fn a_failure_in_one_pod_overrides_a_pass_in_another() {
     let mut second = ended("Failed", 1, "Error", 6);
     second["metadata"]["uid"] = json!("second");
     assert_eq!(ending(&[passed(5), second]), "Exited(1)");
@@ -213,7 +214,7 @@ fn a_resumed_job_whose_old_pod_never_ends_is_lost() {
 }
 
 #[test]
-fn a_read_confirms_nothing_of_a_pod_that_was_first_heard_of_after_it_began() {
+fn a_read_confirms_nothing_of_a_pod_that_was_first_seen_after_the_read_began() {
     let mut seen = JobState::new(at(0));
     seen.see_job(job(), at(0));
     seen.see_pod(PodView::of(&serde_json::from_value(running()).unwrap(), "test"), at(200));
@@ -248,7 +249,7 @@ fn a_test_whose_log_has_ended_is_not_timed_out_while_its_status_is_late() {
 }
 
 #[test]
-fn a_silent_node_is_given_up_though_nothing_evicts_its_pod() {
+fn a_pod_on_a_silent_node_is_lost_though_nothing_evicts_it() {
     let mut silent = running();
     silent["status"]["conditions"] = json!([{"type": "Ready", "status": "False"}, {"type": "ContainersReady", "status": "True"}]);
     let endings = [69, 70, 500].map(|second| ending_of(job(), &[silent.clone()], second));

@@ -1,14 +1,14 @@
-//! Where a stop meets a failure. Each of these, judged the other way, runs the test again, and so
-//! lets a failure turn into a pass.
+//! Tests of a failure that coincides with an interruption. If one of these cases were judged the
+//! other way, the test would run again, and a failure could turn into a pass.
 
 use super::*;
-use crate::model::{Disturbance, TestId};
+use crate::model::{Began, TestId};
 
 fn failed(second: i64) -> Value {
     ended("Failed", 3, "Error", second)
 }
 
-/// Each snapshot is seen at its second.
+/// The state after each snapshot was observed at the time paired with it.
 fn state(job: JobView, snapshots: &[(Value, Timestamp)]) -> JobState {
     let mut state = JobState::new(at(0));
     state.see_job(job, at(0));
@@ -18,53 +18,68 @@ fn state(job: JobView, snapshots: &[(Value, Timestamp)]) -> JobState {
     state
 }
 
-fn disturbance(snapshots: &[(Value, Timestamp)]) -> Disturbance {
-    state(job(), snapshots).ending(End::Exited(1)).disturbance
+fn began(snapshots: &[(Value, Timestamp)]) -> Option<Began> {
+    Some(state(job(), snapshots).ending(End::Exited(1)).interruption?.began)
 }
 
 #[test]
-fn a_failure_that_was_seen_before_any_mark_stands_whatever_the_clocks_say() {
+fn a_failure_that_was_seen_before_any_interruption_stands_whatever_the_clocks_say() {
     let early = ended("Running", 3, "Error", 5);
     assert_eq!(ending(&[early, deleted(failed(5), 5, 30)]), "Exited(3)");
 }
 
 #[test]
-fn by_times_alone_an_end_must_be_over_a_second_before_the_mark() {
+fn by_times_alone_an_end_must_be_over_a_second_before_the_interruption() {
     assert_eq!(ending(&[deleted(passed(4), 5, 30)]), "interrupted: Evicted");
     assert_eq!(ending(&[deleted(passed(3), 5, 30)]), "Exited(0)");
 }
 
 #[test]
-fn a_log_counts_up_to_the_latest_moment_that_a_stop_can_have_begun() {
+fn a_failed_exit_is_in_doubt_unless_it_provably_followed_the_interruption() {
+    let in_doubt = |pods: &[Value]| {
+        let snapshots: Vec<_> = pods.iter().map(|pod| (pod.clone(), at(9))).collect();
+        state(job(), &snapshots).ending(End::Exited(1)).interruption.unwrap().exit_in_doubt
+    };
+    let stopping = deleted(running(), 5, 30);
+    assert!(in_doubt(&[deleted(failed(5), 5, 30)]));
+    assert!(in_doubt(&[stopping.clone(), deleted(failed(3), 5, 30)]));
+    assert!(in_doubt(&[failed_by_kubelet(failed(5), "Evicted")]));
+    assert!(!in_doubt(&[stopping, deleted(failed(5), 5, 30)]));
+    assert!(!in_doubt(&[deleted(failed(6), 5, 30)]));
+    assert!(!in_doubt(&[deleted(ended("Failed", 143, "Error", 5), 5, 30)]));
+}
+
+#[test]
+fn an_interruption_is_dated_as_closely_as_the_snapshots_allow() {
     let promptly = at(5) + Duration::from_millis(400);
     let stopping = |grace| deleted(running(), 5, grace);
-    assert_eq!(disturbance(&[(running(), at(2))]), Disturbance::None);
-    assert_eq!(disturbance(&[(stopping(30), promptly)]), Disturbance::From(promptly));
-    assert_eq!(disturbance(&[(stopping(30), at(9))]), Disturbance::From(at(5)));
-    assert_eq!(disturbance(&[(stopping(0), at(9))]), Disturbance::From(at(9)));
+    assert_eq!(began(&[(running(), at(2))]), None);
+    assert_eq!(began(&[(stopping(30), promptly)]), Some(Began::Between(at(5), promptly)));
+    assert_eq!(began(&[(stopping(30), at(9))]), Some(Began::Between(at(5), at(6))));
+    assert_eq!(began(&[(stopping(0), at(9))]), Some(Began::Between(at(9), at(9))));
     assert_eq!(
-        disturbance(&[(deleted(ended("Failed", 137, "Error", 6), 5, 0), at(9))]),
-        Disturbance::Untimed(Duration::from_secs(31))
+        began(&[(deleted(ended("Failed", 137, "Error", 6), 5, 0), at(9))]),
+        Some(Began::BeforeTheEnd(Duration::from_secs(31)))
     );
 }
 
 #[test]
-fn of_two_marks_the_one_that_may_have_come_first_is_kept() {
-    let mark = |snapshots: [Value; 2]| {
+fn of_two_interruptions_the_one_that_may_have_come_first_is_kept() {
+    let interruption = |snapshots: [Value; 2]| {
         let state = state(job(), &snapshots.map(|pod| (pod, at(10))));
-        let mark = state.ending(End::Exited(1)).pod.unwrap().mark.unwrap();
-        (mark.by, mark.at)
+        let interruption = state.ending(End::Exited(1)).pod.unwrap().interruption.unwrap();
+        (interruption.by, interruption.at)
     };
     let by_api = |second| deleted(running(), second, 30);
     let by_kubelet = || failed_by_kubelet(failed(6), "Evicted");
-    assert_eq!(mark([by_api(7), by_api(5)]), (Interrupter::Api, Some(at(5))));
-    assert_eq!(mark([by_api(5), by_api(7)]), (Interrupter::Api, Some(at(5))));
-    assert_eq!(mark([by_api(5), by_kubelet()]), (Interrupter::Kubelet, None));
-    assert_eq!(mark([by_kubelet(), by_api(5)]), (Interrupter::Kubelet, None));
+    assert_eq!(interruption([by_api(7), by_api(5)]), (Interrupter::Api, Some(at(5))));
+    assert_eq!(interruption([by_api(5), by_api(7)]), (Interrupter::Api, Some(at(5))));
+    assert_eq!(interruption([by_api(5), by_kubelet()]), (Interrupter::Kubelet, None));
+    assert_eq!(interruption([by_kubelet(), by_api(5)]), (Interrupter::Kubelet, None));
 }
 
 #[test]
-fn a_suspension_takes_away_no_pod_that_ended_first_and_no_batch_that_began() {
+fn a_suspension_discards_no_pod_that_ended_first_and_no_batch_that_began() {
     let suspended = JobView { suspended: true, ..job() };
     assert_eq!(ending_of(suspended.clone(), &[failed(5)], 10), "Exited(3)");
     let cut = deleted(ended("Failed", 143, "Error", 6), 5, 30);
@@ -72,13 +87,13 @@ fn a_suspension_takes_away_no_pod_that_ended_first_and_no_batch_that_began() {
     assert_eq!(ending_of(batch, std::slice::from_ref(&cut), 10), "interrupted: Evicted");
     let single = JobView { tests: vec![TestId(0)], ..suspended };
     assert_eq!(ending_of(single, std::slice::from_ref(&cut), 10), "open");
-    // A pod from the very second of the resumption is the new one.
+    // A pod that was created in the same second as the resumption is the new pod.
     let resumed = JobView { resumed_at: Some(at(0)), ..job() };
     assert_eq!(ending_of(resumed, &[cut], 10), "interrupted: Evicted");
 }
 
 #[test]
-fn another_job_of_the_same_name_and_an_older_view_of_this_one_say_nothing() {
+fn another_job_of_the_same_name_and_an_older_view_of_this_job_are_ignored() {
     let mut state = state(JobView { generation: 2, ..job() }, &[(failed(5), at(6))]);
     state.see_job(JobView { uid: "other".into(), generation: 3, ..job() }, at(7));
     state.see_job(JobView { generation: 1, suspended: true, ..job() }, at(7));
@@ -90,13 +105,13 @@ fn another_job_of_the_same_name_and_an_older_view_of_this_one_say_nothing() {
 }
 
 #[test]
-fn the_log_of_a_failed_job_whose_pod_went_unseen_counts_in_full() {
+fn the_log_of_a_failed_job_whose_pod_vanished_counts_in_full() {
     let mut state = state(job(), &[(running(), at(2))]);
     let failed = JobView { failure: Some(Cause::new(Reason::ExitCode, "")), ..job() };
     state.see_all(Snapshot { as_of: at(10), jobs: vec![failed], pods: Vec::new() }, at(10));
     let ending = state.judge(LIMITS, at(10)).ending().cloned().unwrap();
     assert!(matches!(ending.end, End::JobFailed(_)));
-    assert_eq!(ending.disturbance, Disturbance::None);
+    assert_eq!(ending.interruption, None);
 }
 
 #[test]
@@ -127,14 +142,14 @@ fn the_log_of_a_pod_that_may_have_ended_before_its_removal_counts_in_full() {
     let after = |pod, jobs| {
         let mut state = state(job(), &[(pod, at(2))]);
         state.see_all(Snapshot { as_of: at(10), jobs, pods: Vec::new() }, at(10));
-        state.judge(LIMITS, at(40)).ending().unwrap().disturbance
+        state.judge(LIMITS, at(40)).ending().unwrap().interruption.map(|it| it.began)
     };
     let stopped = JobView { end: Some(Cause::new(Reason::Evicted, "")), ..job() };
     let complete = JobView { complete: true, ..stopped.clone() };
-    assert_eq!(after(running(), vec![complete.clone()]), Disturbance::None);
-    assert_eq!(after(running(), Vec::new()), Disturbance::None);
-    assert_eq!(after(deleted(passed(5), 6, 0), vec![job()]), Disturbance::None);
-    let untimed = Disturbance::Untimed(Duration::from_secs(31));
+    assert_eq!(after(running(), vec![complete.clone()]), None);
+    assert_eq!(after(running(), Vec::new()), None);
+    assert_eq!(after(deleted(passed(5), 6, 0), vec![job()]), None);
+    let untimed = Some(Began::BeforeTheEnd(Duration::from_secs(31)));
     assert_eq!(after(running(), vec![stopped]), untimed);
     assert_eq!(after(failed_by_kubelet(passed(5), "Evicted"), vec![complete]), untimed);
 }
@@ -159,7 +174,7 @@ fn a_failed_pod_that_is_gone_counts_though_its_job_is_suspended() {
 fn a_late_view_of_a_job_does_not_undo_its_deletion() {
     let mut state = state(JobView { deleting: true, ..job() }, &[(running(), at(2))]);
     state.see_all(Snapshot { as_of: at(10), jobs: vec![job()], pods: Vec::new() }, at(10));
-    assert_eq!(state.ending(End::Cancelled).disturbance, Disturbance::None);
+    assert_eq!(state.ending(End::Cancelled).interruption, None);
 }
 
 #[test]

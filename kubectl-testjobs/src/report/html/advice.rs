@@ -1,28 +1,29 @@
-//! Which flag would shorten a run, going by its timeline.
+//! Suggests flags that would shorten a run, based on the run's timeline.
 
 use super::duration;
 use super::timeline::Timeline;
 
-/// A phase matters if it takes this share of the run.
+/// A phase is worth advice if it takes at least this share of the run.
 const LARGE: f64 = 0.25;
 
-/// Nor does less than this matter. Kubernetes gives times in whole seconds.
+/// A shorter phase is never worth advice, since Kubernetes gives times in whole seconds.
 const LEAST_SECONDS: f64 = 5.0;
 
-/// Starting matters if it takes this much of the Jobs' time.
+/// Pod start-up is worth advice if it takes this percentage of the Jobs' time.
 const STARTING_PERCENT: f64 = 40.0;
 
 pub struct Advice {
     pub finding: String,
     pub flag: &'static str,
-    /// The rest of the sentence that the flag begins.
+    /// The rest of the sentence, which starts with the flag.
     pub effect: &'static str,
 }
 
 pub fn of(timeline: &Timeline) -> Vec<Advice> {
     let bars = &timeline.bars;
     let matters = |seconds: f64| seconds >= LEAST_SECONDS.max(timeline.seconds * LARGE);
-    // What comes before the first Job, such as listing the tests, is no wait for a slot.
+    // Time before the first Job, such as for listing the tests, is not time spent waiting for a
+    // slot.
     let begun = bars.first().map_or(0.0, |bar| bar.phases.created);
     let queue = bars.iter().rfind(|bar| bar.first).map_or(0.0, |bar| bar.phases.created - begun);
     let crowded = bars.iter().filter(|bar| bar.first).count() > timeline.lanes as usize;
@@ -36,11 +37,11 @@ pub fn of(timeline: &Timeline) -> Vec<Advice> {
         if queued && bars.iter().any(|bar| bar.batched > 0) {
             add(finding, "--batch", "with a larger number starts fewer pods.");
         } else if queued {
-            let effect = "lets tests share a pod. It needs a framework, and --workers does not.";
+            let effect = "lets tests share a pod, but needs --framework. Otherwise use --workers.";
             add(finding, "--batch auto", effect);
         } else if bars.iter().any(|bar| matters(bar.phases.starting())) {
             let effect = "with smaller amounts helps if pods waited for room on a node. If they \
-                          waited for the image, make that smaller.";
+                          waited for the image, make the image smaller.";
             add(finding, "--requests", effect);
         }
     }
@@ -59,7 +60,7 @@ pub fn of(timeline: &Timeline) -> Vec<Advice> {
             add(
                 finding,
                 "--test-timeout",
-                "with a shorter time gives up sooner on one that hangs.",
+                "with a shorter time gives up sooner on a test that hangs.",
             );
         } else if straggled && last.first && crowded && last.phases.created > begun + LEAST_SECONDS
         {

@@ -1,4 +1,4 @@
-//! Headless Chromium, driven by its debugging protocol over a pair of pipes.
+//! Headless Chromium for tests, driven through its debugging protocol over a pair of pipes.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use crate::model::Run;
 
-/// Chromium takes the protocol on descriptors 3 and 4, and has no sandbox for root.
+/// Chromium speaks the protocol on descriptors 3 and 4. Its sandbox does not work for root.
 const LAUNCH: &str = r#"
     [ "$(id -u)" != 0 ] || set -- --no-sandbox "$@"
     exec "${CHROMIUM:-chromium}" --headless --remote-debugging-pipe --disable-gpu --disable-quic \
@@ -46,14 +46,15 @@ impl Browser {
         browser
     }
 
-    /// Writes the run's report, and waits until it has loaded.
+    /// Writes the run's report, and waits until the page has loaded.
     pub fn open(&mut self, run: &Run) {
         self.open_with(run, "", "");
     }
 
-    /// The same with `head` after the doctype, and `fragment` at the end of the address.
+    /// Like [`Self::open`], with `head` after the doctype and `fragment` at the end of the URL.
     pub fn open_with(&mut self, run: &Run, head: &str, fragment: &str) {
-        // A new name each time, or a new fragment alone would load nothing.
+        // Use a new file name each time, because changing only the fragment would not load the page
+        // again.
         let path = self.folder.path().join(format!("{}.html", self.calls));
         let mut page = format!("<!doctype html>{head}").into_bytes();
         super::write(run, &mut page).unwrap();
@@ -75,7 +76,7 @@ impl Browser {
         reply["result"]["value"].take()
     }
 
-    /// Types over what the search box holds.
+    /// Replaces the text in the search box.
     pub fn search(&mut self, text: &str) {
         self.evaluate(
             "for (const box of [document.getElementById('search')]) box.focus(), box.select()",
@@ -93,7 +94,7 @@ impl Browser {
         }
     }
 
-    /// Presses Tab until what has the focus matches the selector.
+    /// Presses Tab until the focused element matches the selector.
     pub fn tab_to(&mut self, selector: &str) {
         let arrived = format!("document.activeElement.matches({})", json!(selector));
         let found = (0..100).any(|_| {
@@ -143,7 +144,7 @@ impl Browser {
 const MISSING: &str = "Chromium does not answer: run `make tools`, or set CHROMIUM to the program";
 
 impl Drop for Browser {
-    /// Chromium exits when its pipe is closed, which `wait` does.
+    /// Chromium exits when its input pipe is closed, and `wait` closes the pipe.
     fn drop(&mut self) {
         let _ = self.process.wait();
     }

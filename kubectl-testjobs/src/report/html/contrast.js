@@ -1,5 +1,5 @@
-// Evaluated in the page by its tests. Lists what falls short of WCAG 2's level AA: a contrast of
-// 4.5 for text, and of 3 for the chart and the edges of controls.
+// The tests evaluate this script in the page. It lists the elements that miss WCAG 2 level AA: a contrast of 4.5 for
+// text, and of 3 for the chart and the borders of controls.
 (() => {
   /** @param {string} colour @returns {number} */
   function luminance(colour) {

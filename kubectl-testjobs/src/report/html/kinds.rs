@@ -1,4 +1,5 @@
-//! Sorts failures into kinds, so that one cause is read once however many tests it broke.
+//! Groups failures into kinds, so that the page shows one cause once, however many tests the cause
+//! broke.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
@@ -7,23 +8,23 @@ use super::{brief, needs_attention, urgency};
 use crate::model::{Attempt, Case, Reason, TestResult, Verdict};
 use crate::report::markup::printable;
 
-/// How much of a log a kind shows. The test's row has the rest.
+/// How many lines of a log a kind shows. The test's row has the rest.
 const LINES: usize = 8;
 
-/// Tests that went wrong alike.
+/// Tests that went wrong in the same way.
 pub struct Kind<'a> {
-    /// Tells it from the run's other kinds.
+    /// Identifies the kind within the run.
     pub number: usize,
     pub verdict: Verdict,
     pub quarantined: bool,
-    /// That of its first test.
+    /// The evidence of the kind's first test.
     pub evidence: Evidence<'a>,
-    /// Positions in the run.
+    /// The positions of the kind's tests in the run.
     pub tests: Vec<usize>,
     parts: BTreeSet<&'a str>,
 }
 
-/// What best says why a test went wrong.
+/// The facts that best explain why a test went wrong.
 pub struct Evidence<'a> {
     reason: Option<&'a Reason>,
     case: Option<&'a Case>,
@@ -32,7 +33,7 @@ pub struct Evidence<'a> {
 }
 
 impl<'a> Kind<'a> {
-    /// The kinds of the tests that failed or were flaky, the largest first.
+    /// The kinds of all failed and flaky tests, largest first.
     pub fn all(tests: &'a [(usize, TestResult)]) -> Vec<Self> {
         let (mut kinds, mut numbers) = (Vec::new(), HashMap::new());
         for (position, test) in tests {
@@ -53,15 +54,16 @@ impl<'a> Kind<'a> {
         kinds
     }
 
-    pub fn whereabouts(&self) -> Option<String> {
+    pub fn location(&self) -> Option<String> {
         Some(match self.parts.len() {
             0 | 1 => format!("only in {}", printable(self.parts.first()?)),
             count => format!("in {count} parts"),
         })
     }
 
-    /// What sets one of its tests apart: the case that failed, and a message that differs.
-    pub fn aside(&self, test: &TestResult) -> String {
+    /// What distinguishes `test` from the kind's first test: the failed case, and the message if
+    /// that differs.
+    pub fn difference(&self, test: &TestResult) -> String {
         let own = Evidence::of(test);
         let message = Some(own.headline()).filter(|it| *it != self.evidence.headline());
         let words: Vec<_> = own.case.map(|it| brief(&it.name)).into_iter().chain(message).collect();
@@ -81,7 +83,7 @@ impl<'a> Evidence<'a> {
             Some(attempt) => (attempt.reason.as_ref(), attempt.message.as_deref()),
             None => (test.reason.as_ref(), test.message.as_deref()),
         };
-        // A case that failed is not why its test timed out or ran out of memory.
+        // A failed case does not explain a timeout or an out-of-memory kill.
         let case = test.cases.iter().find(|case| needs_attention(Some(case.verdict)));
         let case = case.filter(|_| reason == Some(&Reason::TestFailed));
         let message = match case {
@@ -93,7 +95,7 @@ impl<'a> Evidence<'a> {
         Self { reason, case, message, tail }
     }
 
-    /// Whether only the log tells this failure from another, as with `exited with code 1`.
+    /// Whether only the log distinguishes this failure from others, as with `exited with code 1`.
     fn is_vague(&self) -> bool {
         self.message.is_none() || self.reason == Some(&Reason::ExitCode)
     }
@@ -102,9 +104,10 @@ impl<'a> Evidence<'a> {
         brief(self.message.unwrap_or_default().trim().lines().next().unwrap_or_default())
     }
 
-    /// What like failures share: the words, less the test's own name and any that hold a digit.
+    /// A key that similar failures share: the failure's words, with the test's name and every word
+    /// that has a digit masked.
     fn shape(&self, test: &TestResult) -> Vec<String> {
-        // One cause has another stack in each test.
+        // Ignore the stack, because one cause gives a different stack in each test.
         let message = self.message.unwrap_or_default();
         let stack = ["\n    at ", "\n\tat "].iter().filter_map(|it| message.find(it)).min();
         let text =
@@ -121,7 +124,7 @@ impl<'a> Evidence<'a> {
         }
         let plain = |word: &str| !word.contains(|c: char| c.is_ascii_digit());
         let shape: Vec<_> = all.into_iter().map(|it| if plain(it) { it } else { "0" }).collect();
-        // Exit codes do differ by their digits.
+        // Keep a vague message unmasked, because different exit codes are different failures.
         vec![shape.join(" "), if self.is_vague() { self.first_line() } else { String::new() }]
     }
 
@@ -134,7 +137,7 @@ impl<'a> Evidence<'a> {
         if all.is_empty() { "no message".into() } else { all.join(": ") }
     }
 
-    /// The start of a message of several lines, or else the end of the log.
+    /// The start of a multi-line message, or else the end of the log.
     pub fn excerpt(&self) -> String {
         let message = self.message.unwrap_or_default().trim().lines();
         let mut lines: Vec<&str> = message.skip(1).take(LINES).collect();

@@ -1,14 +1,14 @@
-//! `report.html`: one file that needs no network. Only search and filters need its script, so it
-//! can be read where scripts are turned off.
+//! `report.html`: a single file that needs no network. Only search and filters need the script, so
+//! the page is readable with scripts turned off.
 
 mod advice;
 #[cfg(test)]
 mod browser;
+mod index;
 mod kinds;
 mod row;
 #[cfg(test)]
 mod samples;
-mod seats;
 #[cfg(test)]
 mod tests;
 mod timeline;
@@ -19,30 +19,31 @@ use std::io;
 use askama::Template;
 
 use self::advice::Advice;
+use self::index::RowIndex;
 use self::kinds::Kind;
 use self::row::Row;
-use self::seats::Seating;
 use self::timeline::{Bar, Timeline, WIDTH};
 use super::markup::{Titles, printable};
 use crate::model::{Run, TestResult, Verdict};
 
-/// Rows past these stand in a `<noscript>`. A browser that runs scripts keeps that as mere text,
-/// which is quick to load, and the script makes rows of it as they are asked for.
+/// Rows beyond this number go in a `<noscript>`. A browser that runs scripts keeps that element as
+/// plain text, which loads quickly, and the script builds rows from the text on demand.
 const SHOWN: usize = 300;
 
 /// How many failures start unfolded.
 const UNFOLDED: usize = 10;
 
-/// How many rows have the ends of their logs, and long messages in full.
+/// How many rows include the ends of their logs and their full messages.
 const WITH_LOGS: usize = 2000;
 
-/// In a chart of more Jobs than this, only so many have a tooltip, of those that did not pass.
+/// In a chart with more Jobs than this, only Jobs that did not pass get a tooltip, up to this
+/// number.
 const TOOLTIPS: usize = 2000;
 
-/// How many kinds of failure are named above the rows. Likewise for flaky tests.
+/// How many kinds of failure, and how many kinds of flaky test, are shown above the rows.
 const KINDS: usize = 20;
 
-/// How many tests or Jobs stand for a longer list.
+/// How many tests or Jobs are shown as examples of a longer list.
 const EXAMPLES: usize = 5;
 
 pub fn write(run: &Run, out: &mut dyn io::Write) -> io::Result<()> {
@@ -54,8 +55,8 @@ pub fn write(run: &Run, out: &mut dyn io::Write) -> io::Result<()> {
 struct Page<'a> {
     run: &'a Run,
     titles: Titles,
-    seating: Seating,
-    /// By a test's position in the run.
+    index: RowIndex,
+    /// The number of each test's kind, by the test's position in the run.
     kind_numbers: HashMap<usize, usize>,
     failures: Vec<Kind<'a>>,
     flaky: Vec<Kind<'a>>,
@@ -74,11 +75,11 @@ impl<'a> Page<'a> {
         let kind_numbers = kinds.iter().flat_map(numbered).collect();
         let (quarantined, kinds): (_, Vec<_>) = kinds.into_iter().partition(|it| it.quarantined);
         let (flaky, failures) = kinds.into_iter().partition(|it| it.verdict == Verdict::Flaky);
-        let (titles, timeline, seating) = (Titles::of(run), Timeline::of(run), Seating::of(run));
-        Self { run, titles, seating, kind_numbers, failures, flaky, quarantined, timeline }
+        let (titles, timeline, index) = (Titles::of(run), Timeline::of(run), RowIndex::of(run));
+        Self { run, titles, index, kind_numbers, failures, flaky, quarantined, timeline }
     }
 
-    /// The run's outcome in a word, and the verdict whose colour it has.
+    /// The run's outcome in a word, and the verdict that gives the outcome its colour.
     fn outcome(&self) -> (String, Option<Verdict>) {
         match self.run.exit_code {
             Some(0) => ("passed".into(), Some(Verdict::Passed)),
@@ -88,23 +89,23 @@ impl<'a> Page<'a> {
         }
     }
 
-    /// How many tests have each verdict that any has, in the rows' order.
+    /// The number of tests with each verdict that occurs, in the order of the rows.
     fn counts(&self) -> Vec<(String, usize)> {
-        tally(self.seating.seats.iter().map(|seat| seat.verdict))
+        tally(self.index.keys.iter().map(|key| key.verdict))
     }
 
     fn case_counts(&self) -> String {
-        in_words(self.seating.case_verdicts.iter().copied().map(Some))
+        in_words(self.index.case_verdicts.iter().copied().map(Some))
     }
 
-    /// The row that has this many above it.
+    /// The row at position `place` on the page, counted from 0.
     fn row(&self, place: usize) -> Row<'a> {
-        let (run, seat) = (self.run, &self.seating.seats[place]);
-        let test = run.tests.at(seat.position);
-        let mut row = Row::new(&run.id, test, seat.twin, self.titles, self.timeline.as_ref());
-        let mut parts = self.seating.parts.keys();
+        let (run, key) = (self.run, &self.index.keys[place]);
+        let test = run.tests.at(key.position);
+        let mut row = Row::new(&run.id, test, key.twin, self.titles, self.timeline.as_ref());
+        let mut parts = self.index.parts.keys();
         row.part = row.test.part.as_ref().and_then(|own| parts.position(|name| name == own));
-        (row.place, row.kind) = (place, self.kind_numbers.get(&seat.position).copied());
+        (row.place, row.kind) = (place, self.kind_numbers.get(&key.position).copied());
         row
     }
 
@@ -117,11 +118,11 @@ impl<'a> Page<'a> {
     }
 
     fn examples(&self, kind: &Kind) -> Vec<Row<'a>> {
-        kind.tests.iter().take(EXAMPLES).map(|&at| self.row(self.seating.places[at])).collect()
+        kind.tests.iter().take(EXAMPLES).map(|&at| self.row(self.index.places[at])).collect()
     }
 
     fn row_of(&self, bar: &Bar) -> Row<'a> {
-        self.row(self.seating.places[bar.test])
+        self.row(self.index.places[bar.test])
     }
 
     fn advice(&self) -> Vec<Advice> {
@@ -142,20 +143,20 @@ impl<'a> Page<'a> {
     }
 }
 
-/// How often each verdict comes, the most urgent first.
+/// Counts each verdict, most urgent first.
 fn tally(verdicts: impl Iterator<Item = Option<Verdict>>) -> Vec<(String, usize)> {
     let mut counts = BTreeMap::<_, usize>::new();
     verdicts.for_each(|verdict| *counts.entry((urgency(verdict), verdict)).or_default() += 1);
     counts.into_iter().map(|((_, verdict), count)| (word(verdict), count)).collect()
 }
 
-/// As in `1 failed, 20 passed`.
+/// Formats the counts, as in `1 failed, 20 passed`.
 fn in_words(verdicts: impl Iterator<Item = Option<Verdict>>) -> String {
     let counts = tally(verdicts).into_iter().map(|(verdict, count)| format!("{count} {verdict}"));
     counts.collect::<Vec<_>>().join(", ")
 }
 
-/// The start of a text that may be long.
+/// The first 300 characters of a text.
 fn brief(text: &str) -> String {
     let text = printable(text.trim());
     match text.char_indices().nth(300) {
@@ -168,7 +169,7 @@ fn needs_attention(verdict: Option<Verdict>) -> bool {
     urgency(verdict) <= urgency(Some(Verdict::Error))
 }
 
-/// The order of the page.
+/// The sort key of a verdict on the page. Lower values come first.
 fn urgency(verdict: Option<Verdict>) -> u8 {
     match verdict {
         Some(Verdict::Failed) => 0,
@@ -182,17 +183,17 @@ fn urgency(verdict: Option<Verdict>) -> u8 {
     }
 }
 
-/// A verdict as the page says it, which is also its class in the style sheet.
+/// The page's word for a verdict, which is also the verdict's CSS class.
 fn word(verdict: Option<Verdict>) -> String {
     verdict.map_or_else(|| "pending".into(), |verdict| verdict.to_string())
 }
 
-/// Kubernetes gives times in whole seconds, so what it measures as none took less than one.
+/// Kubernetes gives times in whole seconds, so a duration of zero means less than a second.
 fn took(seconds: f64) -> String {
     if seconds > 0.0 { duration(seconds) } else { "<1s".into() }
 }
 
-/// Two units at most, as in `340ms`, `4.2s` and `3m 5s`.
+/// Formats a duration with at most two units, as in `340ms`, `4.2s` and `3m 5s`.
 fn duration(seconds: f64) -> String {
     let whole = seconds.round();
     let two = |big: f64, small: f64, units: [&str; 2]| match (

@@ -1,4 +1,4 @@
-//! One test in the page, with its cases and attempts.
+//! One test's row on the page, with the test's cases and attempts.
 
 use std::borrow::Cow;
 
@@ -16,18 +16,19 @@ pub struct Row<'a> {
     run: &'a str,
     pub test: Cow<'a, TestResult>,
     pub title: String,
-    /// Made of the name and iteration alone, so that a link holds from run to run.
+    /// The row's anchor. It depends only on the name and the iteration, so that a link works across
+    /// runs.
     pub id: String,
     /// Where the phases of the last attempt end, in percent of the run.
     phases: Option<[f64; 3]>,
-    /// How many rows stand above it.
+    /// The row's position on the page, counted from 0.
     pub place: usize,
     pub part: Option<usize>,
     pub kind: Option<usize>,
 }
 
 impl<'a> Row<'a> {
-    /// `twin` tells it from earlier tests of the same name and iteration, from 1.
+    /// `twin` numbers the tests that share a name and an iteration, starting at 1.
     pub fn new(
         run: &'a str,
         test: Cow<'a, TestResult>,
@@ -48,7 +49,7 @@ impl<'a> Row<'a> {
         word(self.test.verdict)
     }
 
-    /// Whether there is more to say than fits in one line.
+    /// Whether the row has more to show than fits on one line.
     fn has_details(&self) -> bool {
         let eventful = |attempt: &Attempt| {
             !is_quiet(attempt.verdict)
@@ -84,7 +85,7 @@ impl<'a> Row<'a> {
         Some(self.message(tail)).filter(|tail| !tail.is_empty())
     }
 
-    /// Each attempt's log, with the words for its link.
+    /// The path of each attempt's log, with the text for its link.
     pub fn logs(&self) -> Vec<(&str, String)> {
         let several = self.test.attempts.len() > 1;
         let label = |number| if several { format!("log {number}") } else { "log".into() };
@@ -92,7 +93,7 @@ impl<'a> Row<'a> {
         attempts.filter_map(|(it, number)| Some((it.log.as_deref()?, label(number)))).collect()
     }
 
-    /// The command that picks this test's lines out of a batch's log.
+    /// The command that extracts this test's lines from a batch's log.
     fn own_lines(&self) -> Option<String> {
         let shared = |it: &Attempt| !is_quiet(it.verdict) && !it.log_ranges.is_empty();
         let name = self.test.attempts.iter().any(shared).then_some(&self.test.name)?;
@@ -109,7 +110,8 @@ impl<'a> Row<'a> {
         self.test.cases.iter().filter(|case| !is_quiet(Some(case.verdict))).collect()
     }
 
-    /// The other cases, a line each. An element each would be too much for a million of them.
+    /// The passed and skipped cases, as lines of text. An element for each case would be too slow
+    /// for a million cases.
     fn quiet_cases(&self) -> Vec<(Verdict, String)> {
         let line = |case: &Case| {
             let time = case.duration_seconds.map(|it| format!(" ({})", duration(it)));

@@ -1,15 +1,15 @@
-//! Runs for the page's tests.
+//! Sample runs for the page's tests.
 
 use jiff::ToSpan;
 
 use crate::model::{Attempt, Case, Reason, Run, TestResult, Verdict};
 use crate::report::markup::sample_run;
 
-/// The sample run, and after it `count` tests that pass, 50 at a time.
+/// The sample run, followed by `count` passing tests that run 50 at a time.
 pub fn large_run(count: i64) -> Run {
     let mut run = sample_run();
-    let (start, passed) = (run.finished_at.unwrap(), run.tests[0].clone());
-    run.tests.extend((0..count).map(|n| {
+    let (start, passed) = (run.finished_at.unwrap(), run.tests.at(0).into_owned());
+    run.tests.to_mut().extend((0..count).map(|n| {
         let created = start + (n / 50 * 5).seconds();
         let attempt = Attempt {
             job: Some(format!("job-{n}")),
@@ -25,7 +25,7 @@ pub fn large_run(count: i64) -> Run {
 
 /// A test whose Job was created, started and finished at these seconds of the sample run.
 pub fn test(name: &str, job: &str, verdict: Verdict, seconds: [i64; 3]) -> TestResult {
-    let Run { started_at, mut tests, .. } = sample_run();
+    let Run { started_at, tests, .. } = sample_run();
     let [created_at, started_at, finished_at] =
         seconds.map(|it| started_at.map(|at| at + it.seconds()));
     let attempt = Attempt {
@@ -38,7 +38,7 @@ pub fn test(name: &str, job: &str, verdict: Verdict, seconds: [i64; 3]) -> TestR
         ..Attempt::default()
     };
     let attempts = vec![attempt];
-    TestResult { name: name.into(), verdict: Some(verdict), attempts, ..tests.remove(0) }
+    TestResult { name: name.into(), verdict: Some(verdict), attempts, ..tests.into_vec().remove(0) }
 }
 
 pub fn failure(name: &str, reason: Reason, message: &str, tail: &str) -> TestResult {
@@ -56,10 +56,11 @@ pub fn run_of(tests: Vec<TestResult>) -> Run {
     Run { tests: tests.into(), finished_at: None, ..sample_run() }
 }
 
-/// A large run in two parts, with cases. In one part, seven tests fail for want of a database.
+/// A large run in two parts, with cases. In one part, seven tests fail because a database is
+/// missing.
 pub fn red_run(count: i64) -> Run {
     let mut run = large_run(count);
-    run.tests.extend((0..7).map(|n| {
+    run.tests.to_mut().extend((0..7).map(|n| {
         let why = format!("connect ECONNREFUSED 10.0.0.{n}:5432\n    at connect (db.js:12:3)");
         let cases = vec![
             case("saves an order", Verdict::Failed, Some(&why)),
@@ -69,7 +70,7 @@ pub fn red_run(count: i64) -> Run {
         let name = format!("orders/{n}.test.js");
         TestResult { cases, ..failure(&name, Reason::TestFailed, "1 case failed", "FAIL") }
     }));
-    for (position, test) in run.tests.iter_mut().enumerate() {
+    for (position, test) in run.tests.to_mut().iter_mut().enumerate() {
         let part = if test.cases.is_empty() { "web" } else { "api[db=postgres]" };
         (test.name, test.part) = (format!("{part}::{}", test.name), Some(part.into()));
         if test.name.contains("bulk") {

@@ -6,7 +6,7 @@ use super::*;
 use crate::model::{Attempt, Reason, TestResult};
 use crate::report::markup::sample_run;
 
-/// The names of the tests that can be seen, from the top.
+/// The names of the visible tests, from top to bottom.
 fn visible(browser: &mut Browser) -> Value {
     browser.evaluate(
         "[...document.querySelectorAll('.name')]
@@ -51,16 +51,16 @@ fn in_a_browser_failures_come_first_with_their_logs_and_nothing_is_fetched() {
 fn in_a_browser_names_and_logs_stay_text() {
     let markup = "</noscript><!----></pre></title></script><img src=x onerror=\"alert(1)\"><!--'";
     let mut run = large_run(400);
-    let test = &mut run.tests[1];
+    let test = &mut run.tests.to_mut()[1];
     test.name = markup.into();
     test.attempts[1].log_tail = Some(format!("\x1b[31mred\x1b[0m\0{markup}"));
     test.attempts[1].log = Some("javascript:a#b".into());
     test.attempts[0].log = None;
     (test.part, test.message) = (Some(markup.into()), Some(markup.into()));
     test.cases = [Verdict::Failed, Verdict::Passed].map(|it| case(markup, it, Some(markup))).into();
-    // Its copy is among the rows that the script makes.
+    // Add a copy that lands among the rows which the script builds.
     let later = TestResult { verdict: Some(Verdict::Skipped), ..test.clone() };
-    run.tests.push(later);
+    run.tests.to_mut().push(later);
     let mut browser = Browser::start();
     browser.open(&run);
     browser.search("</noscript><!----></pre>");
@@ -86,7 +86,7 @@ fn in_a_browser_ten_thousand_tests_are_searched_but_not_laid_out() {
 fn in_a_browser_a_link_from_another_run_opens_its_row_however_far_down() {
     let mut browser = Browser::start();
     let mut earlier = red_run(1000);
-    earlier.tests.retain(|test| test.name == "web::bulk::case_987");
+    earlier.tests.to_mut().retain(|test| test.name == "web::bulk::case_987");
     earlier.id = "another".into();
     browser.open(&earlier);
     let link = browser.evaluate("document.querySelector('.links a:last-child').hash");
@@ -96,7 +96,7 @@ fn in_a_browser_a_link_from_another_run_opens_its_row_however_far_down() {
         (document.activeElement.closest('.test'))";
     assert_eq!(browser.evaluate(row), json!([true, "web::bulk::case_987", true]));
 
-    // A row that the search leaves out.
+    // Follow a link to a row that the search hides.
     browser.search("case_5");
     browser.evaluate("document.querySelector('#flaky .title').click()");
     assert_eq!(browser.evaluate(row), json!([true, "web::pay::card", true]));
@@ -145,7 +145,7 @@ fn in_a_browser_the_keyboard_reaches_kinds_search_filters_and_rows() {
 fn in_a_browser_the_first_screen_says_why_at_any_width_and_all_has_contrast() {
     let mut browser = Browser::start();
     let mut run = red_run(3);
-    run.tests[1].name = "long".repeat(100);
+    run.tests.to_mut()[1].name = "long".repeat(100);
     browser.open(&run);
     for (width, height) in [(1280, 720), (320, 640)] {
         browser.resize(width, height);
@@ -171,7 +171,8 @@ fn in_a_browser_the_first_screen_says_why_at_any_width_and_all_has_contrast() {
 fn in_a_browser_every_row_can_be_read_without_scripts_or_styles() {
     let mut browser = Browser::start();
     browser.call("Emulation.setScriptExecutionDisabled", &json!({"value": true}));
-    // Jenkins' policy. Its `sandbox`, which only a header can set, is what turns scripts off.
+    // This is Jenkins' policy. Its `sandbox` directive turns scripts off, but only a header can set
+    // that directive.
     let jenkins = r#"<meta http-equiv="Content-Security-Policy"
         content="default-src 'none'; img-src 'self'; style-src 'self'">"#;
     let run = red_run(400);
@@ -191,12 +192,12 @@ fn in_a_browser_every_row_can_be_read_without_scripts_or_styles() {
 
 #[test]
 fn failures_are_alike_but_for_numbers_and_their_own_names() {
-    let told = |name, message| failure(name, Reason::TestFailed, message, name);
+    let reported = |name, message| failure(name, Reason::TestFailed, message, name);
     let exited = |name, message, tail| failure(name, Reason::ExitCode, message, tail);
     let tests = [
-        told("a", "no route to 10.0.0.1 at 0x7fa3\n    at save (cart.js)"),
-        told("b", "no route to 10.0.0.22 at 0x11bc"),
-        told("c", "no such table"),
+        reported("a", "no route to 10.0.0.1 at 0x7fa3\n    at save (cart.js)"),
+        reported("b", "no route to 10.0.0.22 at 0x11bc"),
+        reported("c", "no such table"),
         exited("d/x", "exited with code 1", "d/x: disk full after 3s"),
         exited("e", "exited with code 1", "e: disk full after 41s"),
         exited("f", "exited with code 1", "f: wrong total"),
@@ -206,7 +207,7 @@ fn failures_are_alike_but_for_numbers_and_their_own_names() {
     let kinds = Kind::all(&tests);
     let members: Vec<&[usize]> = kinds.iter().map(|kind| &kind.tests[..]).collect();
     assert_eq!(members, [&[0, 1][..], &[3, 4], &[2], &[5], &[6]]);
-    assert_eq!(kinds[0].aside(&tests[1].1), "no route to 10.0.0.22 at 0x11bc");
+    assert_eq!(kinds[0].difference(&tests[1].1), "no route to 10.0.0.22 at 0x11bc");
     assert_eq!(kinds[1].evidence.headline(), "exited with code 1: d/x: disk full after 3s");
 }
 
@@ -218,7 +219,7 @@ fn a_batch_that_timed_out_is_named_for_the_test_that_was_running() {
         let members =
             [("failed", Verdict::Failed), ("unreached", Verdict::Error), ("hung", verdict)];
         let mut run = run_of(members.map(|(name, it)| test(name, "job", it, [0, 2, 62])).into());
-        run.tests[2].attempts[0].reason = Some(reason);
+        run.tests.to_mut()[2].attempts[0].reason = Some(reason);
         let page = Page::of(&run, &[]);
         assert_eq!(
             page.tooltip(page.timeline.as_ref().unwrap().stopped_batches()[0]),
@@ -249,9 +250,9 @@ fn the_advice_names_the_flag_for_what_took_the_time() {
 #[test]
 fn the_timeline_accounts_for_each_job_once() {
     let mut run = sample_run();
-    // As if the first test had been in a batch with the second.
-    run.tests[0].attempts[0] =
-        Attempt { verdict: Some(Verdict::Passed), ..run.tests[1].attempts[0].clone() };
+    // Pretend that the first test ran in a batch with the second test.
+    run.tests.to_mut()[0].attempts[0] =
+        Attempt { verdict: Some(Verdict::Passed), ..run.tests.at(1).attempts[0].clone() };
     let timeline = Timeline::of(&run).unwrap();
     let batch = &timeline.bars[0];
     assert_eq!((timeline.bars.len(), batch.batched, batch.test), (7, 1, 1));
@@ -262,7 +263,7 @@ fn the_timeline_accounts_for_each_job_once() {
 #[test]
 fn a_run_in_which_nothing_started_has_a_report() {
     let mut run = sample_run();
-    run.tests.iter_mut().for_each(|test| test.attempts.clear());
+    run.tests.to_mut().iter_mut().for_each(|test| test.attempts.clear());
     let mut page = Vec::new();
     write(&run, &mut page).unwrap();
     let page = String::from_utf8(page).unwrap();

@@ -8,13 +8,13 @@ use jiff::Timestamp;
 
 use crate::model::{Attempt, Reason, Run, Verdict};
 
-/// The chart's width in its own units. It is stretched to fit the page.
+/// The chart's width in SVG units. The chart is stretched to fit the page.
 pub const WIDTH: f64 = 1000.0;
 
-/// The height of the chart of waiting tests, in its own units.
+/// The height of the chart of waiting tests, in SVG units.
 const QUEUE_HEIGHT: f64 = 100.0;
 
-/// Seconds from the start of the run, in order.
+/// The times of one attempt, in seconds from the start of the run. The three times never decrease.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Phases {
     pub created: f64,
@@ -32,24 +32,24 @@ impl Phases {
     }
 }
 
-/// One Job, in the lane where it fits.
+/// One Job's bar in the chart.
 pub struct Bar {
     pub phases: Phases,
     pub lane: u32,
-    /// The position in the run of its test. Of a batch, that is the one that was running when time
-    /// ran out, or else the worst.
+    /// The position in the run of the Job's test. For a batch, this is the test that was running
+    /// when time ran out, or else the test with the worst verdict.
     pub test: usize,
     pub verdict: Option<Verdict>,
-    /// Whether time ran out while that test was running.
+    /// Whether time ran out while `test` was running.
     pub stopped: bool,
-    /// How many other tests it had.
+    /// How many other tests the Job had.
     pub batched: usize,
-    /// Whether it was the first Job of its tests.
+    /// Whether the Job was the first attempt of its tests.
     pub first: bool,
 }
 
 impl Bar {
-    /// The lowest in a batch names it.
+    /// A batch's bar is named after the test with the lowest rank.
     fn rank(&self) -> (bool, u8) {
         (!self.stopped, super::urgency(self.verdict))
     }
@@ -60,14 +60,15 @@ pub struct Timeline {
     pub seconds: f64,
     pub bars: Vec<Bar>,
     pub lanes: u32,
-    /// When each test's first Job was created, in order. A test that got none waits to the end.
+    /// When each test's first Job was created, sorted. A test that got no Job waits until the end
+    /// of the run.
     waits: Vec<f64>,
 }
 
 impl Timeline {
     /// `None` if no Job was created.
     pub fn of(run: &Run) -> Option<Self> {
-        let attempts = run.tests.each().flat_map(|test| test.into_owned().attempts);
+        let attempts = run.tests.iter().flat_map(|test| test.into_owned().attempts);
         let first = attempts.filter_map(|a| a.created_at.or(a.started_at)).min()?;
         let origin = run.started_at.map_or(first, |started| started.min(first));
         let mut timeline =
@@ -82,7 +83,8 @@ impl Timeline {
         Some(timeline)
     }
 
-    /// The clocks of client, server and node differ, so each time is held to the one before it.
+    /// The clocks of the client, the server and the node differ, so each time is clamped to the
+    /// previous time.
     pub fn phases(&self, attempt: &Attempt) -> Option<Phases> {
         let created = self.since_start(attempt.created_at.or(attempt.started_at)?);
         let after = |at: Option<Timestamp>, earlier: f64| {
@@ -99,7 +101,7 @@ impl Timeline {
 
     fn add_bars(&mut self, run: &Run) {
         let mut by_job = HashMap::new();
-        for (test, result) in run.tests.each().enumerate() {
+        for (test, result) in run.tests.iter().enumerate() {
             let first = result.attempts.first().and_then(|attempt| self.phases(attempt));
             self.waits.push(first.map_or(f64::INFINITY, |phases| phases.created));
             for (earlier, attempt) in result.attempts.iter().enumerate() {
@@ -127,7 +129,7 @@ impl Timeline {
 
     fn assign_lanes(&mut self) {
         self.bars.sort_by(|a, b| a.phases.created.total_cmp(&b.phases.created));
-        // Times are never negative, so their bits sort as they do.
+        // Times are never negative, so their bit patterns sort in the same order as their values.
         let mut free_at = BinaryHeap::new();
         for bar in &mut self.bars {
             bar.lane = match free_at.peek() {
@@ -148,13 +150,14 @@ impl Timeline {
         seconds / self.seconds * WIDTH
     }
 
-    /// A rectangle in a lane, as SVG path data. Even an instant is wide enough to see.
+    /// A rectangle in a lane, as SVG path data. The minimum width keeps an instant visible.
     pub fn rectangle(&self, lane: u32, from: f64, to: f64) -> String {
         let (x, width) = (self.x(from), (self.x(to - from) - 0.5).max(1.0));
         format!("M{x:.1} {lane}h{width:.1}v.82H{x:.1}z")
     }
 
-    /// One SVG path for each colour, failures on top, so that drawing stays quick at any size.
+    /// One SVG path for each colour, with failures on top. Few paths keep drawing fast for a run of
+    /// any size.
     pub fn paths(&self) -> Vec<(String, String)> {
         let mut starting = String::new();
         let mut running: BTreeMap<_, String> = BTreeMap::new();
@@ -167,7 +170,7 @@ impl Timeline {
         [("starting".into(), starting)].into_iter().chain(running).collect()
     }
 
-    /// The colours that the bars have, for the legend.
+    /// The verdicts of the bars, for the legend.
     pub fn verdicts(&self) -> Vec<(String, usize)> {
         super::tally(self.bars.iter().map(|bar| bar.verdict))
     }
@@ -216,12 +219,12 @@ impl Timeline {
         (100.0 * starting / (starting + self.testing_seconds()).max(f64::EPSILON)).round()
     }
 
-    /// Over all Jobs.
+    /// The total over all Jobs.
     pub fn starting_seconds(&self) -> f64 {
         self.bars.iter().map(|bar| bar.phases.starting()).sum()
     }
 
-    /// Over all Jobs.
+    /// The total over all Jobs.
     pub fn testing_seconds(&self) -> f64 {
         self.bars.iter().map(|bar| bar.phases.testing()).sum()
     }

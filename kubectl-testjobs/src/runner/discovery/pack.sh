@@ -1,6 +1,6 @@
 #!/bin/sh
-# Runs a listing command, and prints its stdout compressed, in one burst at the end. That is small
-# enough to escape the kubelet's rotation of the log, and gzip's checksum shows if it did not.
+# Runs a listing command, and prints its stdout compressed, in one burst at the end. The burst is
+# usually too small for the kubelet to rotate the log, and gzip's checksum detects any loss.
 command -v gzip >/dev/null && command -v base64 >/dev/null || exit 127
 echo 'testjobs-packed '
 packed=$({ "$@" && printf testjobs-succeeded; } | gzip -1 | base64) || exit

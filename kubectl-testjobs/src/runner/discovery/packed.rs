@@ -1,4 +1,5 @@
-//! A listing whose output carries a checksum. It needs `sh`, `gzip` and `base64` in the image.
+//! Wraps a listing command so that its output carries a checksum. The image needs `sh`, `gzip` and
+//! `base64`.
 
 use std::io::Read;
 use std::sync::Arc;
@@ -21,7 +22,7 @@ pub struct Unpacked {
 
 #[derive(Debug, PartialEq)]
 pub enum Flaw {
-    /// The log lost a part.
+    /// A part of the log is missing.
     Damaged,
     /// The command failed, or printed more than the limit.
     Unusable,
@@ -66,13 +67,13 @@ mod tests {
     }
 
     #[test]
-    fn a_list_comes_through_with_its_noise_apart() {
+    fn stdout_is_restored_and_kept_apart_from_stderr() {
         let unpacked = Unpacked { stdout: "a *\nb".into(), stderr: "noise\n".into() };
         assert_eq!(unpack(&log(r"printf 'a *\nb'; echo noise >&2"), 99), Ok(unpacked));
     }
 
     #[test]
-    fn the_loss_of_any_line_shows() {
+    fn the_loss_of_any_line_is_detected() {
         let log = log("seq 1000");
         let lines: Vec<_> = log.split_inclusive('\n').collect();
         for lost in 0..lines.len() {
@@ -82,7 +83,7 @@ mod tests {
     }
 
     #[test]
-    fn a_failure_or_too_much_output_is_no_list() {
+    fn a_failed_command_or_too_much_output_is_unusable() {
         assert_eq!(unpack(&log("echo a; exit 1"), 99), Err(Flaw::Unusable));
         assert_eq!(unpack(&log("seq 1000"), 99), Err(Flaw::Unusable));
     }

@@ -7,7 +7,8 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use testjobs_common::naming::digest;
 
-/// Far above the largest plan that input allows; it bounds what a damaged record can inflate to.
+/// Bounds the size that a damaged record can decompress to. It is far above the largest plan that
+/// input allows.
 const MAX_INFLATED: u64 = 512 << 20;
 
 pub fn segment_digest(journal: &[u8]) -> String {

@@ -1,4 +1,5 @@
-//! A record of each format version, taken from a real run. They must open unchanged in every release.
+//! Tests a record of each format version, taken from a real run. These records must open unchanged
+//! in every release.
 
 use std::sync::Arc;
 
@@ -6,7 +7,7 @@ use serde_json::Value;
 use testjobs_common::labels;
 
 use super::{Damage, Head, StoredPlan, bytes, entries, unpack_plan};
-use crate::journal::{Identity, Ledger};
+use crate::journal::{Entry, Identity, Ledger};
 use crate::model::State;
 
 const OWNER: &str = include_str!("../../../fixtures/record-v1/owner.json");
@@ -52,29 +53,51 @@ macro_rules! record {
 }
 
 #[test]
-fn a_version_2_record_opens_whole_and_is_what_this_release_writes() {
-    insta::assert_snapshot!(run_of_version_2(record!("record-v2")));
+fn a_version_2_record_opens_whole() {
+    insta::assert_snapshot!(run_of(record!("record-v2")));
 }
 
 #[test]
-fn so_does_one_with_workers_a_digest_source_history_and_quarantine() {
-    insta::assert_snapshot!(run_of_version_2(record!("record-v2-workers")));
+fn a_version_2_record_with_workers_source_history_and_quarantine_opens_whole() {
+    insta::assert_snapshot!(run_of(record!("record-v2-workers")));
 }
 
-fn run_of_version_2([owner, head, plan, journal]: [&str; 4]) -> String {
+/// `tests/capture-record` regenerates this fixture, which is allowed only until version 3 is
+/// released.
+#[test]
+fn a_version_3_record_opens_whole_and_is_what_this_release_writes() {
+    let record @ [owner, _, plan, journal] = record!("record-v3");
+    assert_eq!(written(&entries(journal.as_bytes()).unwrap()), journal);
+    insta::assert_snapshot!(run_of(record));
+
+    let packed = bytes::compress(plan.as_bytes()).unwrap();
+    let digest = testjobs_common::naming::digest(plan.as_bytes());
+    let opened = Arc::new(unpack_plan(&packed, &digest, &Value::Null).unwrap().plan);
+    assert_eq!(super::pack_plan(&opened).unwrap().digest, digest);
+    assert_eq!(opened.settings.env_secrets.count, 1);
+    assert!(!plan.contains("made-up") && !owner.contains("made-up"));
+}
+
+fn written(entries: &[Entry]) -> String {
+    let mut journal = Vec::new();
+    for entry in entries {
+        super::append(&mut journal, entry).unwrap();
+    }
+    String::from_utf8(journal).unwrap()
+}
+
+fn run_of([owner, head, plan, journal]: [&str; 4]) -> String {
     let owner: Value = serde_json::from_str(owner).unwrap();
     let digest = owner["metadata"]["annotations"][labels::PLAN_DIGEST].as_str().unwrap();
     let plan =
         unpack_plan(&bytes::compress(plan.as_bytes()).unwrap(), digest, &Value::Null).unwrap().plan;
     let plan = Arc::new(plan);
-    assert_eq!(super::pack_plan(&plan).unwrap().digest, digest);
 
-    let (mut ledger, mut written) = (Ledger::new(plan), Vec::new());
+    let mut ledger = Ledger::new(plan);
     for entry in entries(journal.as_bytes()).unwrap() {
-        super::append(&mut written, &entry).unwrap();
         ledger.apply(entry).unwrap();
     }
-    assert_eq!(String::from_utf8(written).unwrap(), journal);
+    assert_eq!(entries(written(ledger.entries()).as_bytes()).unwrap(), ledger.entries());
 
     let overview = serde_json::from_str::<Head>(head).unwrap().overview;
     let started_at = overview.started_at.unwrap();
@@ -91,21 +114,7 @@ fn what_is_stored_comes_back_the_same() {
         unpack_plan(&packed.bytes, &packed.digest, &Value::Null).unwrap().plan,
         **ledger.plan()
     );
-    let mut journal = Vec::new();
-    ledger.entries().iter().for_each(|entry| super::append(&mut journal, entry).unwrap());
-    assert_eq!(String::from_utf8(journal).unwrap(), JOURNAL);
-}
-
-#[test]
-fn a_run_can_be_resumed_with_other_timings_and_with_nothing_else_changed() {
-    let stored = || StoredPlan { plan: unpack(PLAN).unwrap().plan, template_digest: None };
-    let mut wanted = stored().plan;
-    wanted.tests[0].expected_seconds = Some(3.0);
-    assert!(stored().can_resume_as(&wanted));
-    // The fixture has its template only with the server's defaults.
-    assert!(!unpack(PLAN).unwrap().can_resume_as(&wanted));
-    wanted.tests.pop();
-    assert!(!stored().can_resume_as(&wanted));
+    assert_eq!(entries(written(ledger.entries()).as_bytes()).unwrap(), ledger.entries());
 }
 
 #[test]
@@ -118,5 +127,5 @@ fn a_field_of_a_later_release_is_refused_and_not_ignored() {
 #[test]
 fn a_plan_that_was_changed_is_refused() {
     let error = unpack(&PLAN.replace("exit 3", "exit 0")).err().unwrap();
-    assert_eq!(error.to_string(), "its content is not what its digest says");
+    assert_eq!(error.to_string(), "its content does not match its digest");
 }

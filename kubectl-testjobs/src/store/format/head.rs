@@ -1,4 +1,5 @@
-//! The one part of a record that changes: who drives the run, and how far its journal goes.
+//! The head, which is the only part of a record that changes. It says which client drives the run,
+//! and how long the journal is.
 
 use std::time::Duration;
 
@@ -9,8 +10,8 @@ use crate::model::{Run, State, since};
 
 pub const HEARTBEAT: Duration = Duration::from_secs(3);
 
-/// How long a driver may be silent before another takes over. Only speed depends on this: a driver
-/// that was replaced too early finds out at its next write, which fails.
+/// How long a driver may go without a heartbeat before another driver takes over. Only speed
+/// depends on this value: a driver that was replaced too early finds out when its next write fails.
 pub const SILENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,18 +21,21 @@ pub struct Head {
     /// Absent until the run has had a driver.
     pub heartbeat: Option<Timestamp>,
     pub plan_chunks: usize,
-    /// The journal's sealed parts, oldest first. Later entries are stored beside the head.
+    /// The journal's sealed segments, oldest first. Later entries are stored in the head's
+    /// ConfigMap.
     pub segments: Vec<Segment>,
-    /// Lets runs be listed without their plans. It trails the journal by one write.
+    /// A summary that lets runs be listed without reading their plans. The summary trails the
+    /// journal by one write.
     pub overview: Run,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Segment {
-    /// The start of its content's SHA-256, which also names its ConfigMap.
+    /// The start of the SHA-256 of the segment's content, which is also part of its ConfigMap's
+    /// name.
     pub digest: String,
     pub entries: usize,
-    /// How many further ConfigMaps hold the rest of it. Since version 2.
+    /// How many further ConfigMaps hold the rest of the segment. Since version 2.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub more_chunks: Option<usize>,
 }
@@ -55,7 +59,7 @@ impl Head {
 }
 
 impl Segment {
-    /// How the names of its ConfigMaps end, in order.
+    /// The name suffixes of the segment's ConfigMaps, in order.
     pub fn suffixes(&self) -> impl Iterator<Item = String> {
         let more =
             (1..=self.more_chunks.unwrap_or(0)).map(|chunk| format!("{}-{chunk}", self.digest));

@@ -1,23 +1,23 @@
-//! The stored form of a history, version 1. `docs/history.md` describes it.
+//! The stored form of a history, version 1. `docs/internals/record.md` describes the format.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::mirror::{all, mirror};
 use super::{Damage, bytes};
-use crate::model::{self, Mark};
+use crate::model::{self, PastVerdict};
 
 pub const VERSION: &str = "1";
 
-const MARKS: [(char, Mark); 5] = [
-    ('-', Mark::Nothing),
-    ('s', Mark::Skipped),
-    ('p', Mark::Passed),
-    ('k', Mark::Flaky),
-    ('f', Mark::Failed),
+const MARKS: [(char, PastVerdict); 5] = [
+    ('-', PastVerdict::Nothing),
+    ('s', PastVerdict::Skipped),
+    ('p', PastVerdict::Passed),
+    ('k', PastVerdict::Flaky),
+    ('f', PastVerdict::Failed),
 ];
 
-/// By columns, since like things side by side compress best.
+/// A history stored by columns, since similar values compress best side by side.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
@@ -38,10 +38,10 @@ mirror!(struct Run = model::PastRun { uid id finished_at });
 
 pub fn pack(history: &model::History) -> std::io::Result<Vec<u8>> {
     let mut file = File { runs: all(history.runs.clone()), ..File::default() };
-    let letter = |mark: &Mark| MARKS.iter().find(|it| it.1 == *mark).map(|it| it.0);
+    let letter = |verdict: &PastVerdict| MARKS.iter().find(|it| it.1 == *verdict).map(|it| it.0);
     for (name, track) in &history.tests {
         file.names.push(name.clone());
-        file.verdicts.push(track.marks.iter().filter_map(letter).collect());
+        file.verdicts.push(track.verdicts.iter().filter_map(letter).collect());
         file.milliseconds.push(track.milliseconds.clone());
     }
     bytes::compress(&serde_json::to_vec(&file)?)
@@ -53,10 +53,13 @@ pub fn unpack(packed: &[u8]) -> Result<model::History, Damage> {
     if names.len() != verdicts.len() || names.len() != milliseconds.len() {
         return Err(Damage::History);
     }
-    let mark = |letter| MARKS.iter().find(|it| it.0 == letter).map(|it| it.1);
+    let verdict = |letter| MARKS.iter().find(|it| it.0 == letter).map(|it| it.1);
     let track = |(verdicts, milliseconds): (String, _)| {
-        let marks = verdicts.chars().map(mark).collect::<Option<Vec<_>>>();
-        Some(model::Track { marks: marks.filter(|it| it.len() <= model::RUNS_KEPT)?, milliseconds })
+        let verdicts = verdicts.chars().map(verdict).collect::<Option<Vec<_>>>();
+        Some(model::Track {
+            verdicts: verdicts.filter(|it| it.len() <= model::RUNS_KEPT)?,
+            milliseconds,
+        })
     };
     let tracks = verdicts.into_iter().zip(milliseconds).map(track);
     let tests: Option<_> =
@@ -69,7 +72,7 @@ mod tests {
     use super::*;
     use crate::model::{Past, Urgency};
 
-    /// Never change it.
+    /// This fixture is of a released version, and must never change.
     const FIXTURE: &str = include_str!("../../../fixtures/history-v1.json");
 
     fn open(json: &str) -> Result<model::History, Damage> {

@@ -1,5 +1,5 @@
-//! The journal's entries. Version 2 only adds to version 1, so one reader serves both, and a journal
-//! that version 1 began can go on.
+//! The stored form of the journal's entries. Each version has only added fields and values, so one
+//! reader serves all versions, and this release can add to a journal that an earlier release began.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -44,14 +44,38 @@ pub struct Execution {
     artifacts: bool,
     outcomes: Vec<Outcome>,
     // Since version 2.
-    /// Absent where it is the Job's.
+    /// The execution's name. Absent if it is the same as the Job's name.
     #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// Only in version 2, where this field holds what is now the message of `fault`.
+    #[serde(skip_serializing)]
     unexplained: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     worker: Option<u32>,
+    // Since version 3.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fault: Option<Fault>,
+    /// Absent if the closing checks passed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    checks: Option<Checks>,
 }
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Fault {
+    reason: String,
+    message: String,
+    suspects: Vec<usize>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Checks {
+    Passed,
+    Pending,
+    Unproven,
+}
+mirror!(enum Checks = model::Checks { Passed Pending Unproven });
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -72,8 +96,9 @@ struct Outcome {
     log_ranges: Vec<[u64; 2]>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     cases: Vec<Case>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    excused: bool,
+    /// Version 2 stores this field only if the failed cases are in quarantine.
+    #[serde(default, alias = "excused", skip_serializing_if = "std::ops::Not::not")]
+    cases_say_all: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -111,13 +136,64 @@ mirror!(enum Verdict = model::Verdict { Passed Flaky Failed Timeout Skipped Erro
 #[serde(rename_all = "camelCase")]
 pub enum Next {
     Done,
+    // Up to version 2.
     Retry,
     InfraRetry,
     Split(usize),
-    /// Since version 2.
     Held(usize),
+    // Since version 3.
+    Provisional,
+    Rerun { why: Why, on: Placement },
 }
-mirror!(enum Next = model::Next { Done Retry InfraRetry Split(size) Held(size) });
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Why {
+    Retry,
+    Interrupted,
+    Isolate,
+    Verify,
+    WrongImage,
+    Unfinished,
+}
+mirror!(enum Why = model::Why { Retry Interrupted Isolate Verify WrongImage Unfinished });
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Placement {
+    SameBatch,
+    OwnJob,
+    Batch(usize),
+}
+mirror!(enum Placement = model::Placement { SameBatch OwnJob Batch(size) });
+
+impl From<model::Next> for Next {
+    fn from(next: model::Next) -> Self {
+        match next {
+            model::Next::Done => Self::Done,
+            model::Next::Provisional => Self::Provisional,
+            model::Next::Rerun(model::Rerun { why, on }) => {
+                Self::Rerun { why: why.into(), on: on.into() }
+            }
+        }
+    }
+}
+
+impl Next {
+    /// Converts to the model's type. `split` is the reason to give a `Split`, since versions 1 and
+    /// 2 store no reason.
+    fn open(self, split: model::Why) -> model::Next {
+        let (why, on) = match self {
+            Self::Done => return model::Next::Done,
+            Self::Held(_) | Self::Provisional => return model::Next::Provisional,
+            Self::Retry => (model::Why::Retry, model::Placement::OwnJob),
+            Self::InfraRetry => (model::Why::Interrupted, model::Placement::OwnJob),
+            Self::Split(size) => (split, model::Placement::Batch(size)),
+            Self::Rerun { why, on } => (why.into(), on.into()),
+        };
+        model::Next::Rerun(model::Rerun { why, on })
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -132,7 +208,7 @@ impl From<journal::Entry> for Entry {
     fn from(entry: journal::Entry) -> Self {
         match entry {
             journal::Entry::Ended(execution) => Self::Job(Box::new((*execution).into())),
-            journal::Entry::Released { tests, next } => {
+            journal::Entry::Rescheduled { tests, next } => {
                 Self::Released { tests: tests.iter().map(|id| id.0).collect(), next: next.into() }
             }
             journal::Entry::Stopped(stop) => Self::Stopped(match stop {
@@ -153,9 +229,9 @@ impl From<Entry> for journal::Entry {
     fn from(entry: Entry) -> Self {
         match entry {
             Entry::Job(execution) => Self::Ended(Box::new((*execution).into())),
-            Entry::Released { tests, next } => Self::Released {
+            Entry::Released { tests, next } => Self::Rescheduled {
                 tests: tests.into_iter().map(model::TestId).collect(),
-                next: next.into(),
+                next: next.open(model::Why::Verify),
             },
             Entry::Stopped(stop) => Self::Stopped(match stop {
                 Stop::Cancelled => journal::Stop::Cancelled,
@@ -183,7 +259,7 @@ impl From<model::Execution> for Execution {
             tail: it.tail,
             log_ranges: it.log_ranges,
             cases: all(it.cases),
-            excused: it.excused,
+            cases_say_all: it.cases_say_all,
         };
         let model::Pod { job, name: pod, node, image_id, created_at, sidecars, worker } = it.pod;
         Self {
@@ -201,7 +277,13 @@ impl From<model::Execution> for Execution {
             log: it.log,
             log_incomplete: it.log_incomplete,
             artifacts: it.artifacts,
-            unexplained: it.unexplained,
+            unexplained: None,
+            fault: it.fault.map(|model::Fault { cause, suspects }| Fault {
+                reason: cause.reason.into(),
+                message: cause.message,
+                suspects: suspects.iter().map(|id| id.0).collect(),
+            }),
+            checks: (it.checks != model::Checks::Passed).then(|| it.checks.into()),
             outcomes: it.outcomes.into_iter().map(outcome).collect(),
         }
     }
@@ -209,15 +291,27 @@ impl From<model::Execution> for Execution {
 
 impl From<Execution> for model::Execution {
     fn from(it: Execution) -> Self {
+        // Up to version 2, any failed test that ran again was flaky if it then passed.
+        let split = |verdict: &Verdict| match verdict {
+            Verdict::Failed | Verdict::Timeout => model::Why::Retry,
+            _ => model::Why::Unfinished,
+        };
+        let older_fault = it.unexplained.map(|message| Fault {
+            reason: model::Reason::ExitCode.into(),
+            message,
+            suspects: Vec::new(),
+        });
         let outcome = |it: Outcome| model::Outcome {
+            test: model::TestId(it.test),
+            next: it.next.open(split(&it.verdict)),
+            verdict: it.verdict.into(),
             reason: it.reason.map(Into::into),
             message: it.message,
             seconds: it.seconds,
             tail: it.tail,
             log_ranges: it.log_ranges,
             cases: all(it.cases),
-            excused: it.excused,
-            ..model::Outcome::new(model::TestId(it.test), it.verdict.into(), it.next.into())
+            cases_say_all: it.cases_say_all,
         };
         let Execution { job, pod: name, node, image_id, created_at, sidecars, worker, .. } = it;
         Self {
@@ -229,7 +323,13 @@ impl From<Execution> for model::Execution {
             log: it.log,
             log_incomplete: it.log_incomplete,
             artifacts: it.artifacts,
-            unexplained: it.unexplained,
+            fault: it.fault.or(older_fault).map(|Fault { reason, message, suspects }| {
+                model::Fault {
+                    cause: model::Cause::new(reason, message),
+                    suspects: suspects.into_iter().map(model::TestId).collect(),
+                }
+            }),
+            checks: it.checks.map(Into::into).unwrap_or_default(),
             outcomes: it.outcomes.into_iter().map(outcome).collect(),
         }
     }

@@ -1,7 +1,7 @@
-//! Conversions between a stored type and its twin in the model.
+//! Converts between a stored type and the matching type in the model.
 
 /// Converts both ways between two types with the same fields or variants. A change to the model's
-/// type then fails to compile here, and does not slip into the format.
+/// type then fails to compile here, instead of silently changing the stored format.
 macro_rules! mirror {
     (struct $stored:ident = $model:path { $($field:ident)* }) => {
         mirror!(@struct $stored, $model, $($field)*);
@@ -26,9 +26,9 @@ macro_rules! mirror {
     (@enum $from:ty, $to:ty, $($variant:ident $(($inner:ident))?)*) => {
         impl From<$from> for $to {
             fn from(value: $from) -> Self {
-                type Source = $from;
+                type Original = $from;
                 match value {
-                    $(Source::$variant $(($inner))? => Self::$variant $(($inner))?,)*
+                    $(Original::$variant $(($inner))? => Self::$variant $(($inner))?,)*
                 }
             }
         }

@@ -1,18 +1,19 @@
-//! The stored form of a run, by version. `docs/record.md` describes it.
+//! The stored form of a run, by version. `docs/internals/record.md` describes the format.
 //!
-//! These types are the only ones that are ever stored, so the model can change freely. A released
-//! version's types never change. A reader refuses a field that it does not know, since to ignore one
-//! could be to drive the run wrongly; so whatever adds a field makes a new version.
+//! Only these types are ever stored, so the model can change freely. A released version's types
+//! never change. A reader refuses a field that it does not know, since ignoring a field could make
+//! it drive the run wrongly. So any new field requires a new version.
 
 pub mod bytes;
+mod env;
 #[cfg(test)]
 pub mod fixtures;
 mod head;
 pub mod history;
 mod journal;
 mod mirror;
+mod plan;
 mod plan_v1;
-mod plan_v2;
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -26,18 +27,18 @@ use crate::journal::Entry;
 use crate::model::Plan;
 
 /// The version of a whole record that this release writes.
-pub const VERSION: &str = "2";
-pub const READABLE: [&str; 2] = ["1", VERSION];
+pub const VERSION: &str = "3";
+pub const READABLE: [&str; 3] = ["1", "2", VERSION];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Damage {
-    #[error("its content is not what its digest says")]
+    #[error("its content does not match its digest")]
     Digest,
     #[error("it cannot be decompressed: {0}")]
     Compression(#[from] io::Error),
     #[error("it cannot be parsed, or is of a later release: {0}")]
     Json(#[from] serde_json::Error),
-    #[error("a test is of a part that it does not have")]
+    #[error("a test belongs to a part that the plan does not have")]
     Part,
     #[error("its names, verdicts and durations do not agree")]
     History,
@@ -47,24 +48,25 @@ pub enum Damage {
 
 /// A plan, ready to store.
 pub struct PackedPlan {
-    /// Of all its bytes. It shows that nobody has changed them.
+    /// The digest of `bytes`, which lets a reader check that the plan is unchanged.
     pub digest: String,
     pub bytes: Vec<u8>,
 }
 
-/// A plan as a record holds it.
+/// A plan that was read from a record.
 pub struct StoredPlan {
     pub plan: Plan,
-    /// Version 1 has its template only with the server's defaults, and this digest of it without.
-    template_digest: Option<String>,
+    /// The plan's own version, which does not change when a later release adds to the journal.
+    version: u32,
 }
 
 pub fn pack_plan(plan: &Arc<Plan>) -> io::Result<PackedPlan> {
-    let json = serde_json::to_vec(&plan_v2::File::new(plan))?;
+    let json = serde_json::to_vec(&plan::File::new(plan))?;
     Ok(PackedPlan { digest: digest(&json), bytes: bytes::compress(&json)? })
 }
 
-/// `template` is that of the record's owner Job.
+/// Checks a stored plan against `digest`, and decodes the plan. `template` is the pod template of
+/// the record's owner Job.
 pub fn unpack_plan(
     bytes: &[u8],
     expected_digest: &str,
@@ -79,18 +81,12 @@ pub fn unpack_plan(
     if digest(&json) != expected_digest {
         return Err(Damage::Digest);
     }
-    let stored = if serde_json::from_slice::<Versioned>(&json)?.version.is_none() {
-        let file: plan_v1::File = serde_json::from_slice(&json)?;
-        StoredPlan {
-            plan: file.plan.open(template.clone()),
-            template_digest: Some(file.template_digest),
-        }
-    } else {
-        StoredPlan {
-            plan: serde_json::from_slice::<plan_v2::File>(&json)?.open(),
-            template_digest: None,
-        }
+    let version = serde_json::from_slice::<Versioned>(&json)?.version.unwrap_or(1);
+    let plan = match version {
+        1 => serde_json::from_slice::<plan_v1::File>(&json)?.plan.open(template.clone()),
+        _ => serde_json::from_slice::<plan::File>(&json)?.open(),
     };
+    let stored = StoredPlan { plan, version };
     let Plan { parts, tests, .. } = &stored.plan;
     if parts.is_empty() || tests.iter().any(|test| test.part.0 >= parts.len()) {
         return Err(Damage::Part);
@@ -102,26 +98,14 @@ pub fn unpack_plan(
 }
 
 impl StoredPlan {
-    /// Whether `wanted` asks for the same work, so that this run can be resumed in its place.
-    /// Timings and what a history says are advice, and may differ.
-    pub fn can_resume_as(mut self, wanted: &Plan) -> bool {
-        let plan = &mut self.plan;
-        if let (Some(stored), [part], [new]) =
-            (self.template_digest, &mut plan.parts[..], &wanted.parts[..])
-        {
-            if stored != digest(new.template.to_string().as_bytes()) {
-                return false;
-            }
-            part.template.clone_from(&new.template);
-            if let Some((old, new)) = part.framework.as_mut().zip(new.framework.as_ref()) {
-                old.named = new.named;
-            }
-        }
-        for (test, new) in plan.tests.iter_mut().zip(&wanted.tests) {
-            (test.expected_seconds, test.past, test.urgency) =
-                (new.expected_seconds, new.past, new.urgency);
-        }
-        plan == wanted
+    /// A run of version 1 can only be read, cancelled and rerun.
+    pub fn can_be_driven(&self) -> bool {
+        self.version > 1
+    }
+
+    /// Whether the plan itself holds the values of `--env`, and the run's source is in ConfigMaps.
+    pub fn predates_secrets(&self) -> bool {
+        self.version < 3
     }
 }
 

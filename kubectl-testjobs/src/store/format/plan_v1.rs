@@ -1,4 +1,5 @@
-//! The plan of version 1. Version 2 has its settings, overrides and base of a Job as they are.
+//! The stored form of a plan in version 1. Later versions reuse its types for the settings, the
+//! overrides and the base of a Job.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -7,13 +8,16 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::env::Env;
 use super::mirror::mirror;
 use crate::model;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct File {
-    pub template_digest: String,
+    /// Only drivers of version 1 used this field.
+    #[serde(rename = "templateDigest")]
+    _template_digest: String,
     pub plan: Plan,
 }
 
@@ -106,7 +110,7 @@ pub struct Overrides {
     retries: Option<u32>,
     command: Option<Vec<String>>,
     verbatim: bool,
-    env: BTreeMap<String, String>,
+    env: Env,
     requests: BTreeMap<String, String>,
     limits: BTreeMap<String, String>,
 }
@@ -130,7 +134,9 @@ impl Plan {
         let job = job.into();
         let part = model::Part {
             name: None,
-            pace: model::Pace::default(),
+            overrides: model::PartOverrides::default(),
+            env: model::Env::default(),
+            setup: None,
             image,
             container,
             command,

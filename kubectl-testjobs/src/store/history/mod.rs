@@ -1,5 +1,5 @@
-//! A namespace's histories. Each is a head, which a compare-and-swap replaces, and the further
-//! chunks that it names.
+//! Stores the histories of a namespace. Each history has a head ConfigMap, which is replaced by
+//! compare-and-swap, and which names any further chunks.
 
 mod owner;
 #[cfg(test)]
@@ -24,27 +24,28 @@ use tokio::time::sleep;
 
 use super::config_maps::content;
 use super::format::{self, history::VERSION};
-use crate::job::source::CONTENT;
+use crate::job::startup::CONTENT;
 use crate::k8s::{ApiError, Cluster, Resource, by_label, if_still};
 use crate::model::{CHUNK, History, RUNS_KEPT, Run, since};
 
-/// A history goes this long after its last use.
+/// A history is removed this long after its last use.
 const RETENTION: Duration = Duration::from_hours(30 * 24);
 const MAX_MIB: usize = 8;
 
-/// A chunk that no head names by then is of a writer that was cut off.
+/// A chunk of this age that no head names was left by an interrupted writer.
 const ABANDONED: Duration = Duration::from_mins(10);
 
 const NAME: &str = "testjobs.dev/history-name";
 const FORMAT: &str = "testjobs.dev/history-version";
 const USED_AT: &str = "testjobs.dev/used-at";
-/// The number of its chunks, the first in the head, and the name that the others begin with.
+/// The number of chunks, counting the first chunk, which is in the head.
 const CHUNKS: &str = "testjobs.dev/chunks";
+/// The name prefix of the chunks after the first.
 const CHUNK_NAME: &str = "testjobs.dev/chunk-name";
 const RUNS: &str = "testjobs.dev/runs";
 const TESTS: &str = "testjobs.dev/tests";
 
-/// A history in a list.
+/// One history in a list of histories.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct HistorySummary {
@@ -61,7 +62,8 @@ struct Damaged(String);
 pub struct StoredHistory<'a> {
     cluster: &'a Cluster,
     name: &'a str,
-    /// Of the head. A name may be a branch's, which an object's cannot.
+    /// The name of the head's ConfigMap. A history may be named after a git branch, which need not
+    /// be a valid object name.
     object: String,
 }
 
@@ -100,7 +102,7 @@ impl<'a> StoredHistory<'a> {
         Ok(all)
     }
 
-    /// Nothing if there is none.
+    /// Reads the history, or returns `None` if it does not exist.
     pub async fn read(&self) -> anyhow::Result<Option<History>> {
         self.read_with_head().await?.map(|(_, history)| Ok(history?)).transpose()
     }
@@ -121,7 +123,8 @@ impl<'a> StoredHistory<'a> {
             };
             let rest: Vec<_> =
                 stream::iter(chunks_of(&meta)).map(get).buffered(8).try_collect().await?;
-            // A writer removes the chunks that it has replaced.
+            // A writer removes the chunks that it has replaced, so a missing chunk means that the
+            // head must be read again. The history is damaged only if the head is then unchanged.
             if rest.iter().any(Option::is_none)
                 && earlier.replace(head.resource_version()) != Some(head.resource_version())
             {
@@ -136,7 +139,7 @@ impl<'a> StoredHistory<'a> {
         }
     }
 
-    /// Counts as a use, and changes nothing else.
+    /// Records a use of the history, which postpones its removal.
     pub async fn touch(&self) -> anyhow::Result<()> {
         let patch = json!({"metadata": {"annotations": {USED_AT: self.cluster.now()}}});
         if self.cluster.patch(Resource::ConfigMaps, &self.object, &patch).await? {
@@ -145,8 +148,8 @@ impl<'a> StoredHistory<'a> {
         Ok(())
     }
 
-    /// `uid` is that of the run's record, and `template` any pod that the namespace takes. A damaged
-    /// history begins anew.
+    /// Adds a run to the history. `uid` is the UID of the run's record, and `template` is any pod
+    /// template that the namespace admits. A damaged history is replaced by a new one.
     pub async fn add(&self, uid: &str, run: &Run, template: &Value) -> anyhow::Result<()> {
         let owner = owner::ensure(self.cluster, template).await?;
         for lost_races in 0.. {
@@ -157,23 +160,25 @@ impl<'a> StoredHistory<'a> {
             }
             sleep(Duration::from_millis(rand::random_range(0..100 << lost_races.min(4)))).await;
         }
-        // The next writer does it if this one cannot.
+        // If this cleanup fails, the next writer does it.
         _ = self
-            .sweep()
+            .remove_unused()
             .await
             .inspect_err(|error| tracing::debug!(%error, "cannot remove old histories"));
         Ok(())
     }
 
-    /// Whether the head was still as it was read.
+    /// Writes the history if `head` is unchanged since it was read, and returns whether the write
+    /// took effect.
     async fn write(
         &self,
         head: Option<&ObjectMeta>,
         mut history: History,
         owner: &Value,
     ) -> anyhow::Result<bool> {
-        let packed = within_limit(&mut history)?;
-        // Two writers of the same bytes must not remove each other's chunks.
+        let packed = pack_within_limit(&mut history)?;
+        // The name is random so that two writers of the same bytes cannot remove each other's
+        // chunks.
         let stem = format!("{}-{:08x}", self.object, rand::random::<u32>());
         let object = |name: &str, chunk: &[u8]| {
             json!({
@@ -202,7 +207,7 @@ impl<'a> StoredHistory<'a> {
         let now_stored = if let Some(head) = head {
             new["metadata"]["resourceVersion"] = json!(head.resource_version);
             match self.cluster.update::<ConfigMap>(Resource::ConfigMaps, &new).await {
-                // The other write may be this very one, with its answer lost.
+                // The conflicting write may be this same write, whose response was lost.
                 Err(error) if error.is_conflict() || error.is_not_found() => {
                     self.cluster.get(Resource::ConfigMaps, &self.object).await?
                 }
@@ -213,7 +218,8 @@ impl<'a> StoredHistory<'a> {
         };
         let now_stored = now_stored.map(|it| it.metadata).unwrap_or_default();
         let won = annotation(&now_stored, CHUNK_NAME).as_ref() == annotations.get(CHUNK_NAME);
-        // A write that seems lost may have replaced the old head, and been replaced since.
+        // Old chunks are removed even after a lost race: this write may have replaced the old head,
+        // and then been replaced itself.
         let (named, old_chunks) = (chunks_of(&now_stored), head.map(chunks_of).unwrap_or_default());
         for unused in old_chunks.into_iter().chain(new_chunks).filter(|it| !named.contains(it)) {
             _ = self.cluster.delete(Resource::ConfigMaps, &unused, DeleteParams::default()).await;
@@ -221,9 +227,9 @@ impl<'a> StoredHistory<'a> {
         Ok(won)
     }
 
-    /// Removes what the shared owner keeps alive for too long: other histories that are not used
-    /// any more, and chunks of no head.
-    async fn sweep(&self) -> Result<(), ApiError> {
+    /// Removes the objects that the shared owner Job would keep for too long: histories that are no
+    /// longer used, and chunks that no head names.
+    async fn remove_unused(&self) -> Result<(), ApiError> {
         let (all, now) = (all_objects(self.cluster).await?, self.cluster.now());
         let is_used = |meta: &&ObjectMeta| {
             annotation(meta, USED_AT).is_some_and(|at| since(at, now) < RETENTION)
@@ -242,7 +248,8 @@ impl<'a> StoredHistory<'a> {
         Ok(())
     }
 
-    /// Whether there was one. The owner goes with the last.
+    /// Deletes the history, and returns whether it existed. The owner Job is deleted with the last
+    /// history.
     pub async fn delete(&self) -> anyhow::Result<bool> {
         let all = all_objects(self.cluster).await?;
         let is_own = |name: &&String| name.starts_with(&self.object);
@@ -258,14 +265,18 @@ impl<'a> StoredHistory<'a> {
     }
 }
 
-/// To fit, it gives up the tests that have been gone the longest.
-fn within_limit(history: &mut History) -> anyhow::Result<Vec<u8>> {
+/// Packs the history. To fit the size limit, it drops the tests that have gone longest without
+/// running.
+fn pack_within_limit(history: &mut History) -> anyhow::Result<Vec<u8>> {
     for runs in [RUNS_KEPT, 5, 1] {
         history.forget_unseen(runs);
-        let packed = format::history::pack(history).context("cannot pack it")?;
+        let packed = format::history::pack(history).context("cannot compress the history")?;
         if packed.len() <= MAX_MIB << 20 {
             return Ok(packed);
         }
     }
-    bail!("its {} tests are over the limit of {MAX_MIB} MiB", history.tests.len())
+    bail!(
+        "its {} tests are over the limit of {MAX_MIB} MiB: give each suite its own --history",
+        history.tests.len()
+    )
 }

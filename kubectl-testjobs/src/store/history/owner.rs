@@ -1,5 +1,5 @@
-//! The one Job that owns all of a namespace's histories. It never has a pod. Kubernetes gives only
-//! Jobs a TTL, and a Job for each history would fill a quota.
+//! The one Job that owns all the histories of a namespace, and never has a pod. Kubernetes gives a
+//! TTL only to Jobs, and a Job for each history would fill a quota.
 
 use kube::ResourceExt;
 use kube::api::{DeleteParams, DynamicObject};
@@ -10,25 +10,26 @@ use super::RETENTION;
 use crate::job::container;
 use crate::k8s::{ApiError, Cluster, Resource};
 use crate::model::since;
-use crate::store::{podless, ttl_seconds};
+use crate::store::{owner_job, ttl_seconds};
 
 const NAME: &str = "testjobs-history";
 
-/// Returns the reference by which it owns an object.
+/// Creates the owner Job or extends its life, and returns an owner reference to the Job.
 pub async fn ensure(cluster: &Cluster, template: &Value) -> Result<Value, ApiError> {
     let owner = if let Some(owner) = retain(cluster).await? {
         owner
     } else {
         let job =
-            podless::job(NAME, [(labels::HISTORY, "true")], RETENTION, &without_values(template));
+            owner_job::job(NAME, [(labels::HISTORY, "true")], RETENTION, &without_values(template));
         let owner = cluster.create(Resource::Jobs, &job).await?;
-        podless::resume(cluster, &owner).await;
+        owner_job::resume(cluster, &owner).await;
         owner
     };
     Ok(json!({"apiVersion": "batch/v1", "kind": "Job", "name": NAME, "uid": owner.uid()}))
 }
 
-/// Makes it last for a whole retention from now, if it exists. A TTL counts from its creation.
+/// Makes the owner Job, if it exists, last for [`RETENTION`] from now. The TTL counts from the
+/// Job's creation.
 pub async fn retain(cluster: &Cluster) -> Result<Option<DynamicObject>, ApiError> {
     let Some(owner) = cluster.get::<DynamicObject>(Resource::Jobs, NAME).await? else {
         return Ok(None);
@@ -42,7 +43,8 @@ pub async fn delete(cluster: &Cluster) -> Result<bool, ApiError> {
     cluster.delete(Resource::Jobs, NAME, DeleteParams::default()).await
 }
 
-/// The owner outlasts its first run by far, and must not keep that run's secrets.
+/// Removes variables and commands from the template. The owner Job far outlives the run that
+/// created it, and must not keep that run's secrets.
 fn without_values(template: &Value) -> Value {
     let mut template = template.clone();
     for kind in ["initContainers", "containers"] {

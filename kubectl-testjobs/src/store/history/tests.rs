@@ -1,4 +1,4 @@
-//! Histories against the scripted API server.
+//! Tests histories against the scripted API server.
 
 use std::sync::Arc;
 
@@ -29,7 +29,7 @@ fn run(second: i64, tests: &[(&str, Verdict)]) -> Run {
 }
 
 #[test]
-fn only_what_a_test_did_counts_against_it_and_only_in_the_last_50_runs() {
+fn only_a_tests_own_failures_count_and_only_in_the_last_50_runs() {
     use Verdict::{Cancelled, Error, Failed, Passed, Timeout};
     let mut history = History::default();
     let first = [
@@ -59,7 +59,7 @@ fn only_what_a_test_did_counts_against_it_and_only_in_the_last_50_runs() {
     assert!(!history.add("1", &run(1, &first)), "a run that was forgotten comes back");
 }
 
-/// So many names, which do not compress, that they take two chunks.
+/// Enough incompressible names to fill two chunks.
 fn many_names() -> Vec<String> {
     (0..30_000_u32).map(|number| digest(&number.to_be_bytes())).collect()
 }
@@ -88,7 +88,7 @@ async fn runs_that_end_at_once_each_count_once_though_answers_are_lost() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_damaged_history_begins_anew_and_one_of_a_later_release_is_left_alone() {
+async fn a_damaged_history_is_replaced_and_a_later_releases_history_is_left_alone() {
     let (cluster, template) = (Api::default().cluster(), json!({}));
     let history = StoredHistory::new(&cluster, "main");
     let add = async |uid| history.add(uid, &run(1, &[("a", Verdict::Passed)]), &template).await;
@@ -107,7 +107,7 @@ async fn a_damaged_history_begins_anew_and_one_of_a_later_release_is_left_alone(
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_history_that_nobody_uses_goes_when_another_is_written() {
+async fn an_unused_history_is_removed_when_another_history_is_written() {
     let (cluster, template) = (Api::default().cluster(), json!({}));
     let [old, new] = ["old", "new"].map(|name| StoredHistory::new(&cluster, name));
     let run = run(1, &[("a", Verdict::Passed)]);

@@ -16,7 +16,7 @@ use testjobs_tests::{Delivery, Fate, Kind, Namespace, Relay, Verb, name_of, test
 use super::super::support::*;
 
 /// Refuses requests, loses replies to writes, repeats events, and drops all events of one test in ten.
-pub fn spoil_traffic(relay: &Relay, seed: u64) {
+pub fn disrupt_traffic(relay: &Relay, seed: u64) {
     let mut random = StdRng::seed_from_u64(seed);
     relay.on_request(move |call| match (random.random_range(0..100), call.verb) {
         (0..3, _) => Fate::Refuse(429),
@@ -41,36 +41,41 @@ pub fn spoil_traffic(relay: &Relay, seed: u64) {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Blows {
+pub struct FaultCounts {
     evictions: usize,
     deletions: usize,
     expiries: usize,
     silences: usize,
 }
 
-/// Until it is calm: evicts pods, deletes Jobs and breaks the plugin's connections. Blows keep pace
-/// with the run and not with the clock, so that a slow machine is not hit harder.
-pub fn strike_until(calm: &AtomicBool, ns: &Namespace, relay: &Relay, seed: u64) -> Blows {
+/// Evicts pods, deletes Jobs and breaks the plugin's connections until `calm` is set. The faults
+/// follow the run's progress and not the clock, so that a slow machine does not get more faults.
+pub fn inject_faults_until(
+    calm: &AtomicBool,
+    ns: &Namespace,
+    relay: &Relay,
+    seed: u64,
+) -> FaultCounts {
     let mut random = StdRng::seed_from_u64(seed);
-    let mut blows = Blows::default();
+    let mut fault_counts = FaultCounts::default();
     let running = format!("{}?fieldSelector=status.phase=Running", Kind::Pod.path(ns.name()));
     while !calm.load(Ordering::Relaxed) {
         sleep(Duration::from_millis(300));
         let creates = relay.count(Verb::Create, "jobs");
-        if blows.silences < (creates + 45) / 60 {
+        if fault_counts.silences < (creates + 45) / 60 {
             relay.silence_connections();
-            blows.silences += 1;
+            fault_counts.silences += 1;
         }
-        if blows.expiries < creates / 25 {
+        if fault_counts.expiries < creates / 25 {
             relay.expire_watches();
-            blows.expiries += 1;
+            fault_counts.expiries += 1;
         }
         let (eviction_due, deletion_due) =
-            (blows.evictions < creates / 8, blows.deletions < creates / 16);
+            (fault_counts.evictions < creates / 8, fault_counts.deletions < creates / 16);
         if !eviction_due && !deletion_due {
             continue;
         }
-        // The API server may be down, and a Job that is being deleted may have let go of its pod.
+        // The API server may be down, and a Job that is being deleted may no longer own its pod.
         let pods = ns.cluster().api().get(&running).unwrap_or_default();
         let pod = pods["items"].as_array().and_then(|pods| pods.choose(&mut random));
         let fresh = |pod: &&Value| {
@@ -79,18 +84,18 @@ pub fn strike_until(calm: &AtomicBool, ns: &Namespace, relay: &Relay, seed: u64)
         };
         let Some(pod) = pod.filter(fresh) else { continue };
         if deletion_due {
-            let propagation = ["Background", "Foreground", "Orphan"][blows.deletions % 3];
-            blows.deletions += usize::from(delete_job(ns, job_of(pod), propagation).is_ok());
+            let propagation = ["Background", "Foreground", "Orphan"][fault_counts.deletions % 3];
+            fault_counts.deletions += usize::from(delete_job(ns, job_of(pod), propagation).is_ok());
         } else {
-            blows.evictions += usize::from(evict(ns, name_of(pod)).is_ok());
+            fault_counts.evictions += usize::from(evict(ns, name_of(pod)).is_ok());
         }
     }
-    blows
+    fault_counts
 }
 
 pub fn describe(
     relay: &Relay,
-    Blows { evictions, deletions, expiries, silences }: Blows,
+    FaultCounts { evictions, deletions, expiries, silences }: FaultCounts,
 ) -> String {
     let [throttled, failed, gone] = [429, 500, 410].map(|code| relay.met(Fate::Refuse(code)));
     format!(
@@ -103,7 +108,7 @@ pub fn describe(
     )
 }
 
-/// The times when no client could have learnt of an ending.
+/// The periods in which no client could have learnt that a test had ended.
 #[derive(Debug, Default)]
 pub struct Outages(Vec<Range<Timestamp>>);
 
@@ -116,7 +121,7 @@ impl Outages {
         self.0.push(start..Timestamp::now());
     }
 
-    /// The length of `span`, less the outages in it.
+    /// The length of `span`, minus the outages within that span.
     pub fn outside(&self, span: &Range<Timestamp>) -> Duration {
         let length = |start: Timestamp, end: Timestamp| {
             Duration::try_from(end.duration_since(start)).unwrap_or_default()

@@ -11,7 +11,7 @@ fn setting(name: &str) -> Option<usize> {
     env::var(name).ok().map(|value| value.parse().expect("a whole number"))
 }
 
-/// Ends the small faults, also if the test fails.
+/// Stops the injection of small faults when dropped, even if the test fails.
 struct Calm<'a>(&'a AtomicBool);
 
 impl Drop for Calm<'_> {
@@ -34,7 +34,8 @@ mod disruptive {
 
     const NOTICE_WITHIN: Duration = Duration::from_secs(30);
 
-    /// The slow ones run for long enough to be hit.
+    /// Test names that state their outcomes. The slow tests run for long enough to be hit by
+    /// faults.
     fn known_outcomes(count: usize) -> Vec<String> {
         let kinds = [
             "pass",
@@ -60,7 +61,7 @@ mod disruptive {
         let large = setting("CHAOS_TESTS");
         let tests = known_outcomes(large.unwrap_or(40));
         let seed = setting("CHAOS_SEED").unwrap_or(1) as u64;
-        // Only the large run cuts a node off for long enough that its pods are given up.
+        // Only the large run cuts a node off for so long that the node's pods count as lost.
         let [node_away, server_down] =
             if large.is_some() { [60, 20] } else { [5, 3] }.map(Duration::from_secs);
         let cluster = Cluster::own(Flags::three_nodes());
@@ -79,9 +80,10 @@ mod disruptive {
         let (calm, mut outages) = (AtomicBool::new(false), Outages::default());
         let fifth = tests.len() / 5;
 
-        let (outputs, blows) = std::thread::scope(|scope| {
-            faults::spoil_traffic(&relay, seed);
-            let blows = scope.spawn(|| faults::strike_until(&calm, &ns, &relay, seed));
+        let (outputs, fault_counts) = std::thread::scope(|scope| {
+            faults::disrupt_traffic(&relay, seed);
+            let fault_counts =
+                scope.spawn(|| faults::inject_faults_until(&calm, &ns, &relay, seed));
             let calm = Calm(&calm);
 
             let mut run = relay
@@ -108,7 +110,7 @@ mod disruptive {
                 relay.on_request(|_| Fate::Hang);
                 relay.silence_connections();
             };
-            outages.cause(server_down, go_silent, || faults::spoil_traffic(&relay, seed + 1));
+            outages.cause(server_down, go_silent, || faults::disrupt_traffic(&relay, seed + 1));
             let so_far = run.events("testFinished").len();
             judged(&mut run, so_far + 1);
             run.signal(Signal::Kill);
@@ -118,17 +120,17 @@ mod disruptive {
             let finished = heir.plugin("wait shop -o ndjson").start().wait_within(limit);
 
             drop(calm);
-            ([killed, finished.exits(1)], blows.join().unwrap())
+            ([killed, finished.exits(1)], fault_counts.join().unwrap())
         });
 
         let report = heir.saved();
         let endings = std::fs::read_to_string(state.join("endings")).unwrap();
         let tally = Tally::of(&tests, &report, &outputs, &endings, &outages);
-        println!("seed {seed}\n{}\n{tally}", faults::describe(&relay, blows));
+        println!("seed {seed}\n{}\n{tally}", faults::describe(&relay, fault_counts));
         assert!(tally.is_clean(), "{tally:#?}");
         assert_eq!(ns.status().verdicts(), report.verdicts());
         only_these_remain(&ns, &[]);
-        // The small run shares its machine with other tests, so its times say nothing.
+        // The small run shares its machine with other tests, so its times are meaningless.
         assert!(large.is_none() || tally.worst_notice() <= NOTICE_WITHIN);
     }
 }

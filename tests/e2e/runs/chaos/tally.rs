@@ -1,4 +1,4 @@
-//! What a chaos run reported, against what its tests really did.
+//! Compares what a chaos run reported with what its tests really did.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -18,12 +18,14 @@ pub struct Tally {
     wrong: Vec<TestReport>,
     missing: Vec<String>,
     doubled: Vec<String>,
-    /// From each test's end to the announcement of its verdict, outages aside. Sorted.
+    /// The time from each test's end to the announcement of its verdict, not counting outages, in
+    /// sorted order.
     notices: Vec<(Duration, String)>,
 }
 
 impl Tally {
-    /// `outputs` are the drivers' `-o ndjson`. `endings` has a line, `POD SECONDS`, from each pod as its test ended.
+    /// `outputs` holds each driver's `-o ndjson`. In `endings`, each pod wrote a line `POD SECONDS`
+    /// when its test ended.
     pub fn of(
         tests: &[String],
         report: &RunReport,
@@ -48,7 +50,8 @@ impl Tally {
                 tally.wrong.push(test.clone());
                 continue;
             }
-            // A driver that takes over tells the verdicts so far again, and must tell the same.
+            // A driver that takes over announces the earlier verdicts again, and they must be the
+            // same.
             let told: Vec<Vec<_>> = announcements
                 .iter()
                 .map(|all| all.iter().filter(|event| event["name"] == **name).collect())

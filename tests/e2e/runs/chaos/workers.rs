@@ -18,7 +18,7 @@ mod disruptive {
     use super::super::super::support::*;
     use super::super::{Calm, setting};
 
-    /// Each kind with its share of a thousand tests, and its true verdict.
+    /// Each kind of test, with its share of a thousand tests and its true verdict.
     const KINDS: [(&str, usize, &str); 6] = [
         ("imitate", 20, "failed"),
         ("stdin", 20, "passed"),
@@ -40,36 +40,38 @@ mod disruptive {
         (0..count).map(|number| (format!("{}-{number}", kind(number).0), kind(number).1)).collect()
     }
 
-    /// Until it is calm: cuts and silences connections, evicts workers and deletes their Jobs.
-    fn strike_until(
+    /// Cuts and silences connections, evicts workers and deletes their Jobs until `calm` is set.
+    fn inject_faults_until(
         calm: &AtomicBool,
         ns: &Namespace,
         wire: &Wire,
         seed: u64,
         pause: u64,
     ) -> [usize; 4] {
-        let (mut random, mut blows) = (StdRng::seed_from_u64(seed), [0; 4]);
+        let (mut random, mut fault_counts) = (StdRng::seed_from_u64(seed), [0; 4]);
         while !calm.load(Ordering::Relaxed) {
             sleep(Duration::from_secs(random.random_range(pause..3 * pause)));
-            // The API server may be down, and a Job that is being deleted may have let go of its pod.
+            // The API server may be down, and a Job that is being deleted may no longer own its
+            // pod.
             let pods = ns.cluster().api().get(&Kind::Pod.path(ns.name())).unwrap_or_default();
             let pod = pods["items"].as_array().and_then(|pods| pods.choose(&mut random));
             let Some(pod) = pod.filter(|pod| pod["metadata"]["ownerReferences"].is_array()) else {
                 continue;
             };
-            let blow = [2, 0, 3, 2, 1, 2, 3, 0][blows.iter().sum::<usize>() % 8];
-            blows[blow] += 1;
-            match blow {
+            let fault = [2, 0, 3, 2, 1, 2, 3, 0][fault_counts.iter().sum::<usize>() % 8];
+            fault_counts[fault] += 1;
+            match fault {
                 0 => wire.cut(),
                 1 => wire.silence(),
                 2 => drop(evict(ns, name_of(pod))),
                 _ => drop(delete_job(ns, job_of(pod), "Background")),
             }
         }
-        blows
+        fault_counts
     }
 
-    /// How many verdicts are wrong, missing and doubled. Each driver tells every verdict that it knows once.
+    /// How many verdicts are wrong, missing and duplicated. Each driver must announce every verdict
+    /// that it knows exactly once.
     fn tally(tests: &[(String, &str)], report: &RunReport, outputs: &[Output]) -> [usize; 3] {
         let truth: HashMap<&str, &str> =
             tests.iter().map(|(name, verdict)| (&**name, *verdict)).collect();
@@ -101,7 +103,7 @@ mod disruptive {
         let large = setting("CHAOS_WORKER_TESTS");
         let tests = known_outcomes(large.unwrap_or(3000));
         let seed = setting("CHAOS_SEED").unwrap_or(1) as u64;
-        // Only the large run cuts nodes off for long enough that their workers are given up.
+        // Only the large run cuts nodes off for so long that their workers count as lost.
         let [nodes_away, server_down] =
             if large.is_some() { [100, 20] } else { [5, 3] }.map(Duration::from_secs);
         let cluster = Cluster::own(Flags::three_nodes());
@@ -114,7 +116,8 @@ mod disruptive {
         let limit = Duration::from_mins(10)
             + Duration::from_millis(20) * u32::try_from(tests.len()).unwrap();
         let sixths = |run: &mut Background, sixths: usize| {
-            // From the last line of progress, since the events are too many to count again and again.
+            // The count comes from the last progress line, since there are too many events to count
+            // on every poll.
             let judged = |run: &Background| {
                 let printed = run.stderr();
                 let last = printed.rsplit_once(&format!("/{})", tests.len()));
@@ -128,10 +131,11 @@ mod disruptive {
             }
         };
 
-        let (outputs, blows) = std::thread::scope(|scope| {
-            // A blow can stop all four workers for half a minute, and the large run has much to do.
-            let blows =
-                scope.spawn(|| strike_until(&calm, &ns, &wire, seed, large.map_or(5, |_| 20)));
+        let (outputs, fault_counts) = std::thread::scope(|scope| {
+            // One fault can stop all four workers for half a minute, and the large run has many
+            // tests to finish.
+            let fault_counts = scope
+                .spawn(|| inject_faults_until(&calm, &ns, &wire, seed, large.map_or(5, |_| 20)));
             let calm = Calm(&calm);
             let args = "run -o ndjson --workers 4 --tests-from tests.txt --infra-retries 20 --keep none \
                         --limits memory=32Mi --test-timeout 20s";
@@ -144,7 +148,7 @@ mod disruptive {
             cluster.stop(Component::ApiServer);
             sleep(server_down);
             cluster.start(Component::ApiServer);
-            // Two drivers: the first wakes when the second has taken over.
+            // Two drivers overlap: the first driver resumes after the second has taken over.
             sixths(&mut first, 3);
             first.signal(Signal::Stop);
             let mut other = second.plugin("wait shop -o ndjson").start();
@@ -155,13 +159,13 @@ mod disruptive {
             other.signal(Signal::Kill);
             let last = heir.plugin("wait shop -o ndjson").start().wait_within(limit);
             drop(calm);
-            ([first.wait(), other.wait(), last.exits(1)], blows.join().unwrap())
+            ([first.wait(), other.wait(), last.exits(1)], fault_counts.join().unwrap())
         });
 
         let report = heir.saved();
         let [wrong, missing, doubled] = tally(&tests, &report, &outputs);
         let attempts: usize = report.tests.iter().map(|test| test.attempts.len()).sum();
-        let [cuts, silences, evictions, deletions] = blows;
+        let [cuts, silences, evictions, deletions] = fault_counts;
         println!(
             "seed {seed}\nfaults: two nodes cut off, API server killed, two drivers, both killed; connections cut {cuts} \
              times and silenced {silences} times, {evictions} evictions, {deletions} Jobs deleted\n{} tests in \

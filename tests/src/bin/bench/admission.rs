@@ -1,7 +1,8 @@
-//! A Job create through the API server: under no policy, under the webhook, and under the same
-//! rules as a `MutatingAdmissionPolicy`, written in each of its two styles. Needs Kubernetes 1.34.
+//! Times a Job's creation through the API server: with no policy, with the webhook, and with the
+//! same rules as a `MutatingAdmissionPolicy` in each of its two styles. Needs Kubernetes 1.34.
 //!
-//! The creates are dry runs. Storage would add the same time to every way, and flatter the ratios.
+//! The creates are dry runs. Storage would add the same time to every variant, and make the ratios
+//! look better.
 
 use std::time::Instant;
 
@@ -13,8 +14,8 @@ use crate::samples::Target::AtMost;
 
 const CREATES: usize = 500;
 
-/// The label that puts a namespace under each way, whose value is `enabled`.
-const WAYS: [(&str, &str); 4] = [
+/// Each variant's name, and the namespace label that turns the variant on with the value `enabled`.
+const VARIANTS: [(&str, &str); 4] = [
     ("no policy", "none"),
     ("policy with a JSON patch", "json-patch"),
     ("policy with an apply configuration", "apply-configuration"),
@@ -27,7 +28,7 @@ pub fn run(repeats: usize) {
     let cluster = Cluster::own(Flags { api_server, ..Flags::default() });
     cluster.deploy_webhook();
     cluster.admin().kubectl_with(&["create", "-f-"], include_str!("policies.yaml")).success();
-    let namespaces = WAYS.map(|(_, label)| {
+    let namespaces = VARIANTS.map(|(_, label)| {
         let ns = cluster.namespace();
         ns.label(&json!({label: "enabled"}));
         ns
@@ -42,9 +43,9 @@ pub fn run(repeats: usize) {
         webhook != none && webhook == patch && webhook == apply
     });
 
-    let mut medians = WAYS.map(|_| Samples::default());
+    let mut medians = VARIANTS.map(|_| Samples::default());
     for _ in 0..repeats {
-        let mut times = WAYS.map(|_| Samples::default());
+        let mut times = VARIANTS.map(|_| Samples::default());
         for _ in 0..CREATES {
             for (way, times) in times.iter_mut().enumerate() {
                 let start = Instant::now();
@@ -54,17 +55,17 @@ pub fn run(repeats: usize) {
         }
         medians.iter_mut().zip(times).for_each(|(medians, times)| medians.push(times.median()));
     }
-    for ((name, _), medians) in WAYS.iter().zip(&medians) {
+    for ((name, _), medians) in VARIANTS.iter().zip(&medians) {
         medians.report(&format!("{name}: median of {CREATES} creates, ms"));
     }
     for way in [1, 2] {
         medians[3]
             .ratio_to(&medians[way])
-            .judge(&format!("webhook / {}", WAYS[way].0), AtMost(1.2));
+            .judge(&format!("webhook / {}", VARIANTS[way].0), AtMost(1.2));
     }
 }
 
-/// A created Job's labels and spec, with its UID, which differs each time, taken out.
+/// A created Job's labels and spec, without the Job's UID, which differs each time.
 fn outcome(mut job: Value) -> String {
     let uid = job["metadata"]["uid"].take();
     format!("{} {}", job["metadata"]["labels"], job["spec"]).replace(uid.as_str().unwrap(), "")

@@ -1,4 +1,4 @@
-//! This plugin beside another build of it, on the work of three other rows.
+//! Compares this build of the plugin with another build, on the workloads of four other rows.
 
 use std::env;
 
@@ -6,7 +6,7 @@ use testjobs_tests::{Namespace, Suite, busybox};
 
 use crate::Settings;
 use crate::plugin::{Usage, assert_passed, clear, run_with, write_names};
-use crate::samples::{Samples, in_turn};
+use crate::samples::{Samples, interleave};
 
 pub fn run(settings: &Settings) {
     let Some(other) = &settings.against else {
@@ -15,7 +15,7 @@ pub fn run(settings: &Settings) {
     let other = env::current_dir().unwrap().join(other);
     let ns = Namespace::new();
     let (each, batched, many) = settings.size((64, 500, 50_000), (4, 8, 500));
-    write_names(ns.editor(), 0..each);
+    let short = settings.size(1000, 20);
     let gtest = Suite::Gtest.load(ns.cluster());
     let gtest = format!("--image={gtest} --framework=gtest --binary=/tests/many --batch=auto");
     for (row, tests, args) in [
@@ -24,9 +24,15 @@ pub fn run(settings: &Settings) {
             each,
             format!("--image={} --tests-from=tests.txt --parallelism=4 -- sleep 0.5", busybox()),
         ),
+        (
+            "workers-short",
+            short,
+            format!("--image={} --tests-from=tests.txt --workers=4 -- sleep 0.01", busybox()),
+        ),
         ("batches", batched, format!("{gtest} --env=TESTS={batched} --env=MILLISECONDS=10")),
         ("many-tests", many, format!("{gtest} --env=TESTS={many} --parallelism=4")),
     ] {
+        write_names(ns.editor(), 0..tests);
         let measure = |program: &str| -> Usage {
             let (usage, report) =
                 run_with(program, ns.editor(), &args.split(' ').collect::<Vec<_>>());
@@ -34,7 +40,7 @@ pub fn run(settings: &Settings) {
             clear(&ns);
             usage
         };
-        let [ours, theirs] = in_turn([
+        let [ours, theirs] = interleave([
             (settings.repeats, &|| measure("kubectl-testjobs")),
             (settings.repeats, &|| measure(other.to_str().unwrap())),
         ]);

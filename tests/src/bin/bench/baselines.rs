@@ -1,4 +1,5 @@
-//! What people do without testjobs. None of these saves a log or deletes a Job in its measured time.
+//! The ways to run tests without testjobs. None of these baselines saves a log or deletes a Job in
+//! its measured time.
 
 use std::collections::HashSet;
 use std::future::ready;
@@ -11,7 +12,7 @@ use testjobs_tests::{Api, Kind, Namespace, runtime};
 
 use crate::plugin::{clear, timed};
 
-/// `tests` pods, `parallelism` at a time.
+/// A workload of `tests` pods, of which `parallelism` run at a time.
 #[derive(Clone, Copy)]
 pub struct Work<'a> {
     pub tests: u32,
@@ -36,7 +37,7 @@ fn job(name: &str, pod: &Value) -> Value {
     })
 }
 
-/// One Indexed Job with a pod for each test, until it is `Complete`.
+/// Times one Indexed Job with a pod for each test, until the Job is `Complete`.
 pub fn indexed_job(ns: &Namespace, work: Work<'_>) -> f64 {
     let mut job = job("indexed", work.pod);
     job["spec"]["completionMode"] = json!("Indexed");
@@ -45,13 +46,14 @@ pub fn indexed_job(ns: &Namespace, work: Work<'_>) -> f64 {
     until_complete(ns, vec![job], 1)
 }
 
-/// A Job for each test, from a client with one watch, whose slot is free once the Job is `Complete`.
+/// Times a client that creates a Job for each test, and frees a slot when its watch shows the Job
+/// as `Complete`.
 pub fn wait_for_complete(ns: &Namespace, work: Work<'_>) -> f64 {
     let jobs = (0..work.tests).map(|test| job(&format!("test-{test}"), work.pod));
     until_complete(ns, jobs.collect(), work.parallelism as usize)
 }
 
-/// `kubectl create` and `kubectl wait` for each test, under `xargs -P`.
+/// Times `kubectl create` and `kubectl wait` for each test, under `xargs -P`.
 pub fn kubectl_loop(ns: &Namespace, work: Work<'_>) -> f64 {
     for test in 1..=work.tests {
         ns.editor()
@@ -91,8 +93,8 @@ fn until_complete(ns: &Namespace, jobs: Vec<Value>, window: usize) -> f64 {
     seconds
 }
 
-/// The objects that exist, and each change to them. When the server ends the watch, as it does to
-/// a reader that lags, this starts over.
+/// Streams the objects that exist, and each change to them. The watch restarts if the server ends
+/// it, as the server does when a reader lags.
 pub fn watch(api: &Api, path: &str, fields: &str) -> impl Stream<Item = Value> + Unpin + use<> {
     let uri = format!("{path}?watch=true&resourceVersion=0&fieldSelector={fields}");
     let open = |(client, uri): (kube::Client, String)| async move {

@@ -1,4 +1,4 @@
-//! From an edit to its verdict, and what a history gains and costs.
+//! Measures the time from an edit to its verdict, and what `--history` gains and costs.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -16,13 +16,13 @@ use crate::plugin::{clear, run, write_names};
 use crate::samples::Samples;
 use crate::samples::Target::AtMost;
 
-/// A function of networkx's that one of its tests checks, and a change that breaks it.
+/// A file of networkx, and an edit to the file that makes one of networkx's tests fail.
 const FILE: &str = "networkx/utils/misc.py";
 const EDIT: (&str, &str) =
     ("def flatten(obj, result=None):", "def flatten(obj, result=None):\n    return ()");
 
-/// Returns at once, where the harness's own wait would add its pause.
-fn seconds_until(start: Instant, process: &Background, text: &str, count: usize) -> f64 {
+/// Polls without the pauses of the harness's own wait, which would add to the measured time.
+pub fn seconds_until(start: Instant, process: &Background, text: &str, count: usize) -> f64 {
     while process.stderr().matches(text).count() < count {
         assert!(start.elapsed() < Duration::from_mins(5), "no {text:?} in: {}", process.stderr());
         thread::sleep(Duration::from_millis(10));
@@ -87,7 +87,8 @@ pub fn edit(settings: &Settings) {
     warm.judge("from a saved edit to its failing verdict, under --watch, s", AtMost(3.0));
     cold.judge("the same from a cold run --source, s", AtMost(8.0));
 
-    // The least that a build can cost: no step runs, the files are only packed and loaded.
+    // This is the least that an image build can cost: no step runs, and the files are only packed
+    // and loaded.
     let start = Instant::now();
     let mut load = shell.command(repository().join("tests/cluster/cluster"));
     load.env("CLUSTER_DIR", ns.cluster().dir())
@@ -147,7 +148,8 @@ pub fn history(settings: &Settings) {
         .iter()
         .map(|map| map["binaryData"]["content.gz"].as_str().unwrap().len() / 4 * 3)
         .sum();
-    // The two steps that a history adds, by themselves: a run's time varies by more than they take.
+    // The two steps that a history adds are timed alone, because a run's time varies by more than
+    // they take.
     let timed = |args: &[&str]| {
         crate::plugin::timed(shell, &[&["kubectl-testjobs"], args].concat()).0.seconds
     };
@@ -160,7 +162,8 @@ pub fn history(settings: &Settings) {
     clear(&ns);
 }
 
-/// Replaces the namespace's one history by one of 50 other runs, with noisy durations and 2% of failures.
+/// Replaces the namespace's only history with a history of 50 other runs, with noisy durations and
+/// 2% failures.
 fn fill_history(ns: &Namespace, report: &RunReport) {
     let mut random = StdRng::seed_from_u64(1);
     let run = |number| json!({"uid": format!("{number}"), "id": "old", "finishedAt": "2020-01-01T00:00:00Z"});

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Answers as a libtest binary whose tests all pass. A real one with a million tests takes seconds to start.
+# Imitates a libtest binary whose tests all pass. A real binary with a million tests takes seconds to start.
 while [ "$1" != -- ]; do shift; done
 shift
 printf '\nrunning %s tests\n' $#

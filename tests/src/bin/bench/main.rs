@@ -5,11 +5,13 @@ mod admission;
 mod against;
 mod baselines;
 mod edit;
+mod plain_runs;
 mod plugin;
 mod real_pods;
 mod reviews;
 mod samples;
 mod scale;
+mod setup;
 mod simulated_node;
 mod workers;
 
@@ -20,20 +22,25 @@ use std::time::Instant;
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
 
-/// A row's name, and what measures and prints it.
+/// A row's name, and the function that measures and prints the row.
 type Row = (&'static str, fn(&Settings));
 
 const ROWS: &[Row] = &[
     ("job-each", real_pods::job_each),
     ("batches", real_pods::batches),
-    ("pytest", real_pods::pytest),
+    ("pytest", plain_runs::pytest_in_batches),
     ("skewed", real_pods::skewed),
     ("workers-short", workers::short),
     ("workers-wide", workers::wide),
-    ("workers-pytest", workers::pytest),
+    ("workers-pytest", plain_runs::pytest_on_workers),
+    ("pytest-instant", plain_runs::instant_pytest),
+    ("jest", plain_runs::jest),
+    ("vitest", plain_runs::vitest),
+    ("playwright", plain_runs::playwright),
     ("workers-skewed", workers::skewed),
     ("workers-loud", workers::loud),
     ("edit", edit::edit),
+    ("setup", setup::run),
     ("history", edit::history),
     ("stock-controller", scale::stock_controller),
     ("many-jobs", scale::many_jobs),
@@ -45,18 +52,27 @@ const ROWS: &[Row] = &[
     ("reviews", |settings| reviews::run(settings.repeats.get())),
 ];
 
-/// Measures testjobs beside the ways that it replaces.
+/// Compares testjobs with the other ways to run tests.
 #[derive(Parser)]
 struct Settings {
     /// The rows to measure [default: all]
     #[arg(value_parser = PossibleValuesParser::new(ROWS.iter().map(|(name, _)| name)))]
     rows: Vec<String>,
-    /// How often each way runs
+    /// How many times each variant runs
     #[arg(long, default_value = "3")]
     repeats: NonZeroUsize,
-    /// How often a way that takes a minute or more runs
+    /// How many times a variant that takes a minute or more runs
     #[arg(long, default_value = "1")]
     slow_repeats: NonZeroUsize,
+    /// How many times a row alternates between testjobs and a plain run
+    #[arg(long, default_value = "5")]
+    pairs: NonZeroUsize,
+    /// For the row `jest`: an installed project, and then any arguments for Jest
+    #[arg(long, value_name = "'FOLDER ARGS'")]
+    jest: Option<String>,
+    /// The same for the row `vitest`
+    #[arg(long, value_name = "'FOLDER ARGS'")]
+    vitest: Option<String>,
     /// Another build of the plugin, for the row `against`
     #[arg(long, value_name = "BINARY")]
     against: Option<std::path::PathBuf>,

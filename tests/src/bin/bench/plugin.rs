@@ -1,14 +1,14 @@
-//! Running a way as a user would, and what it cost.
+//! Runs a command as a user would, and measures its cost.
 
 use std::time::Duration;
 use std::{fs, thread};
 
 use testjobs_tests::{CommandExt, Kind, Namespace, Output, RunReport, Shell, eventually_within};
 
-/// No way takes this long.
+/// A timeout that no benchmark comes near.
 const LIMIT: Duration = Duration::from_mins(30);
 
-/// An idle cluster takes less of a machine than this.
+/// The share of the machine's CPU that an idle cluster stays below.
 const IDLE: f64 = 0.25;
 
 /// What a process cost, as GNU time measured it.
@@ -30,7 +30,7 @@ pub fn timed(shell: &Shell, command: &[&str]) -> (Usage, Output) {
     (Usage { seconds, cpu_seconds: user + system, peak_mib: peak_kib / 1024.0 }, output)
 }
 
-/// A whole `kubectl testjobs run` in which no test may fail. Its results stay in `results/`.
+/// Times a whole `kubectl testjobs run` in which no test may fail. The results stay in `results/`.
 pub fn run(shell: &Shell, args: &[&str]) -> (Usage, RunReport) {
     run_with("kubectl-testjobs", shell, args)
 }
@@ -38,7 +38,7 @@ pub fn run(shell: &Shell, args: &[&str]) -> (Usage, RunReport) {
 pub fn run_with(program: &str, shell: &Shell, args: &[&str]) -> (Usage, RunReport) {
     let results = shell.dir().join("results");
     let _ = fs::remove_dir_all(&results);
-    // Not through kubectl, whose own memory would count as the plugin's peak.
+    // The plugin runs directly, since kubectl's own memory would count as the plugin's peak.
     let (usage, _) = timed(shell, &[&[program, "run", "--results-dir=results"], args].concat());
     (usage, RunReport::read(&results))
 }
@@ -61,17 +61,23 @@ pub fn write_names(shell: &Shell, names: impl IntoIterator<Item = impl ToString>
     shell.write("tests.txt", names.join("\n"));
 }
 
-/// Empties the namespace, so that the next way does not pay for this one's cleanup.
+/// Empties the namespace, so that the next measurement does not include the cleanup of the previous
+/// one.
 pub fn clear(ns: &Namespace) {
     eventually_within(LIMIT, "an empty namespace", || {
         let selected = "fieldSelector=metadata.name!=kube-root-ca.crt&propagationPolicy=Background";
         for kind in [Kind::Job, Kind::Pod, Kind::ConfigMap] {
-            // A large collection can outlast one request.
+            // The error is ignored, since deleting a large collection can take longer than one
+            // request.
             let _ = ns.cluster().api().delete(&format!("{}?{selected}", kind.path(ns.name())));
         }
         ns.contents().is_empty().then_some(())
     });
-    // The kubelet goes on removing containers long after their pods have left the API.
+    wait_for_idle();
+}
+
+/// The kubelet keeps removing containers long after their pods have left the API.
+pub fn wait_for_idle() {
     if !(0..180).any(|_| busy_share() < IDLE) {
         println!("  The machine is not idle, which distorts these figures.");
     }

@@ -1,4 +1,4 @@
-# The default policy's changes, in each style. They do less than the webhook: no warnings or denial.
+# The default policy's changes, in each of the two styles. These do less than the webhook: they never warn or deny.
 apiVersion: admissionregistration.k8s.io/v1beta1
 kind: MutatingAdmissionPolicy
 metadata: {name: json-patch}

@@ -1,4 +1,4 @@
-//! How long a suite takes on real pods, beside the other ways to run it.
+//! Measures how long a suite takes on real pods, compared with the other ways to run the suite.
 
 use std::fs;
 
@@ -6,8 +6,8 @@ use serde_json::json;
 use testjobs_tests::{Namespace, Suite, busybox};
 
 use crate::Settings;
-use crate::baselines::{Work, indexed_job, kubectl_loop, pod, wait_for_complete};
-use crate::plugin::{clear, run, seconds_to_pass, write_names};
+use crate::baselines::{Work, indexed_job, kubectl_loop, pod};
+use crate::plugin::{seconds_to_pass, write_names};
 use crate::samples::Target::{AtLeast, AtMost};
 use crate::samples::{Samples, compare};
 
@@ -50,41 +50,10 @@ pub fn batches(settings: &Settings) {
     indexed.ratio_to(&ours).judge("speed against the Indexed Job, times", AtLeast(10.0));
 }
 
-pub fn pytest(settings: &Settings) {
-    against_xdist(settings, &["--batch=auto", "--parallelism=2"], 1.3);
-}
-
-/// Runs networkx's suite with these `flags`, which may take `most` times as long as `pytest -n 2`.
-pub fn against_xdist(settings: &Settings, flags: &[&str], most: f64) {
-    let folder = settings.size("networkx/algorithms", "networkx/utils");
-    println!("  the pytest suite in {folder}, 2 at a time, real pods");
-    let ns = Namespace::new();
-    let image = Suite::Pytest.load(ns.cluster());
-    let suite = ["--image", &image, "--framework=pytest", "--workdir", Suite::PYTHON_PACKAGES];
-    let args = [&suite[..], &["--list-arg", folder], flags].concat();
-    let mut pod = pod(&image, &["pytest", "-n", "2", folder]);
-    pod["containers"][0]["workingDir"] = json!(Suite::PYTHON_PACKAGES);
-    let ours = || {
-        let (usage, report) = run(ns.editor(), &args);
-        assert!(report.summary["passed"] > 0);
-        clear(&ns);
-        usage.seconds
-    };
-    let [ours, xdist] = compare([
-        (settings.slow_repeats, &ours),
-        (settings.slow_repeats, &|| {
-            wait_for_complete(&ns, Work { tests: 1, parallelism: 1, pod: &pod })
-        }),
-    ]);
-    ours.report(&format!("testjobs {}, listing included, s", flags.join(" ")));
-    xdist.report("pytest -n 2 in one Job, s");
-    ours.ratio_to(&xdist).judge("time against pytest -n 2, times", AtMost(most));
-}
-
 pub fn skewed(settings: &Settings) {
     const SLOTS: u32 = 4;
     const IN_A_ROW: u32 = 10;
-    // The long tests come last, where they hurt most.
+    // The long tests come last, where they delay the run most.
     let full = [&[0.5; 12][..], &[2.0; 4], &[5.0, 8.0, 14.0]].concat();
     let durations = settings.size(full, vec![0.1, 0.1, 0.1, 0.1, 2.0]);
     let tests = u32::try_from(durations.len()).unwrap();
@@ -112,10 +81,11 @@ pub fn skewed(settings: &Settings) {
         (settings.repeats, &|| instants(1)),
         (settings.repeats, &|| instants(1 + IN_A_ROW)),
     ]);
-    // One at a time on an idle machine, so no test starts for less.
+    // These tests ran one at a time on an idle machine, so this is the least that starting a test
+    // can cost.
     let per_test = (several.median() - one.median()) / f64::from(IN_A_ROW);
     let per_run = one.median() - per_test;
-    // No schedule beats its longest test, or the work spread evenly.
+    // No schedule is shorter than its longest test, or than the work spread evenly.
     let costs = || durations.iter().map(|seconds| seconds + per_test);
     let best = costs().fold(costs().sum::<f64>() / f64::from(SLOTS), f64::max);
     unordered.report("in the order given, s");

@@ -1,4 +1,5 @@
-//! The webhook alone, over TLS: reviews a second, and memory. The load shares the machine with it.
+//! Measures the webhook alone, over TLS: reviews a second, and memory. The load generator runs on
+//! the same machine.
 
 use std::time::{Duration, Instant};
 use std::{fs, thread};
@@ -52,7 +53,7 @@ fn load(webhook: &LocalWebhook, body: &str, end: Instant) -> u32 {
 fn cpu_seconds(pid: u32) -> f64 {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
     let user_and_system = stat.split(' ').skip(13).take(2);
-    // Linux counts these in hundredths of a second.
+    // Linux counts these ticks in hundredths of a second.
     user_and_system.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / 100.0
 }
 

@@ -26,11 +26,16 @@ impl Samples {
         f64::midpoint(sorted[(sorted.len() - 1) / 2], sorted[sorted.len() / 2])
     }
 
-    /// Each sample divided by that of the same repeat, so that slow drift cancels out. A way
-    /// that ran less often has its samples used again.
+    /// Divides each sample by the sample of `other` from the same repeat, so that slow drift
+    /// cancels out. The shorter series has its samples reused.
     pub fn ratio_to(&self, other: &Self) -> Self {
         let pairs = self.0.iter().cycle().zip(other.0.iter().cycle());
         pairs.take(self.0.len().max(other.0.len())).map(|(mine, theirs)| mine / theirs).collect()
+    }
+
+    /// Subtracts from each sample the sample of `other` from the same repeat.
+    pub fn excess_over(&self, other: &Self) -> Self {
+        self.0.iter().zip(&other.0).map(|(mine, theirs)| mine - theirs).collect()
     }
 
     /// Prints a line of the results.
@@ -73,11 +78,12 @@ pub enum Target {
     AtMost(f64),
 }
 
-/// How often to run a way, and one run of it.
-pub type Way<'a, T> = (NonZeroUsize, &'a dyn Fn() -> T);
+/// How many times to run a variant, and a function that runs the variant once.
+pub type Variant<'a, T> = (NonZeroUsize, &'a dyn Fn() -> T);
 
-/// Runs the ways in turn, round after round, so that a drift in the machine's speed touches all.
-pub fn in_turn<T, const N: usize>(ways: [Way<'_, T>; N]) -> [Vec<T>; N] {
+/// Runs the variants alternately, round after round, so that a drift in the machine's speed affects
+/// all of them.
+pub fn interleave<T, const N: usize>(ways: [Variant<'_, T>; N]) -> [Vec<T>; N] {
     let mut runs = [const { Vec::new() }; N];
     for round in 0..ways.iter().map(|(times, _)| times.get()).max().unwrap_or(0) {
         for ((times, way), runs) in ways.iter().zip(&mut runs) {
@@ -89,7 +95,7 @@ pub fn in_turn<T, const N: usize>(ways: [Way<'_, T>; N]) -> [Vec<T>; N] {
     runs
 }
 
-/// [`in_turn`], for ways that give one number.
-pub fn compare<const N: usize>(ways: [Way<'_, f64>; N]) -> [Samples; N] {
-    in_turn(ways).map(Samples::from_iter)
+/// Like [`interleave`], for variants that give one number.
+pub fn compare<const N: usize>(ways: [Variant<'_, f64>; N]) -> [Samples; N] {
+    interleave(ways).map(Samples::from_iter)
 }

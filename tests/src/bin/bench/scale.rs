@@ -9,7 +9,7 @@ use crate::Settings;
 use crate::baselines::{Work, indexed_job, wait_for_complete};
 use crate::plugin::{Usage, assert_passed, clear, run, seconds_to_pass, timed, write_names};
 use crate::samples::Target::{AtLeast, AtMost};
-use crate::samples::{Samples, compare, in_turn};
+use crate::samples::{Samples, compare, interleave};
 use crate::simulated_node::SimulatedNode;
 
 const MIB: f64 = 1024.0 * 1024.0;
@@ -66,7 +66,7 @@ pub fn many_jobs(settings: &Settings) {
         let detail = format!("{:?}", relay.counts());
         Traffic { usage, requests: number(calls.len()), watches: number(watches), detail }
     };
-    let [small, large] = in_turn([
+    let [small, large] = interleave([
         (settings.slow_repeats, &|| through_relay(few)),
         (settings.slow_repeats, &|| through_relay(many)),
     ]);
@@ -121,7 +121,7 @@ pub fn million_tests(settings: &Settings) {
     Samples::of(&large, |it| it.usage.peak_mib).judge("the plugin's memory, MiB", AtMost(500.0));
 }
 
-/// Compares two sizes of a run, and returns the larger.
+/// Compares two sizes of a run, and returns the footprint of the larger run.
 fn growth(
     ns: &Namespace,
     (few, many): (u32, u32),
@@ -139,7 +139,8 @@ fn growth(
         clear(ns);
         Footprint { usage, record_bytes, status_seconds: status.seconds }
     };
-    let [small, large] = in_turn([(repeats, &|| footprint(few)), (repeats, &|| footprint(many))]);
+    let [small, large] =
+        interleave([(repeats, &|| footprint(few)), (repeats, &|| footprint(many))]);
     let growth = |what: &str, unit: &str, quantity: fn(&Footprint) -> f64| {
         let (small, large) = (Samples::of(&small, quantity), Samples::of(&large, quantity));
         small.report(&format!("{few}: {what}, {unit}"));
@@ -172,7 +173,7 @@ pub fn big_log(settings: &Settings) {
         (usage.peak_mib, number(saved) / MIB, attempt.log_incomplete)
     };
     let [quiet, loud] =
-        in_turn([(settings.repeats, &|| print(1)), (settings.repeats, &|| print(mib))]);
+        interleave([(settings.repeats, &|| print(1)), (settings.repeats, &|| print(mib))]);
     Samples::of(&quiet, |run| run.0).report("the plugin's memory with 1 MiB of log, MiB");
     Samples::of(&loud, |run| run.0)
         .report(&format!("the plugin's memory with {mib} MiB of log, MiB"));

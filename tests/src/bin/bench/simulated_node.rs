@@ -1,6 +1,7 @@
-//! A node that runs nothing: it reports each of its pods as passed at once, and serves a line of log.
+//! A node that runs nothing: it reports each of its pods as passed at once, and serves one line of
+//! log.
 //!
-//! Its pods name it in `nodeName`, so the scheduler has no part in these figures.
+//! The pods name this node in `nodeName`, so the scheduler does not affect these figures.
 
 use std::convert::Infallible;
 use std::fs;
@@ -24,7 +25,7 @@ use crate::baselines;
 const NAME: &str = "simulated";
 const LOG_PORT: u16 = 10350;
 
-/// Leaves the cluster when dropped.
+/// The node leaves the cluster when this value is dropped.
 pub struct SimulatedNode {
     cluster: Arc<Cluster>,
     _tasks: JoinSet<()>,
@@ -60,7 +61,7 @@ impl SimulatedNode {
         pod
     }
 
-    /// Writes [`Self::pod`] as a template, and returns the plugin's flag for it.
+    /// Writes [`Self::pod`] as a template, and returns the plugin's flag that uses the template.
     pub fn template(shell: &Shell) -> &'static str {
         let pod = json!({"apiVersion": "v1", "kind": "Pod", "spec": Self::pod()});
         shell.write("pod.json", pod.to_string());

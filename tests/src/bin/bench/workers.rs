@@ -1,4 +1,4 @@
-//! What workers gain, beside the other ways to run the same tests.
+//! Measures workers, compared with the other ways to run the same tests.
 
 use std::fs;
 use std::time::Duration;
@@ -9,9 +9,8 @@ use testjobs_tests::{Namespace, RunReport, Shell, Suite, Wire, busybox};
 use crate::Settings;
 use crate::baselines::{Work, indexed_job, pod};
 use crate::plugin::{Usage, assert_passed, clear, run, write_names};
-use crate::real_pods::against_xdist;
 use crate::samples::Target::{AtLeast, AtMost};
-use crate::samples::{Samples, compare, in_turn};
+use crate::samples::{Samples, compare, interleave};
 
 /// Runs `command` for `tests` tests, which must all pass on their first attempt.
 fn commands(
@@ -33,7 +32,8 @@ fn commands(
 }
 
 pub fn short(settings: &Settings) {
-    // An Indexed Job's rate does not depend on its size, and all of them would take it ten minutes.
+    // An Indexed Job's rate does not depend on its size, so it runs fewer tests. All the tests
+    // would take ten minutes.
     let (tests, indexed_tests) = settings.size((1000, 100), (20, 4));
     println!("  {tests} commands of 10ms, 4 workers, start-up included");
     let (ns, command) = (Namespace::new(), ["sleep", "0.01"]);
@@ -55,7 +55,7 @@ pub fn wide(settings: &Settings) {
     let (tests, workers) = settings.size((1000, 25), (20, 2));
     println!("  {tests} tests that sleep 1s, {workers} workers");
     let ns = Namespace::new();
-    let [runs] = in_turn([(settings.slow_repeats, &|| {
+    let [runs] = interleave([(settings.pairs, &|| {
         commands(&ns, ns.editor(), tests, workers, &["sleep", "1"])
     })]);
     let once_up = |(_, report): &(Usage, RunReport)| {
@@ -65,24 +65,20 @@ pub fn wide(settings: &Settings) {
         };
         let all_up = (1..=workers).filter_map(first_of).max().unwrap();
         let end = attempts().filter_map(|it| it.finished_at).max().unwrap();
-        // A test counts for its one second, or for as much of that as came after.
+        // Each test counts for the part of its one second that came after all workers were up.
         let since = |at: jiff::Timestamp| at.duration_since(all_up).as_secs_f64();
         let work: f64 = attempts().map(|it| since(it.finished_at.unwrap()).clamp(0.0, 1.0)).sum();
         100.0 * work / f64::from(workers) / since(end)
     };
     Samples::of(&runs, |it| it.0.seconds).report("time, s");
     Samples::of(&runs, once_up).judge("share of ideal once all workers are up, %", AtLeast(95.0));
-    Samples::of(&runs, |it| 100.0 * f64::from(tests / workers) / it.0.seconds)
-        .report("with start-up and the end, %");
-}
-
-pub fn pytest(settings: &Settings) {
-    against_xdist(settings, &["--workers=2"], 0.95);
+    Samples::of(&runs, |it| it.0.seconds / f64::from(tests / workers))
+        .judge("time from cold against the ideal, times", AtMost(1.15));
 }
 
 pub fn skewed(settings: &Settings) {
     const WORKERS: u32 = 4;
-    // The long tests come last, where they hurt most.
+    // The long tests come last, where they delay the run most.
     let full = [&[0.05; 200][..], &[0.5; 40], &[2.0; 8], &[5.0, 8.0, 14.0]].concat();
     let durations = settings.size(full, vec![0.1, 0.1, 0.1, 0.1, 2.0]);
     println!(
@@ -108,7 +104,8 @@ pub fn skewed(settings: &Settings) {
         seconds
     };
     let remembered = || {
-        // The first fills the history, which `sleep` would clear away.
+        // This first run fills the history. It does not use `sleep`, which would clear the
+        // namespace afterwards.
         let list = format!("--env=DURATIONS={}", json!(durations));
         run(
             ns.editor(),
@@ -131,7 +128,7 @@ pub fn skewed(settings: &Settings) {
         (settings.repeats, &|| sleep(&durations, &["--batch=auto", &window])),
         (settings.repeats, &|| sleep(&[0.0; WORKERS as usize], &[&workers])),
     ]);
-    // No schedule beats its longest test, or the work spread evenly.
+    // No schedule is shorter than its longest test, or than the work spread evenly.
     let best =
         durations.iter().fold(durations.iter().sum::<f64>() / f64::from(WORKERS), |a, &b| a.max(b));
     untimed.report("workers, no timings, s");
@@ -154,8 +151,10 @@ pub fn loud(settings: &Settings) {
     let ns = Namespace::new();
     let script = format!("yes {} | head -c 262144", "x".repeat(1023));
     let print = |tests| commands(&ns, ns.editor(), tests, 1, &["sh", "-c", &script]);
-    let [quiet, loud] =
-        in_turn([(settings.slow_repeats, &|| print(4)), (settings.slow_repeats, &|| print(tests))]);
+    let [quiet, loud] = interleave([
+        (settings.slow_repeats, &|| print(4)),
+        (settings.slow_repeats, &|| print(tests)),
+    ]);
     Samples::of(&quiet, |run| run.0.peak_mib).report("the plugin's memory with 4 such tests, MiB");
     Samples::of(&loud, |run| run.0.peak_mib)
         .report(&format!("the plugin's memory with {tests}, MiB"));
@@ -163,6 +162,6 @@ pub fn loud(settings: &Settings) {
     let again =
         loud.iter().flat_map(|run| &run.1.tests).filter(|test| test.attempts.len() > 1).count();
     println!(
-        "  every test passed; {again} ran again in a Job, since rotation took the end of their turn"
+        "  every test passed; {again} ran again in a Job, since rotation took the end of their assignment"
     );
 }

@@ -1,23 +1,14 @@
-// Reads Jest's own JSON, which leaves the project's reporters in place.
+// Starts Jest with `sequencer.cjs`. Jest's `--json` report says how the run ended, and leaves the project's reporters in place.
 "use strict";
 const fs = require("node:fs");
-const { COVERAGE_WARNING, real } = require("./report.cjs");
+const path = require("node:path");
+const { byName, listedFile } = require("./report.cjs");
 
-const OWN_FAILURE = /^.*Test suite failed to run.*$/m;
-
-/**
- * @typedef {{fullName: string, status: string, duration?: number, invocations?: number, failureMessages?: string[]}} Test
- * @typedef {{name: string, status: string, message: string, assertionResults: Test[]}} File
- */
-
-/** @param {Test} test */
-function status({ status, invocations = 1 }) {
-  if (status === "passed") return invocations > 1 ? "flaky" : "passed";
-  return ["pending", "todo", "skipped", "disabled"].includes(status) ? "skipped" : "failed";
-}
+/** @typedef {import("./report.cjs").Event} Event */
 
 /**
- * A file may be in projects that were not listed. These flags take all words up to the next flag.
+ * The listing's project flags, since a file may also be in projects that were not listed. Each of these flags takes all
+ * words up to the next flag.
  * @param {string[]} listArgs
  */
 function projectFlags(listArgs) {
@@ -28,37 +19,49 @@ function projectFlags(listArgs) {
   });
 }
 
+/**
+ * @param {string} output
+ * @returns {Event[]}
+ */
+function readListing(output) {
+  // The project's configuration and the package manager may print other lines.
+  const list = output.match(/\[("\/.*")?\]$/gm)?.pop();
+  if (!list) return [{ output }];
+  const tests = /** @type {string[]} */ (JSON.parse(list)).map(listedFile);
+  // Jest's own sequencer puts larger files first, so another order is the project's choice.
+  const isOrdered = tests.some((test, at) => at > 0 && Number(test.bytes) > Number(tests[at - 1].bytes));
+  return [{ tests: isOrdered ? tests : tests.sort(byName), isOrdered }, { end: true }];
+}
+
+/**
+ * Finds what fails a run besides its tests.
+ * @param {any} report
+ * @returns {Event[]}
+ */
+function readReport({ success, snapshot, numFailedTestSuites }) {
+  /** @type {string[]} */
+  const obsolete = [...snapshot.filesRemovedList, ...snapshot.uncheckedKeysByFile.map((/** @type {any} */ it) => it.filePath)];
+  if (!success && snapshot.failure && obsolete.length) {
+    const files = obsolete.map((file) => path.relative(".", file)).join(", ");
+    return [{ problem: `Jest found obsolete snapshots in ${files}. Remove them with jest -u` }, { end: true }];
+  }
+  return [...(success || numFailedTestSuites ? [] : [{ failure: "a reporter has failed the run" }]), { end: true }];
+}
+
 /** @type {import("./report.cjs").Adapter} */
 module.exports = {
-  async list({ listArgs, scratch, start, tell }) {
-    await start([...listArgs, "--listTests", "--json"], fs.openSync(scratch, "w"));
-    const output = fs.readFileSync(scratch, "utf8");
-    // The project's configuration and the package manager may print too.
-    const list = output.match(/\[("\/.*")?\]$/gm)?.pop();
-    if (!list) return void process.stdout.write(output);
-    for (const found of JSON.parse(list)) tell({ found });
-    tell({ end: "framework" });
+  launch({ isListing, listArgs, scratch }) {
+    // Our flags go first, so that a flag at the end of the command cannot take a path as one of its values.
+    if (isListing) return { args: ["--listTests", "--json", ...listArgs], stdout: fs.openSync(scratch, "w") };
+    const sequencer = `--testSequencer=${path.join(__dirname, "sequencer.cjs")}`;
+    const report = ["--testFailureExitCode=0", "--json", `--outputFile=${scratch}`];
+    // The pattern matches every file, whatever patterns the command has. The sequencer then chooses among them.
+    return { args: [...projectFlags(listArgs), "--bail=0", "--coverageThreshold={}", sequencer, ...report, "."] };
   },
 
-  async run({ listArgs, scratch, start, tell }, file) {
-    // When Jest bails, it writes no report.
-    const ours = ["--bail=0", "--coverageThreshold={}", "--json", `--outputFile=${scratch}`];
-    await start([...projectFlags(listArgs), ...ours, "--runTestsByPath", file]);
-    if (!fs.existsSync(scratch)) return;
-    /** @type {{testResults: File[], coverageMap?: object}} */
-    const { testResults, coverageMap } = JSON.parse(fs.readFileSync(scratch, "utf8"));
-    // A file has a result for each project that it is in.
-    for (const result of testResults.filter((it) => real(it.name) === file)) {
-      for (const test of result.assertionResults) {
-        const why = test.status === "todo" ? "todo" : test.failureMessages?.join("\n");
-        tell({ case: { name: test.fullName, status: status(test), ms: test.duration, why } });
-      }
-      const explained = result.assertionResults.some((it) => status(it) === "failed") && !OWN_FAILURE.test(result.message);
-      if (result.status === "failed" && !explained) {
-        tell({ failure: result.message.replace(OWN_FAILURE, "") });
-      }
-    }
-    if (coverageMap) tell({ warning: COVERAGE_WARNING });
-    tell({ end: "framework" });
+  afterExit({ isListing, scratch }) {
+    if (!fs.existsSync(scratch)) return [];
+    const text = fs.readFileSync(scratch, "utf8");
+    return isListing ? readListing(text) : readReport(JSON.parse(text));
   },
 };

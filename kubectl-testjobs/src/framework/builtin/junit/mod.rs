@@ -1,7 +1,8 @@
-//! The `JUnit` Platform's console launcher, by way of its XML reports. A test is a class.
+//! The `JUnit` Platform's console launcher. A test is a class, and results come from the XML
+//! reports.
 //!
-//! Before 1.10 the launcher cannot list. So a listing is a run whose tags exclude every test, and
-//! the classes come from the platform's log of its discovery.
+//! Launchers before 1.10 cannot list tests. So a listing is a run whose tag filter excludes every
+//! test, and the class names come from the platform's discovery log.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
@@ -11,8 +12,10 @@ use regex::Regex;
 
 use crate::framework::formats::{Closing, Dialect, Entry, Format, Step, files};
 use crate::framework::reader::{Parser, Selection};
+use crate::framework::shared::LIST_HAS_NO_END;
 use crate::framework::{
-    BuiltIn, Bundle, Framework, Listed, SEPARATE_ARGUMENT_BYTES, Together, join, refuse_flags,
+    BuiltIn, Bundle, Capabilities, Framework, Listed, SEPARATE_ARGUMENT_BYTES, Together, join,
+    refuse_flags,
 };
 use crate::model::FrameworkConfig;
 
@@ -21,7 +24,7 @@ pub const FRAMEWORK: BuiltIn = BuiltIn { name: "junit", open: |config| Box::new(
 const REPORTS: &str = "/tmp/testjobs-junit/*";
 const SUMMARY: &str = "Test run finished after ";
 
-/// As in `logging.properties`.
+/// The prefix that `logging.properties` gives to each logged line.
 const LOGGED: &str = "[testjobs-junit] ";
 
 const CLASS_SELECTORS: [&str; 9] = [
@@ -41,10 +44,11 @@ const TAG_FILTERS: [&str; 4] = ["-t", "--include-tag", "-T", "--exclude-tag"];
 const REPORTING: &str = "--reports-dir --details --details-theme --fail-if-no-tests --fail-fast \
     --redirect-stdout discover engines --list-engines";
 
-/// The engines that come with the launcher, and so may well have no tests.
+/// The engines that come with the launcher. A project need not have tests for them.
 const OWN_ENGINES: [&str; 3] = ["junit-jupiter", "junit-vintage", "junit-platform-suite"];
 
-/// An engine within a suite has a longer id, and does not match.
+/// Matches the discovery lines of top-level engines. An engine inside a suite has a longer id, and
+/// does not match.
 static DISCOVERY: LazyLock<Regex> = LazyLock::new(|| {
     let class = r"ClassSelector \[className = '(?<class>[^']+)'.*\] was resolved by";
     let line = format!(r"^(Engine|{class}) \[engine:(?<engine>[^\]]+)\]( has started.*)?$");
@@ -54,7 +58,8 @@ static DISCOVERY: LazyLock<Regex> = LazyLock::new(|| {
 struct Junit<'a>(&'a FrameworkConfig);
 
 impl Junit<'_> {
-    /// A listing cannot heed them, so every process gets them.
+    /// The tag filters among the `--list-arg` values. A listing cannot apply them, so they are
+    /// passed to every run.
     fn tag_filters(&self) -> Vec<&str> {
         let (mut filters, mut words) = (Vec::new(), self.0.list_args.iter().map(String::as_str));
         while let Some(word) = words.next() {
@@ -69,13 +74,16 @@ impl Junit<'_> {
 }
 
 impl Framework for Junit<'_> {
-    fn default_program(&self) -> &'static [&'static str] {
-        &["java", "org.junit.platform.console.ConsoleLauncher"]
-    }
-
-    /// A suite fails when all its tests are excluded. [`Self::listed`] refuses any other failure.
-    fn means_no_tests(&self, exit_code: i32) -> bool {
-        exit_code == 1
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            default_program: &["java", "org.junit.platform.console.ConsoleLauncher"],
+            // A suite fails when all its tests are excluded. `listed` refuses any other failure.
+            no_tests_exit_code: Some(1),
+            paths: Err("use --filter, or --list-arg=--select-package=NAME"),
+            batch_bytes: SEPARATE_ARGUMENT_BYTES,
+            scope,
+            ..Capabilities::DEFAULT
+        }
     }
 
     fn check(&self, program: &[String]) -> Result<(), String> {
@@ -109,7 +117,7 @@ impl Framework for Junit<'_> {
         ];
         let mut command = join(&join(program, &ours), list_args);
         let logging = "-Djava.util.logging.config.file=/testjobs-report/logging.properties";
-        // The last value of a property counts, so ours goes after the user's.
+        // The last value of a property wins, so this property goes after the user's options.
         let options_end = launcher(program).map_or(1, |at| at - is_option(&program[at - 1]));
         command.insert(options_end, logging.into());
         if refuse_flags(list_args, &CLASS_SELECTORS).is_ok() {
@@ -126,9 +134,9 @@ impl Framework for Junit<'_> {
                 let class = parts.name("class").map(|it| it.as_str().to_owned());
                 engines.entry(parts["engine"].into()).or_default().extend(class);
             } else if text.starts_with("Failed to load ") || text.starts_with("Resolution of ") {
-                // The launcher itself would pass over the class, and exit 0.
+                // The launcher itself would leave the class out and exit 0.
                 return Err(format!(
-                    "{text}\nMend it, or leave it out with --list-arg=--exclude-classname=PATTERN"
+                    "{text}\nFix the class, or leave it out with --list-arg=--exclude-classname=PATTERN"
                 ));
             } else if let Some(error) = line.strip_prefix("    => ")
                 && !error.contains("NoTestsDiscoveredException")
@@ -137,16 +145,20 @@ impl Framework for Junit<'_> {
             }
         }
         if !log.contains(SUMMARY) {
-            return Err("it does not end as this framework's lists do".into());
+            return Err(LIST_HAS_NO_END.into());
         } else if !log.contains(&format!("{LOGGED}Test discovery started")) {
-            return Err("the platform did not log its discovery through java.util.logging".into());
+            return Err(
+                "the platform did not log its discovery through java.util.logging. Remove any \
+                 logging bridge from the class path, or name the classes with --test"
+                    .into(),
+            );
         }
-        let is_mute = |(id, classes): &(&String, &Vec<String>)| {
+        let lists_nothing = |(id, classes): &(&String, &Vec<String>)| {
             classes.is_empty() && !OWN_ENGINES.contains(&id.as_str())
         };
-        if let Some((id, _)) = engines.iter().find(is_mute) {
+        if let Some((id, _)) = engines.iter().find(lists_nothing) {
             return Err(format!(
-                "the engine {id} names no class, so any tests of it would be left out. Run them \
+                "the engine {id} names no class, so its tests would be left out. Run them \
                  through a @Suite class or with --test, and give --list-arg=--exclude-engine={id}"
             ));
         }
@@ -157,7 +169,7 @@ impl Framework for Junit<'_> {
     fn run(&self, program: &[String], _group: Option<&str>, selectors: &[&str]) -> Vec<String> {
         let ours = [
             "--reports-dir=/tmp/testjobs-junit",
-            // This file is written at the very end, and comes even if a test closes System.out.
+            // The unique-id file is written at the very end, even if a test closes `System.out`.
             "--config=junit.platform.listeners.uid.tracking.enabled=true",
             "--config=junit.platform.listeners.uid.tracking.output.dir=/tmp/testjobs-junit",
             "--details=verbose",
@@ -174,31 +186,29 @@ impl Framework for Junit<'_> {
         let dialect = Dialect {
             place,
             has_cases: true,
-            sign: "unique-id: ",
+            may_stop_early: false,
+            marker: "unique-id: ",
             step,
-            // Each engine writes a report as it ends, and a class may have tests in two.
+            // Each engine writes its own report when it ends, and a class may have tests in two
+            // engines.
             closing: Some(Closing { line: SUMMARY, file: "junit-platform-unique-ids" }),
             absent: is_filtered.then_some("none of its tests has the chosen tags"),
         };
         files::parser(Format::Junit, REPORTS, dialect, selection)
     }
+}
 
-    fn batch_bytes(&self) -> usize {
-        SEPARATE_ARGUMENT_BYTES
-    }
-
-    /// A file has a class and the static classes within it.
-    fn scope<'a>(&self, together: Together, selector: &'a str) -> &'a str {
-        let outer = selector.split_once('$').filter(|_| together == Together::File);
-        outer.map_or(selector, |(outer, _)| outer)
-    }
+/// A file holds a class and that class's static nested classes.
+fn scope(together: Together, selector: &str) -> &str {
+    let outer = selector.split_once('$').filter(|_| together == Together::File);
+    outer.map_or(selector, |(outer, _)| outer)
 }
 
 fn java(program: &[String]) -> Option<usize> {
     program.iter().position(|word| word.rsplit('/').next() == Some("java"))
 }
 
-/// Whether the word before the launcher's is an option of `java`'s that names it, as a count.
+/// 1 if `word` is a `java` option whose value names the launcher, and otherwise 0.
 fn is_option(word: &str) -> usize {
     usize::from(matches!(word, "-jar" | "-m" | "--module"))
 }
@@ -210,15 +220,17 @@ fn launcher(program: &[String]) -> Option<usize> {
     (java(program)? + 1..program.len()).find(names_it)
 }
 
-/// The class that was selected, in an id such as `[engine:junit-jupiter]/[class:shop.CartTest]/…`.
+/// The position of the selected class in an id such as
+/// `[engine:junit-jupiter]/[class:shop.CartTest]/…`.
 fn selected(selection: &Selection, id: &str) -> Option<usize> {
     let (_, class) = id.split('/').nth(1)?.strip_suffix(']')?.split_once(':')?;
     selection.position(class)
 }
 
-/// An entry's own class is another for the members of a suite, and for inherited nested classes.
+/// Prefers the unique id to the entry's class, which differs from the selected class for members of
+/// a suite and for inherited nested classes.
 fn place(selection: &Selection, entry: &mut Entry) -> Option<usize> {
-    let by_id = entry.sign.as_deref().and_then(|id| selected(selection, id));
+    let by_id = entry.marker.as_deref().and_then(|id| selected(selection, id));
     let test = by_id.or_else(|| selection.position(&entry.class))?;
     let (class, own) = (std::mem::take(&mut entry.class), &selection.names()[test]);
     if class != *own {

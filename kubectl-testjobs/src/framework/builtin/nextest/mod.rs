@@ -1,5 +1,5 @@
-//! cargo-nextest, by way of its `JUnit` report. A test is named as nextest prints it: its binary's
-//! id, a space, and its name.
+//! cargo-nextest. Results come from its `JUnit` XML report. A test is named as nextest prints it:
+//! the binary's id, a space, and the test's name.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -12,9 +12,16 @@ use serde::Deserialize;
 use crate::framework::formats::{Dialect, Entry, Format, Step, files};
 use crate::framework::reader::{Parser, Selection};
 use crate::framework::{
-    BuiltIn, Bundle, Framework, Listed, Status, Together, counted, join, json_in, refuse_flags,
+    BuiltIn, Bundle, Capabilities, Framework, Listed, PathKind, PathSyntax, Status, Together,
+    counted, join, json_in, refuse_flags,
 };
 use crate::model::FrameworkConfig;
+
+const PATHS: PathSyntax = PathSyntax::new(
+    PathKind::RustNames,
+    "-r -v --workspace --all --lib --bins --tests --examples --benches --all-targets \
+     --all-features --release --locked --frozen --offline --ignore-default-filter --exact",
+);
 
 pub const FRAMEWORK: BuiltIn =
     BuiltIn { name: "nextest", open: |config| Box::new(Nextest(config)) };
@@ -22,17 +29,22 @@ pub const FRAMEWORK: BuiltIn =
 const CONFIG: &str = "--tool-config-file=testjobs:/testjobs-report/nextest.toml";
 const REPORTS: &str = "/tmp/testjobs-nextest/**/*.xml";
 
-/// Its exit code when tests failed. A failed set-up script or report has another.
+/// nextest's exit code when tests failed. A failed set-up script or an unwritable report gives a
+/// different code.
 const TEST_RUN_FAILED: i32 = 100;
 
-/// How libtest begins its last line if no test failed.
+/// The default time after which nextest reports a test as slow.
+const USUALLY_SLOW: Duration = Duration::from_mins(1);
+
+/// The start of libtest's summary line when no test failed.
 const CLEAN_END: &str = "test result: ok. ";
 
 const REFUSED: &str = "-- -E --filterset --filter-expr --partition -R --rerun --no-run --no-capture \
     --nocapture --fail-fast --ff --max-fail --no-tests --status-level --message-format --color \
     --stress-count --stress-duration --debugger --tracer";
 
-/// The flags of `run` that `list` does not have: those with a value, and those without.
+/// The flags that `nextest run` has and `nextest list` lacks. Options take a value, and switches do
+/// not.
 const RUN_OPTIONS: &str = "-j --jobs --test-threads --retries --flaky-result --failure-output \
     --success-output --final-status-level --show-progress --max-progress-running";
 const RUN_SWITCHES: &str =
@@ -46,13 +58,16 @@ static STEP: LazyLock<Regex> = LazyLock::new(|| {
 struct Nextest<'a>(&'a FrameworkConfig);
 
 impl Framework for Nextest<'_> {
-    /// An archive needs no cargo.
-    fn default_program(&self) -> &'static [&'static str] {
-        &["cargo-nextest", "nextest", "run"]
-    }
-
-    fn counts_its_list(&self) -> bool {
-        true
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            // Start nextest directly, because running an archive needs no cargo.
+            default_program: &["cargo-nextest", "nextest", "run"],
+            paths: Ok(PATHS),
+            counts_its_list: true,
+            only_failures_exit_code: Some(TEST_RUN_FAILED),
+            scope,
+            ..Capabilities::DEFAULT
+        }
     }
 
     fn check(&self, program: &[String]) -> Result<(), String> {
@@ -61,14 +76,15 @@ impl Framework for Nextest<'_> {
              `-- --archive-file /tests.tar.zst`",
         )?;
         refuse_flags(&self.0.list_args, &["--run-ignored"]).map_err(|_| {
-            "give --run-ignored after `--`, and not with --list-arg, so that it holds for the runs too"
+            "give --run-ignored after `--`, and not with --list-arg, so that it also applies when tests run"
         })?;
         refuse_flags(&program[run..], &REFUSED.split(' ').collect::<Vec<_>>())
     }
 
-    fn bundle(&self, _timeout: Duration) -> Option<Bundle> {
+    fn bundle(&self, timeout: Duration) -> Option<Bundle> {
+        let slow = (timeout / 2).min(USUALLY_SLOW).as_millis().max(1).to_string();
         let mut bundle = files::bundle();
-        bundle.files.push(("nextest.toml", include_str!("config.toml").into()));
+        bundle.files.push(("nextest.toml", include_str!("config.toml").replace("{slow}", &slow)));
         Some(bundle)
     }
 
@@ -86,7 +102,7 @@ impl Framework for Nextest<'_> {
         }
         let mut command =
             join(&join(&command, &["--color=never", "--message-format=json"]), list_args);
-        // Ignored tests are listed too, to be reported as skipped.
+        // List ignored tests too, so that they are reported as skipped.
         if !command.iter().any(|word| flag_of(word) == "--run-ignored") {
             let ours = ["--run-ignored=all".into(), CONFIG.into()];
             command = [&command[..=run], &ours, &command[run + 1..]].concat();
@@ -96,7 +112,8 @@ impl Framework for Nextest<'_> {
 
     fn listed(&self, log: &str) -> Result<Vec<Listed>, String> {
         let List { rust_suites, test_count } = json_in(log, r#"{"rust-build-meta""#)?;
-        // An older nextest warns that it does not know this setting of ours, and reports no ignored test.
+        // An older nextest warns that it does not know this setting, and leaves ignored tests out
+        // of its report.
         let reports_ignored = !log.contains("profile.default.junit.report-skipped");
         let (mut listed, mut left_out) = (Vec::new(), 0);
         for (binary, suite) in rust_suites {
@@ -113,7 +130,7 @@ impl Framework for Nextest<'_> {
 
     fn run(&self, program: &[String], _group: Option<&str>, selectors: &[&str]) -> Vec<String> {
         let mut command = join(program, &[CONFIG, "--color=never", "--status-level=pass"]);
-        // With only ignored tests there is none to run. A wrong name still gets no result.
+        // A selection of only ignored tests has nothing to run. A wrong name still gets no result.
         command.push("--no-tests=pass".into());
         for switch in ["--no-fail-fast", "--ignore-default-filter"] {
             command.retain(|word| word != switch && word != "--nff");
@@ -127,24 +144,21 @@ impl Framework for Nextest<'_> {
     }
 
     fn parser(&self, selection: Selection) -> Box<dyn Parser> {
-        let dialect = Dialect { place, has_cases: false, sign: CLEAN_END, step, ..Dialect::ALONE };
+        let dialect =
+            Dialect { place, has_cases: false, marker: CLEAN_END, step, ..Dialect::ALONE };
         files::parser(Format::Junit, REPORTS, dialect, selection)
-    }
-
-    fn scope<'a>(&self, together: Together, selector: &'a str) -> &'a str {
-        let (binary, name) = selector.split_once(' ').unwrap_or((selector, ""));
-        match name.rfind("::").filter(|_| together == Together::Class) {
-            Some(module) => &selector[..=binary.len() + module],
-            None => binary,
-        }
-    }
-
-    fn means_only_failures(&self, exit_code: i32) -> bool {
-        exit_code == TEST_RUN_FAILED
     }
 }
 
-/// The position of `run`.
+fn scope(together: Together, selector: &str) -> &str {
+    let (binary, name) = selector.split_once(' ').unwrap_or((selector, ""));
+    match name.rfind("::").filter(|_| together == Together::Class) {
+        Some(module) => &selector[..=binary.len() + module],
+        None => binary,
+    }
+}
+
+/// The position of the `run` subcommand in `program`.
 fn subcommand(program: &[String]) -> Option<usize> {
     let is_run = |pair: &[String]| pair[0] == "nextest" && matches!(&*pair[1], "run" | "r");
     program.windows(2).position(is_run).map(|at| at + 1)
@@ -154,7 +168,7 @@ fn flag_of(word: &str) -> &str {
     word.split_once('=').map_or(word, |(flag, _)| flag)
 }
 
-/// Text in a filterset.
+/// Escapes text for use in a filterset.
 fn escaped(text: &str) -> String {
     text.chars().fold(String::new(), |mut text, c| {
         if c.is_alphanumeric() || matches!(c, '_' | ':' | '-') {
@@ -190,20 +204,21 @@ struct Match {
     status: String,
 }
 
-/// To nextest, any exit 0 is a pass. So libtest's own last line must say that too.
+/// nextest counts any exit code 0 as a pass, so libtest's summary line must confirm the pass.
 fn place(selection: &Selection, entry: &mut Entry) -> Option<usize> {
     if entry.class.starts_with("@setup-script:") {
         return None;
     }
-    let (status, message) = match (entry.status, entry.sign.as_deref()) {
+    let (status, message) = match (entry.status, entry.marker.as_deref()) {
         (Status::Passed | Status::Flaky, Some(end)) if end.starts_with("1 passed") => {
             (entry.status, panic_message(entry))
         }
-        // A custom harness may decide that as the test runs.
+        // A custom harness may decide to ignore a test at run time.
         (Status::Passed, Some(end)) if end.contains(" 1 ignored") => (Status::Skipped, None),
-        (Status::Passed | Status::Flaky, _) => {
-            (Status::Failed, Some("it exited 0 before its harness had reported a pass".into()))
-        }
+        (Status::Passed | Status::Flaky, _) => (
+            Status::Failed,
+            Some("the test exited 0 before its harness had reported a pass".into()),
+        ),
         (Status::Failed, _) => (Status::Failed, panic_message(entry)),
         (Status::Skipped, _) => (Status::Skipped, Some("ignored".into())),
     };
@@ -211,18 +226,18 @@ fn place(selection: &Selection, entry: &mut Entry) -> Option<usize> {
     selection.position(&format!("{} {}", entry.class, entry.name))
 }
 
-/// The report's own message has only the thread and the place.
+/// The panic's text. The report's own message names only the thread and the location.
 fn panic_message(entry: &Entry) -> Option<String> {
     let mut lines = entry.details.lines();
     lines.next().filter(|line| line.contains(" panicked at ")).and(lines.next()).map(str::to_owned)
 }
 
-/// It says nothing as a test begins, but names one that is slow.
+/// nextest prints nothing when a test begins, but does name a slow test.
 fn step(selection: &Selection, line: &str) -> Option<Step> {
     let parts = STEP.captures(line)?;
     let test = selection.position(&parts[2])?;
     match &parts[1] {
-        "SLOW" | "TERMINATING" | "TRMNTG" => Some(Step::Began(test)),
+        "SLOW" | "TERMINATING" | "TRMNTG" => Some(Step::Slow(test)),
         "PASS" | "LEAK" | "FLAKY" | "TIMEOUT-PASS" | "TMPASS" => Some(Step::Recovered(test)),
         word if word.contains("FAIL") || word.starts_with("SIG") || word == "TIMEOUT" => {
             Some(Step::Failed(Some(test)))
@@ -236,7 +251,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_set_up_script_is_no_test_and_needs_no_word_from_libtest() {
+    fn a_set_up_script_is_not_a_test_and_needs_no_libtest_summary() {
         let mut entry = Entry::new("seed", Status::Passed);
         entry.class = "@setup-script:seed".into();
         assert_eq!(place(&Selection::new(&["shop a"]), &mut entry), None);

@@ -1,15 +1,21 @@
 //! Node's own test runner. A test is a file.
 
-use crate::framework::BuiltIn;
-use crate::framework::javascript::Adapter;
+use crate::framework::javascript::{Adapter, TEST_IS_A_FILE};
+use crate::framework::{BuiltIn, PathKind, PathSyntax};
+
+const PATHS: PathSyntax = PathSyntax::new(PathKind::Files, "");
 
 pub const FRAMEWORK: BuiltIn = BuiltIn { name: "node", open: |config| ADAPTER.open(config) };
 
 static ADAPTER: Adapter = Adapter {
     program: &["node"],
+    paths: PATHS,
     scripts: &[
         ("adapter.cjs", include_str!("adapter.cjs")),
+        ("find.cjs", include_str!("find.cjs")),
         ("reporter.cjs", include_str!("reporter.cjs")),
+        ("serve.cjs", include_str!("serve.cjs")),
+        ("take-over.cjs", include_str!("take-over.cjs")),
         ("witness.cjs", include_str!("witness.cjs")),
     ],
     refused: &[
@@ -20,4 +26,5 @@ static ADAPTER: Adapter = Adapter {
         "--test-coverage-branches",
         "--test-coverage-functions",
     ],
+    capabilities: TEST_IS_A_FILE,
 };

@@ -1,4 +1,5 @@
-//! The plugin as files. It is packed, since every Job and every pod holds a copy.
+//! Packs the pytest plugin into a bundle. The bundle is compressed, since every Job and every pod
+//! holds a copy.
 
 use std::io::Read;
 use std::sync::LazyLock;
@@ -17,19 +18,24 @@ macro_rules! modules {
     };
 }
 
-/// Each comes after those that it imports.
-const MODULES: [(&str, &str); 8] = modules![
+/// Each module comes after the modules that it imports.
+const MODULES: [(&str, &str); 13] = modules![
     "testjobs_log",
     "testjobs_watch",
+    "testjobs_order",
     "testjobs_session",
     "testjobs_select",
     "testjobs_depends",
+    "testjobs_forks",
+    "testjobs_teardown",
     "testjobs_run",
+    "testjobs_installed",
+    "testjobs_overlay",
     "testjobs_source",
     "testjobs_main"
 ];
-const WORKER_MODULES: [(&str, &str); 3] =
-    modules!["testjobs_keeper", "testjobs_orders", "testjobs_resident"];
+const WORKER_MODULES: [(&str, &str); 4] =
+    modules!["testjobs_relay", "testjobs_heartbeat", "testjobs_commands", "testjobs_resident"];
 
 static PACKED: LazyLock<String> = LazyLock::new(|| pack(&MODULES));
 

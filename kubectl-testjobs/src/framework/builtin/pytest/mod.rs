@@ -1,8 +1,6 @@
-//! pytest, by way of the plugin in `plugin/`, which every Job brings along.
+//! pytest, driven by the plugin in `plugin/`, which every Job mounts.
 
 mod bundle;
-mod junit_log;
-mod log;
 
 use std::time::Duration;
 
@@ -11,27 +9,43 @@ use serde_json::json;
 use crate::framework::marks::{self, ONLY_FAILURES};
 use crate::framework::reader::{Parser, Selection};
 use crate::framework::{
-    BuiltIn, Bundle, Framework, Listed, SEPARATE_ARGUMENT_BYTES, Together, join, refuse_flags,
+    BuiltIn, Bundle, Capabilities, Framework, Listed, PathKind, PathSyntax, Resident,
+    SEPARATE_ARGUMENT_BYTES, Together, join, refuse_flags,
 };
 use crate::model::FrameworkConfig;
 
 /// pytest's exit code when it collected nothing.
 const NO_TESTS: i32 = 5;
 
-/// The arguments that make pytest start the plugin, one a line.
+/// The arguments that make pytest start the plugin, one per line.
 const LAUNCH: &str = include_str!("plugin/launch.args");
+
+const PATHS: PathSyntax = PathSyntax::new(
+    PathKind::Files,
+    "-v -q -x -s -l --verbose --quiet --exitfirst --showlocals --pyargs --strict \
+     --strict-markers --strict-config --doctest-modules --noconftest --keep-duplicates \
+     --runxfail --disable-warnings --continue-on-collection-errors --collect-in-virtualenv",
+);
+
+/// The plugin's check for an installed copy of the project, which also runs as a script.
+pub const INSTALLED_CHECK: &str = include_str!("plugin/testjobs_installed.py");
 
 pub const FRAMEWORK: BuiltIn = BuiltIn { name: "pytest", open: |config| Box::new(Pytest(config)) };
 
 struct Pytest<'a>(pub &'a FrameworkConfig);
 
 impl Pytest<'_> {
-    /// Every process gets the listing's arguments, since paths among them decide its configuration.
+    /// Every process gets the listing's arguments, because the paths among them decide pytest's
+    /// configuration.
     fn launch(&self, program: &[String], resident: bool) -> Vec<String> {
         let FrameworkConfig { list_args, named, .. } = self.0;
-        let (program, held_back) = hold_back(program);
+        let (mut program, deferred) = defer_flags(program);
+        let mut arguments = join(&deferred, list_args);
+        // The value of `--cov` is optional, so the flag must not come just before a path.
+        let cov = program.pop_if(|last| *last == "--cov" && !list_args.is_empty());
+        arguments.extend(cov.map(str::to_owned));
         let mut request = json!({
-            "arguments": join(&held_back, list_args),
+            "arguments": arguments,
             "listed": !named,
             "narrowed": !list_args.is_empty(),
         });
@@ -44,16 +58,26 @@ impl Pytest<'_> {
 }
 
 impl Framework for Pytest<'_> {
-    fn counts_its_list(&self) -> bool {
-        true
-    }
-
-    fn means_no_tests(&self, exit_code: i32) -> bool {
-        exit_code == NO_TESTS
-    }
-
-    fn default_program(&self) -> &'static [&'static str] {
-        &["pytest"]
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            default_program: &["pytest"],
+            paths: Ok(PATHS),
+            counts_its_list: true,
+            no_tests_exit_code: Some(NO_TESTS),
+            only_failures_exit_code: Some(ONLY_FAILURES),
+            // Parameters that come from a set must get the same ids in every process.
+            env: &[("PYTHONHASHSEED", "0")],
+            batch_bytes: SEPARATE_ARGUMENT_BYTES,
+            // etcd limits an object to 1.5 MiB, and Linux limits arguments to 2 MiB.
+            most_bytes: Some(1 << 20),
+            family,
+            scope,
+            resident: Some(|config, program, timeout| {
+                let command = Pytest(config).launch(program, true);
+                Resident { command, bundle: bundle::for_worker(timeout), reads_commands: true }
+            }),
+            ..Capabilities::DEFAULT
+        }
     }
 
     fn check(&self, program: &[String]) -> Result<(), String> {
@@ -62,16 +86,11 @@ impl Framework for Pytest<'_> {
         let own = program.iter().position(|word| word.rsplit('/').next() == Some("pytest"));
         let words = own.map_or(&[][..], |at| &program[at..]);
         match words.windows(2).find(|pair| !takes_value(&pair[0]) && !pair[1].starts_with('-')) {
-            Some([_, path]) => {
-                Err(format!("the command would run all of {path}: move it to --list-arg"))
-            }
+            Some([_, path]) => Err(format!(
+                "the command would run all of {path}: give it before the -- instead, or as listArgs in a suite"
+            )),
             _ => Ok(()),
         }
-    }
-
-    fn env(&self) -> &'static [(&'static str, &'static str)] {
-        // Parameters that are drawn from a set must get the same ids in every process.
-        &[("PYTHONHASHSEED", "0")]
     }
 
     fn bundle(&self, timeout: Duration) -> Option<Bundle> {
@@ -83,53 +102,29 @@ impl Framework for Pytest<'_> {
     }
 
     fn listed(&self, log: &str) -> Result<Vec<Listed>, String> {
-        marks::listed(log, "TESTS", |(file, tie, rests): (String, Option<String>, Vec<String>)| {
-            let test = |rest| Listed { tie: tie.clone(), ..Listed::new(format!("{file}{rest}")) };
-            rests.into_iter().map(test).collect()
-        })
+        marks::listed(log)
     }
 
     fn run(&self, program: &[String], _group: Option<&str>, selectors: &[&str]) -> Vec<String> {
         join(&self.launch(program, false), selectors)
     }
 
-    fn has_resident(&self) -> bool {
-        true
-    }
-
-    fn resident(&self, program: &[String], timeout: Duration) -> Option<(Vec<String>, Bundle)> {
-        Some((self.launch(program, true), bundle::for_worker(timeout)))
-    }
-
     fn parser(&self, selection: Selection) -> Box<dyn Parser> {
-        Box::new(log::Log::new(selection))
+        Box::new(marks::Log::new(selection))
     }
+}
 
-    fn batch_bytes(&self) -> usize {
-        SEPARATE_ARGUMENT_BYTES
-    }
+fn family(selector: &str) -> &str {
+    selector.split_once("::").map_or(selector, |(file, _)| file)
+}
 
-    /// etcd takes objects of 1.5 MiB, and Linux 2 MiB of arguments.
-    fn most_bytes(&self) -> usize {
-        1 << 20
-    }
-
-    fn family<'a>(&self, selector: &'a str) -> &'a str {
-        selector.split_once("::").map_or(selector, |(file, _)| file)
-    }
-
-    /// A nested class goes with the outermost one.
-    fn scope<'a>(&self, together: Together, selector: &'a str) -> &'a str {
-        let file = self.family(selector);
-        let names = selector.get(file.len() + 2..).and_then(|rest| rest.split('[').next());
-        match (together, names.and_then(|names| names.find("::"))) {
-            (Together::Class, Some(class)) => &selector[..file.len() + 2 + class],
-            _ => file,
-        }
-    }
-
-    fn means_only_failures(&self, exit_code: i32) -> bool {
-        exit_code == ONLY_FAILURES
+/// A nested class belongs to its outermost class.
+fn scope(together: Together, selector: &str) -> &str {
+    let file = family(selector);
+    let names = selector.get(file.len() + 2..).and_then(|rest| rest.split('[').next());
+    match (together, names.and_then(|names| names.find("::"))) {
+        (Together::Class, Some(class)) => &selector[..file.len() + 2 + class],
+        _ => file,
     }
 }
 
@@ -139,8 +134,9 @@ pub fn without_launch(command: &[String]) -> &[String] {
     &command[..launch.unwrap_or(command.len())]
 }
 
-/// Whether a command reaches the plugin, which can lay `--source`, before it can read any of that.
-pub fn lays_source(command: &[&str]) -> bool {
+/// Whether `command` starts the plugin before reading any project file, so that the plugin can
+/// overlay `--source`.
+pub fn overlays_source(command: &[&str]) -> bool {
     let is_plain = match command {
         [python, "-m", "pytest", ..] => {
             python.rsplit('/').next().is_some_and(|it| it.starts_with("python"))
@@ -148,29 +144,36 @@ pub fn lays_source(command: &[&str]) -> bool {
         [program, ..] => program.rsplit('/').next() == Some("pytest"),
         [] => false,
     };
-    is_plain && LAUNCH.lines().next().is_some_and(|launch| command.contains(&launch))
+    is_plain && starts_pytest(command)
 }
 
-/// Takes out the flags that would keep pytest from reaching the plugin, which passes them on. A
-/// plugin of the user's may only be importable with the `pythonpath` of their ini file.
-fn hold_back(program: &[String]) -> (Vec<&str>, Vec<&str>) {
+/// Whether `command` starts the plugin, perhaps through another program.
+pub fn starts_pytest(command: &[&str]) -> bool {
+    LAUNCH.lines().next().is_some_and(|launch| command.contains(&launch))
+}
+
+/// Separates out the flags that would keep pytest from starting the plugin. The plugin passes those
+/// flags to the real session. For example, a user's `-p` plugin may only be importable with the
+/// `pythonpath` of the ini file.
+fn defer_flags(program: &[String]) -> (Vec<&str>, Vec<&str>) {
     let own = program.iter().rposition(|word| word.rsplit('/').next() == Some("pytest"));
-    let (mut kept, mut held) = (Vec::new(), Vec::new());
+    let (mut kept, mut deferred) = (Vec::new(), Vec::new());
     let mut words = program.iter().map(String::as_str).enumerate();
     while let Some((at, word)) = words.next() {
         if word == "-p" && own.is_some_and(|own| own < at) {
-            held.push(word);
-            held.extend(words.next().map(|(_, plugin)| plugin));
+            deferred.push(word);
+            deferred.extend(words.next().map(|(_, plugin)| plugin));
         } else if word == "--noconftest" {
-            held.push(word);
+            deferred.push(word);
         } else {
             kept.push(word);
         }
     }
-    (kept, held)
+    (kept, deferred)
 }
 
-/// Whether the word after this one may be its value. Plugins add options, so most may.
+/// Whether `word` may be an option that takes the next word as its value. Plugins add options, so
+/// most flags may.
 fn takes_value(word: &str) -> bool {
     let switches =
         word.strip_prefix('-').is_some_and(|it| it.chars().all(|c| "vqxsl-".contains(c)));

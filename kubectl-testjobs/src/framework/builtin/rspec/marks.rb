@@ -1,25 +1,37 @@
 # frozen_string_literal: true
 
-# Writes the marks that `mod.rs` reads. It listens to RSpec's reporter, so the project's formatters stay.
+# Writes the marks that `../../marks/log.rs` reads. It listens to RSpec's reporter, so the project's formatters stay in place.
 module Testjobs
   # Examples may replace or reopen the standard streams.
   LOG = $stdout.dup.tap { |log| log.sync = true }
   TOKEN = Random.urandom(4).unpack1("H*")
   TEXT_CHARS = 3000
+  # The number of each example that this process was asked to run.
+  NUMBERS = ARGV.reverse.take_while { |word| word != "--order=defined" }.reverse.uniq.each.with_index(1).to_h
 
   class << self
-    # @return [RSpec::Core::Reporter, nil] the run's own, since examples may make others
+    # @return [RSpec::Core::Reporter, nil] the run's own reporter, since examples may create others
     attr_accessor :reporter
 
-    # The text is a JSON string, made by hand so as not to load a library that the project may pin.
+    # @param text [#to_s]
+    # @return [String]
+    def clip(text)
+      text.to_s.dup.force_encoding("UTF-8").scrub[0, TEXT_CHARS]
+    end
+
+    # Writes JSON by hand, to avoid loading a json gem whose version the project may pin.
+    # @param text [String]
+    # @return [String]
+    def quote(text)
+      %("#{clip(text).gsub(/[\x00-\x1f"\\]/) { |char| format('\\u%04x', char.ord) }}")
+    end
+
     # @param word [String]
     # @param text [#to_s]
     # @return [void]
     def mark(word, text = "")
       STDOUT.flush unless STDOUT.closed?
-      plain = text.to_s.dup.force_encoding("UTF-8").scrub[0, TEXT_CHARS]
-      escaped = plain.gsub(/[\x00-\x1f"\\]/) { |char| format("\\u%04x", char.ord) }
-      LOG.write(%([testjobs #{TOKEN}] #{word} "#{escaped}"\n))
+      LOG.write("[testjobs #{TOKEN}] #{word} #{clip(text).gsub(/\s*[\r\n]\s*/, ' ')}\n")
     end
 
     # @param example [RSpec::Core::Example]
@@ -35,30 +47,66 @@ module Testjobs
       end
       groups = RSpec.world.example_groups.flat_map(&:descendants)
       examples = groups.flat_map(&:filtered_examples)
-      examples.each { |example| mark("EXAMPLE", name_of(example)) }
+      examples.each { |example| mark("TESTS", %([#{quote(name_of(example))},null,[""]])) }
       mark("LISTED", examples.size)
     end
 
     # @param example [RSpec::Core::Example]
     # @return [void]
+    def started(example)
+      @latest = NUMBERS[name_of(example)]
+      mark("START", "#{@latest} #{name_of(example)}") if @latest
+    end
+
+    # @param word [String]
+    # @param example [RSpec::Core::Example]
+    # @param message [String, nil]
+    # @return [void]
+    def result(word, example, message = nil)
+      mark(word, "#{@latest} #{example.execution_result.run_time}s #{message}") if @latest
+    end
+
+    # @param text [String]
+    # @return [void]
+    def traceback(text)
+      mark("----", "Traceback")
+      LOG.write("#{clip(text).strip}\n")
+    end
+
+    # rspec-retry counts an example's earlier tries in its metadata.
+    # @param example [RSpec::Core::Example]
+    # @return [void]
+    def passed(example)
+      result(example.metadata[:retry_attempts].to_i.positive? ? "FLAKY" : "PASSED", example)
+    end
+
+    # @param example [RSpec::Core::Example]
+    # @return [void]
     def failed(example)
-      lines = RSpec::Core::Notifications::ExampleNotification.for(example).fully_formatted(1, Plain)
-      error = example.execution_result.exception
-      mark("FAILED", "#{example.full_description}: #{error.message.to_s.scrub.split.join(' ')}\n#{lines}")
+      traceback(RSpec::Core::Notifications::ExampleNotification.for(example).fully_formatted(1, Plain))
+      result("FAILED", example, "#{example.full_description}: #{clip(example.execution_result.exception.message)}")
+    end
+
+    # Blames an error outside any example. A group's `after` hook runs after the group's last example.
+    # @param context [String]
+    # @param error [Exception]
+    # @return [void]
+    def fault(context, error)
+      numbers = context.include?(":context") ? [@latest].compact : NUMBERS.values
+      numbers.each { |number| mark("FAILED", "#{number} - #{context} #{clip(error.message)[0, 500]}") }
     end
 
     # @param event [Symbol]
     # @param note [Object] RSpec's notification
     # @return [void]
-    def hear(event, note)
+    def handle(event, note)
       case event
-      when :example_started then mark("START", name_of(note.example))
+      when :example_started then started(note.example)
       # After `exit`, RSpec may report an example that has no status.
-      when :example_passed then mark("PASSED") if $!.nil?
-      when :example_pending then mark("SKIPPED", note.example.execution_result.pending_message)
+      when :example_passed then passed(note.example) if $!.nil?
+      when :example_pending then result("SKIPPED", note.example, note.example.execution_result.pending_message)
       when :example_failed then failed(note.example)
-      when :example_finished then mark("TOOK", note.example.execution_result.run_time)
-      when :close then mark("END") if $!.nil?
+      when :close then mark("CLOSED") if $!.nil?
       end
     end
   end
@@ -80,7 +128,7 @@ module Testjobs
     def notify(event, note)
       Testjobs.reporter ||= self if event == :start
       if equal?(Testjobs.reporter)
-        RSpec.configuration.dry_run? ? (Testjobs.list if event == :start) : Testjobs.hear(event, note)
+        RSpec.configuration.dry_run? ? (Testjobs.list if event == :start) : Testjobs.handle(event, note)
       end
       super
     end
@@ -89,8 +137,7 @@ module Testjobs
     # @param context [String]
     # @return [void]
     def notify_non_example_exception(error, context)
-      word = context.include?(":context") ? "GROUP_FAULT" : "SUITE_FAULT"
-      Testjobs.mark(word, "#{context} #{error.message}") if equal?(Testjobs.reporter)
+      Testjobs.fault(context, error) if equal?(Testjobs.reporter)
       super
     end
   end

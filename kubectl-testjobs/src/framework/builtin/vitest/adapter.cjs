@@ -1,4 +1,4 @@
-// Starts Vitest with `reporter.mjs`, which does the rest.
+// Starts Vitest with `reporter.mjs`, which chooses the files and reports the results.
 "use strict";
 const path = require("node:path");
 
@@ -6,12 +6,9 @@ const ARGS = ["--run", `--reporter=${path.join(__dirname, "reporter.mjs")}`];
 
 /** @type {import("./report.cjs").Adapter} */
 module.exports = {
-  list: ({ listArgs, start }) => start([...listArgs, ...ARGS]),
-
-  run({ program, listArgs, start }, file) {
-    const readable = program.some((word) => word.startsWith("--reporter")) ? [] : ["--reporter=default"];
-    // A file may be in projects that were not listed.
+  launch({ isListing, listArgs }) {
+    // A run gets the listing's projects, since a file may also be in projects that were not listed.
     const projects = listArgs.filter((word, at) => /^--project(=|$)/.test(word) || listArgs[at - 1] === "--project");
-    return start([...projects, ...ARGS, ...readable, file]);
+    return { args: [...(isListing ? listArgs : projects), ...ARGS] };
   },
 };

@@ -1,4 +1,4 @@
-//! The script and its reader together, under this machine's `sh`.
+//! Tests `hand-over.sh` together with its parser, under the local `sh`.
 
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Command, Stdio};
@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use super::*;
 use crate::framework::formats::files::SCRIPT;
 
-/// With `bare`, no other program is found. `test` is the command, as a shell's line.
+/// Runs the shell line `test` under the script. With `bare`, no program is on the `PATH`.
 fn script(folder: &Path, glob: &str, bare: bool, test: &str) -> Command {
     let mut command = Command::new("/bin/sh");
     command.args(["-c", SCRIPT, "sh", glob, "/bin/sh", "-c", test]).current_dir(folder);
@@ -24,19 +24,19 @@ fn log(glob: &str, bare: bool, test: &str) -> String {
 }
 
 #[test]
-fn new_files_arrive_and_an_old_one_does_not() {
+fn new_report_files_are_read_and_an_unchanged_file_is_not() {
     let write =
         r"printf '1..1\nok 1 a' >'a b/$(c)/*.tap'; printf '1..1\nok 1 b\n' >b.tap; printf x";
     for bare in [false, true] {
         for (glob, test, expected) in [
             ("**/*.tap", write, "Passed [b=Passed, a=Passed]"),
             ("a b/$(c)/[*].tap", write, "Passed [a=Passed]"),
-            ("*.tap", ":", "is missing: old.tap was there before it ran"),
+            ("*.tap", ":", "is missing: old.tap was there before the test ran"),
             ("*.xml", ":", "is missing: no file matches G"),
             ("*.tap", ": >b.tap", "its report b.tap is empty"),
         ] {
-            let told = of_log("tap:G", log(glob, bare, test));
-            assert!(told.contains(expected), "{glob}, {bare}: {told}");
+            let outcome = of_log("tap:G", log(glob, bare, test));
+            assert!(outcome.contains(expected), "{glob}, {bare}: {outcome}");
         }
     }
     let again = log("*.tap", false, r"printf '1..1\nok 1 new\n' >n; mv n old.tap");
@@ -51,14 +51,17 @@ fn a_very_long_line_arrives_and_a_file_over_the_limit_is_no_pass() {
 }
 
 #[test]
-fn a_log_that_lacks_any_line_of_the_hand_over_is_no_pass() {
+fn a_log_that_lacks_any_line_of_the_transfer_is_not_a_pass() {
     for bare in [false, true] {
         let log = log("r", bare, r"printf '1..1\n# note\nok 1 a\n' >r");
         let lines: Vec<&str> = log.lines().filter(|line| !line.is_empty()).collect();
         for lost in 0..lines.len() {
-            let told = of_log("tap:r", [&lines[..lost], &lines[lost + 1..]].concat().join("\n"));
-            // The first line is not of the hand-over, and rotation may take it.
-            assert!(told.starts_with(if lost == 0 { "Passed" } else { "Unusable" }), "{told}");
+            let outcome = of_log("tap:r", [&lines[..lost], &lines[lost + 1..]].concat().join("\n"));
+            // The first line is not part of the transfer, and log rotation may remove that line.
+            assert!(
+                outcome.starts_with(if lost == 0 { "Passed" } else { "Unusable" }),
+                "{outcome}"
+            );
         }
     }
 }

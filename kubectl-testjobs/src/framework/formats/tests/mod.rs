@@ -1,4 +1,4 @@
-//! The files in `samples` are real reports, less their paths, host names and properties.
+//! The files in `samples` are real reports, with paths, host names and properties removed.
 
 mod files;
 mod tap;
@@ -20,17 +20,17 @@ fn reader(report: &str, log: &[u8]) -> Reader {
 }
 
 fn of_log(report: &str, log: impl AsRef<[u8]>) -> String {
-    told(&reader(report, log.as_ref()).finish().reports[0])
+    describe(&reader(report, log.as_ref()).finish().reports[0])
 }
 
 fn read_file(format: Format, bytes: &[u8]) -> Reported {
     let mut findings = Findings::default();
     findings.read(format, "it", bytes);
-    findings.answers(&Selection::new(&["t"]), Dialect::ALONE).remove(0)
+    findings.into_reports(&Selection::new(&["t"]), Dialect::ALONE).remove(0)
 }
 
-/// On one line: the status, each case, and the message.
-fn told(reported: &Reported) -> String {
+/// Formats the status, each case and the message on one line.
+fn describe(reported: &Reported) -> String {
     let Reported::Ended(report) = reported else { return format!("{reported:?}") };
     let cases: Vec<_> =
         report.cases.iter().map(|c| format!("{}={:?}", c.name, c.verdict)).collect();
@@ -65,11 +65,38 @@ fn real_reports_give_each_case() {
 }
 
 #[test]
-fn no_beginning_of_a_failing_report_passes() {
+fn no_prefix_of_a_failing_report_passes() {
     for (name, format, bytes) in samples() {
         for length in 0..bytes.len() {
-            let told = told(&read_file(format, &bytes[..length]));
-            assert!(told.starts_with("Failed") || told.starts_with("Unusable"), "{name}: {told}");
+            let outcome = describe(&read_file(format, &bytes[..length]));
+            assert!(
+                outcome.starts_with("Failed") || outcome.starts_with("Unusable"),
+                "{name}: {outcome}"
+            );
         }
+    }
+}
+
+#[test]
+fn cases_explain_a_failure_only_if_the_runner_continued_after_it() {
+    let xml = |cases: &str| {
+        let case = |inner| format!("<testcase name='a'>{inner}</testcase>");
+        format!("<testsuite>{}</testsuite>", cases.split('|').map(case).collect::<String>())
+    };
+    let tap = |lines: &str| lines.replace('|', "\n");
+    for (format, text, expected) in [
+        (Format::Junit, xml("<skipped/>|<failure/>|"), true),
+        (Format::Junit, xml("|<failure/>"), false),
+        (Format::Junit, xml("<failure/>||<error/>"), false),
+        (Format::Junit, xml("<failure/>|<skipped/>|"), false),
+        (Format::Tap, tap("not ok 1|ok 2|1..2"), true),
+        (Format::Tap, tap("1..2|ok 1|not ok 2"), true),
+        (Format::Tap, tap("ok 1|not ok 2|1..2"), false),
+        (Format::Tap, tap("1..2|not ok 1|ok 2 # SKIP"), false),
+        (Format::Tap, tap("1..1|    not ok 1|    1..1|not ok 1"), false),
+        (Format::Tap, tap("    1..1|    not ok 1|not ok 1|1..1"), false),
+    ] {
+        let Reported::Ended(report) = read_file(format, text.as_bytes()) else { panic!("{text}") };
+        assert_eq!(report.cases_say_all, expected, "{text}");
     }
 }

@@ -1,11 +1,11 @@
 use super::*;
 
-/// In `tap`, a bar stands for the end of a line.
+/// Checks each TAP text against its expected result. A `|` stands for a line break.
 #[track_caller]
 fn check(table: &[(&str, &str)]) {
     for (tap, expected) in table {
-        let told = of_log("tap", tap.replace('|', "\r\n"));
-        assert!(told.contains(expected), "{tap}: {told}");
+        let outcome = of_log("tap", tap.replace('|', "\r\n"));
+        assert!(outcome.contains(expected), "{tap}: {outcome}");
     }
 }
 
@@ -52,14 +52,14 @@ fn subtests_are_the_cases() {
         ("    not ok 1 a|    1..1|not ok 1 s # TODO|1..1", "Skipped [s > a=Skipped]"),
         ("    1..0|ok 1 s|1..1", "Skipped [s=Skipped]"),
         ("    1..2|    ok 1 a|ok 1 s|1..1", "plans 2 tests and has 1"),
-        ("1..1|ok 1 s|    1..1|    ok 1 a", "subtests of no test"),
+        ("1..1|ok 1 s|    1..1|    ok 1 a", "subtests with no parent test"),
         ("1..1|ok 1 s # time=2ms {|    1..1|    ok 1 a # time=1ms|}", "Passed [s > a=Passed]"),
         ("1..1|ok 1 s # time=2ms {|    1..1|    ok 1 a", "cut short"),
     ]);
 }
 
 #[test]
-fn a_yaml_block_is_not_tap_and_hides_none() {
+fn a_yaml_block_is_not_parsed_as_tap_and_hides_no_test_point() {
     check(&[
         ("1..1|ok 1 a|  ---|  out:|noise|    not ok 1|  ...", "Passed [a=Passed]"),
         ("1..2|ok 1 a|  ---|not ok 2 b", "Failed [a=Passed, b=Failed]"),
@@ -77,8 +77,8 @@ fn a_yaml_message_loses_its_own_quotes_and_no_others() {
         (r#""first\nsecond""#, "first"),
         ("'it''s\n    folded'", "it's"),
     ] {
-        let told = of_log("tap", format!("1..1\nnot ok 1 a\n  ---\n  message:  {yaml}\n  ..."));
-        assert_eq!(told, format!("Failed [a=Failed] a: {message}"));
+        let outcome = of_log("tap", format!("1..1\nnot ok 1 a\n  ---\n  message:  {yaml}\n  ..."));
+        assert_eq!(outcome, format!("Failed [a=Failed] a: {message}"));
     }
 }
 
@@ -86,7 +86,7 @@ fn a_yaml_message_loses_its_own_quotes_and_no_others() {
 fn a_failing_subtest_does_not_hide_its_parents_own_failure() {
     for (kind, cases_say_all) in [("subtestsFailed", true), ("hookFailed", false)] {
         let tap = format!(
-            "    not ok 1 a\n    1..1\nnot ok 1 s\n  ---\n  failureType: '{kind}'\n  ...\n1..1"
+            "    not ok 1 a\n    1..1\nnot ok 1 s\n  ---\n  failureType: '{kind}'\n  ...\nok 2 b\n1..2"
         );
         let reported = super::read_file(super::Format::Tap, tap.as_bytes());
         let super::Reported::Ended(report) = reported else { panic!("{reported:?}") };

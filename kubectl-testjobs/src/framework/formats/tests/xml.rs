@@ -1,7 +1,7 @@
 use super::*;
 
 fn of_file(bytes: impl AsRef<[u8]>) -> String {
-    told(&read_file(Format::Junit, bytes.as_ref()))
+    describe(&read_file(Format::Junit, bytes.as_ref()))
 }
 
 fn of_case(case: &str) -> String {
@@ -9,7 +9,7 @@ fn of_case(case: &str) -> String {
 }
 
 #[test]
-fn a_case_is_as_bad_as_the_worst_that_is_said_of_it() {
+fn a_case_has_the_worst_status_of_its_attributes_and_elements() {
     for (case, expected) in [
         (">", "Passed [a=Passed]"),
         ("status='run' result='completed'>", "Passed [a=Passed]"),
@@ -28,7 +28,7 @@ fn a_case_is_as_bad_as_the_worst_that_is_said_of_it() {
 }
 
 #[test]
-fn what_surrounds_the_cases_can_spoil_a_pass_and_cannot_make_one() {
+fn elements_around_the_cases_can_prevent_a_pass_but_cannot_give_one() {
     let a = "<testcase name='a'/>";
     for (xml, expected) in [
         (

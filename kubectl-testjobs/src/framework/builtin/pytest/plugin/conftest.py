@@ -1,4 +1,4 @@
-"""Unpacks the pytest plugin of kubectl-testjobs, which is in plugin.b64, and hands it this process."""
+"""Unpacks the pytest plugin of kubectl-testjobs from plugin.b64, and lets the plugin take over this process."""
 
 import base64
 import json
@@ -19,6 +19,6 @@ def pytest_addoption(pluginmanager: pytest.PytestPluginManager) -> None:
         module = sys.modules[name] = types.ModuleType(name)
         exec(compile(source, f"{folder}/{name}.py", "exec"), vars(module))  # noqa: S102
     code = sys.modules["testjobs_main"].main(pluginmanager, str(folder))
-    # pluggy would complain of leaving pytest 7 this way.
+    # On pytest 7, pluggy would warn about exiting from inside a hook.
     warnings.filterwarnings("ignore", "A plugin raised an exception during an old-style hookwrapper")
     sys.exit(code)

@@ -1,4 +1,4 @@
-"""Tells whether pytest-dependency or pytest-depends gave up on a test only because another is not in this process."""
+"""Detects a test that pytest-dependency or pytest-depends gave up on only because its prerequisite is elsewhere."""
 
 from __future__ import annotations
 
@@ -22,11 +22,11 @@ SCOPES: dict[str, Any] = {
 class Prerequisites:
     def __init__(self, selection: Selection) -> None:
         self.selection = selection
-        # The tests that got a true verdict here.
+        # The tests that got a true verdict in this process.
         self.judged: set[pytest.Item] = set()
 
     def missing(self, item: pytest.Item, trace: TracebackType) -> str | None:
-        """Neither plugin has an interface for this, so their frames are asked."""
+        """The absent prerequisite, if any. Neither plugin has an API for this, so their stack frames are inspected."""
         for frame, _ in traceback.walk_tb(trace):
             place = (frame.f_globals.get("__name__"), frame.f_code.co_name)
             try:
@@ -68,7 +68,7 @@ class Prerequisites:
         return other is not None and other not in self.judged and not other.get_closest_marker("skip")
 
     def _elsewhere(self, item: pytest.Item, name: str) -> bool:
-        """Whether a file that was not collected may have it. A name that is no id could be anywhere."""
+        """Whether `name` may be in a file that was not collected. A name that is not a node id could be anywhere."""
         if "::" not in name and not name.endswith(".py"):
             return True
         path = item.config.rootpath / name.partition("::")[0]

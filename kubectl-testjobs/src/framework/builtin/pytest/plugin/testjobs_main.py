@@ -1,8 +1,8 @@
-"""Starts the user's pytest session from inside the one that only served to find this plugin.
+"""Starts the user's pytest session from inside a first session, which only serves to load this plugin.
 
-The command is `PROGRAM [ARGUMENT...] LAUNCH... REQUEST [TEST...]`, where LAUNCH is the lines of launch.args. They keep
-the first session from reading any of the user's configuration. The second never has a test's name among its arguments,
-so it finds the same root, ini file and conftests in every process.
+The command is `PROGRAM [ARGUMENT...] LAUNCH... REQUEST [TEST...]`, where LAUNCH is the lines of launch.args. Those
+arguments keep the first session from reading the user's configuration. The second session never gets a test's name as
+an argument, so it finds the same root, ini file and conftests in every process.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from typing import Any
 import pytest
 
 from testjobs_log import Log
+from testjobs_order import Order
 from testjobs_run import Run
 from testjobs_select import Selection
 from testjobs_session import Listing, Settings
@@ -35,34 +36,34 @@ def main(manager: pytest.PytestPluginManager, folder: str) -> int:
     sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not outer.pluginmanager.rewrite_hook]
     sys.argv[1:] = arguments
 
-    # The runtime keeps lines in order only within one stream.
+    # The container runtime keeps lines in order only within one stream.
     os.dup2(1, 2)
-    if "TESTJOBS_SOURCE" in os.environ:
-        prepare(os.environ.pop("TESTJOBS_SOURCE"))
+    prepare()
     ensure_temporary_folder()
     log = Log()
     log.mark("PYTEST", pytest.__version__)
     timeout = float(Path(folder, "timeout").read_text())
     if request.get("resident"):
-        # Only a worker's bundle has it.
+        # Only a worker's bundle has this module.
         from testjobs_resident import serve
 
         return serve(log, timeout, arguments, plugins)
     if not names:
         # Rewriting assertions would take most of a listing's time, and only helps to explain a failure.
-        plugins += [Settings(log, collectonly=True, verbose=-2), Listing(log)]
+        order = Order()
+        plugins += [Settings(log, collectonly=True, verbose=-2), order, Listing(log, order)]
         return int(pytest.main([*arguments, "--assert=plain"], plugins))
 
-    watch = Watch(log, timeout)
+    watch = Watch(log, timeout, alone=len(names) == 1)
     watch.fork()
     selection = Selection(names, listed=request["listed"], narrowed=request["narrowed"])
     run = Run(log, watch, selection)
-    plugins += [Settings(log, collectonly=False, continue_on_collection_errors=True), selection, run]
+    plugins += [Settings(log, collectonly=False, continue_on_collection_errors=True), *run.plugins]
     return run.exit_code(int(pytest.main(arguments, plugins)))
 
 
 def ensure_temporary_folder() -> None:
-    """pytest needs one to capture output, and a read-only root may have none."""
+    """pytest needs a temporary folder to capture output, and a read-only root file system may have none."""
     try:
         tempfile.gettempdir()
     except FileNotFoundError:

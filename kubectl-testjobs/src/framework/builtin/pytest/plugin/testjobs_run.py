@@ -1,47 +1,60 @@
-"""Reports each test as it ends, and sums the process up in its exit code."""
+"""Reports each test as it ends, and chooses the exit code of the process."""
 
 from __future__ import annotations
 
 import logging
 import os
 from contextlib import suppress
-from typing import Any
 
 import pytest
 
 from testjobs_depends import Prerequisites
+from testjobs_forks import Forks
 from testjobs_log import Log
 from testjobs_select import Selection
-from testjobs_session import Wrapper, muted, name_of
-from testjobs_watch import CAPTURE, ENDED, STARTED, Watch
+from testjobs_session import Muted, Wrapper, name_of
+from testjobs_teardown import SharedTeardowns, may_hide_more
+from testjobs_watch import CAPTURE, Watch
 
-# Nothing went wrong but the failures that were reported.
+# The exit code which means that nothing went wrong besides the reported test failures.
 ONLY_FAILURES = 86
 
-# The kubelet keeps 10 MiB of a log by default, and the reports must not be pushed out.
+# The kubelet keeps 10 MiB of a log by default, and test output must not push the reports out.
 OUTPUT_BUDGET = 4 << 20
 SECTION_CHARACTERS = 1 << 20
 
-# Their pytest_sessionfinish never fails a run.
-HARMLESS = ("_pytest", "xdist", "pytest_cov", "testjobs_run")
-
 
 class Result:
-    """What the reports of one test add up to."""
+    """The combined result of all of pytest's reports on one test."""
 
     def __init__(self) -> None:
         self.word = "UNKNOWN"
         self.message = ""
         self.seconds = 0.0
-        # How much of that was spent waiting for a driver.
+        # How much of `seconds` was spent waiting for a driver.
         self.waited = 0.0
         self.sections: set[tuple[str, str]] = set()
         self.prerequisite: str | None = None
+        # The result before the current item, which a rerun restores. Items that share an id are one test.
+        self.earlier = self.word, self.message
+        # Why the first failed try failed, whether or not a plugin then ran the test again.
+        self.first_failure: str | None = None
+
+    def note_failure(self, report: pytest.TestReport | pytest.CollectReport) -> None:
+        if self.first_failure is None:
+            self.first_failure = self.message if self.word == "FAILED" else why_failed(report)
+
+    def conclude(self) -> None:
+        if self.first_failure is not None and self.word in ("PASSED", "SKIPPED"):
+            self.word, self.message = "FLAKY", self.first_failure
 
     def add(self, report: pytest.TestReport | pytest.CollectReport) -> None:
         subtest = type(report).__name__.lower() == "subtestreport"
         self.seconds += 0 if subtest else max(getattr(report, "duration", 0), 0)
-        if report.failed and self.word != "FAILED":
+        if str(report.outcome) == "rerun":
+            self.note_failure(report)
+            self.word, self.message = self.earlier
+        elif report.failed and self.word != "FAILED":
             stage = f"failed on {report.when}: " if report.when in ("setup", "teardown", "collect") else ""
             self.word, self.message = "FAILED", stage + why_failed(report)
         elif subtest or self.word in ("FAILED", "SKIPPED"):
@@ -67,7 +80,7 @@ def why_skipped(report: pytest.TestReport | pytest.CollectReport) -> str:
 
 
 class Untouched(int):
-    """An exit status that shows whether a hook has set it again."""
+    """An exit status of a distinct type, which reveals whether a later hook has set the status again."""
 
 
 class Run:
@@ -80,14 +93,16 @@ class Run:
         self.budget = OUTPUT_BUDGET
         self.shared_capture = False
         self.any_failed = False
-        # A fixture that tests share fails in whichever of them happens to end it.
-        self.fixture_failed = False
+        self.has_records = False
+        self.teardowns = SharedTeardowns()
+        self.plugins = [selection, self.teardowns, Forks(), self]
         # How many of the failures that pytest counts have been reported.
         self.accounted = 0
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self.session, self.config = session, session.config
+        self.muted = Muted(self.config)
         self.watch.catch_crashes()
         handler = getattr(self.config.pluginmanager.get_plugin("logging-plugin"), "report_handler", None)
         if handler:
@@ -95,6 +110,7 @@ class Run:
 
             def format_and_share(record: logging.LogRecord) -> str:
                 text: str = format_record(record)
+                self.has_records = True
                 with suppress(OSError):
                     self.watch.records.write(text.encode(errors="replace") + b"\n")
                 return text
@@ -111,7 +127,7 @@ class Run:
     def report_absent(self, name: str) -> None:
         self.begin(name)
         obstacle = self.selection.obstacle(name)
-        # A file that skips itself does not show that it has a test of this name.
+        # A file that skips itself does not prove that it has a test of this name.
         if obstacle and (obstacle.failed or self.selection.listed):
             self.take(obstacle)
             self.accounted = self.selection.errors
@@ -129,6 +145,7 @@ class Run:
         if item in namesakes[:1]:
             self.begin(name)
         failures = item.session.testsfailed
+        self.result.earlier = self.result.word, self.result.message
         outcome = yield
         if outcome.excinfo is not None or not namesakes:
             return
@@ -144,46 +161,51 @@ class Run:
     def begin(self, name: str) -> None:
         self.result = Result()
         self.log.mark("START", f"{self.numbers[name]} {name}")
-        self.watch.tell(STARTED)
+        self.watch.note_progress(in_test=True)
 
     def end(self, name: str) -> None:
         result = self.result
+        result.conclude()
         self.any_failed |= result.word == "FAILED"
-        self.watch.tell(ENDED)
+        self.watch.note_progress(in_test=False)
         message = next(iter(result.message.strip().splitlines()), "")
         self.log.mark(result.word, f"{self.numbers[name]} {max(result.seconds - result.waited, 0):.4f}s {message}")
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self) -> None:
-        # While a test runs, these are the files that pytest captures its output in.
+        # While a test runs, descriptors 1 and 2 are the files in which pytest captures the test's output.
+        if self.shared_capture:
+            return
         with suppress(OSError):
-            if not self.shared_capture and not os.path.sameopenfile(1, self.log.file.fileno()):
-                self.watch.tell(CAPTURE, 1, 2)
+            if not os.path.sameopenfile(1, self.log.file.fileno()):
+                self.watch.notify(CAPTURE, 1, 2)
         self.shared_capture = True
 
-    @pytest.hookimpl(hookwrapper=True)
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Wrapper:
         if call.excinfo and call.excinfo.errisinstance((pytest.skip.Exception, pytest.fail.Exception)):
             self.result.prerequisite = self.prerequisites.missing(item, call.excinfo.tb)
-        yield
+        outcome = yield
+        # The flaky plugin never logs the report of a try that it repeats.
+        if outcome.excinfo is None and outcome.get_result().failed:
+            self.result.note_failure(outcome.get_result())
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Wrapper:
-        with muted(self.config):
+        with self.muted:
             yield
         self.take(report)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_logstart(self) -> Wrapper:
-        with muted(self.config):
+        with self.muted:
             yield
 
     pytest_runtest_logfinish = pytest_runtest_logstart
 
     def take(self, report: pytest.TestReport | pytest.CollectReport) -> None:
         self.result.add(report)
-        self.fixture_failed |= report.failed and report.when in ("setup", "teardown")
-        # Each report repeats the sections of those before it.
+        # Each report repeats the sections of the earlier reports.
         sections = [it for it in report.sections if it not in self.result.sections]
         self.result.sections.update(sections)
         if not report.passed and not report.skipped:
@@ -192,12 +214,14 @@ class Run:
             most = max(min(self.budget, SECTION_CHARACTERS), 200 if report.passed else 4096)
             self.log.section(title, text, most)
             self.budget -= min(len(text), most)
-        with suppress(OSError):
-            self.watch.records.truncate(0)
+        if self.has_records:
+            self.has_records = False
+            with suppress(OSError):
+                self.watch.records.truncate(0)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Wrapper:
-        # The log has each traceback already.
+        # Every traceback is in the log already.
         session.config.option.tbstyle = "no"
         if session.exitstatus == pytest.ExitCode.TESTS_FAILED and session.testsfailed == self.accounted > 0:
             session.exitstatus = Untouched(session.exitstatus)
@@ -212,17 +236,5 @@ class Run:
             return code
         if not self.any_failed:
             return 0
-        in_doubt = self.fixture_failed or (explained and self.may_hide_more())
+        in_doubt = self.teardowns.failed or (explained and may_hide_more(self.config))
         return ONLY_FAILURES if len(self.numbers) > 1 and not in_doubt else 1
-
-    def may_hide_more(self) -> bool:
-        """Some checks of a whole session only speak up when no test has failed."""
-        hooks: Any = self.config.hook.pytest_sessionfinish.get_hookimpls()
-        if any(str(hook.function.__module__).partition(".")[0] not in HARMLESS for hook in hooks):
-            return True
-        with suppress(ValueError):
-            return self.config.getoption("max_warnings") is not None or self.config.getini("max_warnings") not in (
-                None,
-                "",
-            )
-        return False

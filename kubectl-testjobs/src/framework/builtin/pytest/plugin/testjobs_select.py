@@ -1,4 +1,4 @@
-"""Collects as the listing did, but only the files that are needed, and picks tests by name."""
+"""Collects with the listing's configuration, but only the files that are needed, and selects tests by name."""
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ class Selection:
     def __init__(self, names: list[str], *, listed: bool, narrowed: bool) -> None:
         self.names = list(dict.fromkeys(names))
         self.listed = listed
-        # What chose among the listing's tests must not choose again among these few.
+        # Filters such as -k have already been applied to the listing, and must not deselect any of its tests again.
         self.overrule_deselection = listed or narrowed
         self.start = Path.cwd()
         self.files = dict.fromkeys(self.path_of(name) for name in self.names)
         self.folders = {folder for file in self.files for folder in file.parents}
         self.items: dict[str, list[pytest.Item]] = {}
-        # What plain pytest would run of these files, in its order.
+        # The tests of these files that plain pytest would run, in pytest's order.
         self.neighbours: list[pytest.Item] = []
         self.uncollected: dict[Path, pytest.CollectReport] = {}
         self.errors = 0
@@ -29,7 +29,7 @@ class Selection:
         return Path(os.path.normpath(self.start / name.partition("::")[0]))
 
     def leads_to_a_test(self, path: Path) -> bool:
-        # For pytest 7, a package is its __init__.py.
+        # pytest 7 represents a package by its __init__.py.
         return path in self.files or (path.parent if path.name == "__init__.py" else path) in self.folders
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -37,10 +37,10 @@ class Selection:
         config = session.config
         if self.listed:
             paths = {argument: self.path_of(argument) for argument in config.args}
-            # An argument that is no path is a module, for --pyargs.
+            # An argument that is not a path names a module, for --pyargs.
             config.args = [it for it, path in paths.items() if self.leads_to_a_test(path) or not os.path.exists(path)]
         else:
-            # pytest takes a bracket in an argument for the start of parameters.
+            # pytest reads a bracket in an argument as the start of a test's parameters.
             nameable = (next(it for it in (file, *file.parents) if "[" not in str(it)) for file in self.files)
             config.args = [str(path) for path in dict.fromkeys(nameable) if os.path.exists(path)]
         yield

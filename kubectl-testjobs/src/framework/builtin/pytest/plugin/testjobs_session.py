@@ -1,4 +1,4 @@
-"""What listing and running have in common, and the listing."""
+"""Lists tests, and holds the helpers that listing and running share."""
 
 from __future__ import annotations
 
@@ -6,17 +6,21 @@ import io
 import itertools
 import json
 import os
-from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Generator, Iterator
+from typing import Any, Generator
 
 import pytest
 
 from testjobs_log import Log, printable
+from testjobs_order import Order, units_of
 
 Wrapper = Generator[None, Any, None]
 NAMES_IN_A_LINE = 200
+FLOOR_WARNING = (
+    "the coverage floor of {:g}% was not checked, since each Job runs only some of the tests. "
+    "To combine their coverage, see docs/frameworks/pytest.md#coverage"
+)
 
 
 @lru_cache(maxsize=None)
@@ -25,33 +29,38 @@ def relative(path: Path, start: Path) -> str:
 
 
 def name_of(item: pytest.Item) -> str:
-    """Its id, with the path taken from the working directory, wherever pytest has its root."""
+    """The item's node id, with a path relative to the working directory and not to pytest's root."""
     _, colons, rest = item.nodeid.partition("::")
     return relative(item.path, item.config.invocation_params.dir) + colons + printable(rest)
 
 
-def tie_of(item: pytest.Item) -> str | None:
-    marks = item.iter_markers("xdist_group")
-    groups = {str(mark.args[0] if mark.args else mark.kwargs.get("name", "default")) for mark in marks}
-    return printable("_".join(sorted(groups))) if groups else None
+class Discard(io.StringIO):
+    def write(self, text: str) -> int:
+        return len(text)
 
 
-@contextmanager
-def muted(config: pytest.Config) -> Iterator[None]:
-    """Drops what pytest's terminal prints. Taking it out would break the plugins that use it."""
-    writer: Any = getattr(config.pluginmanager.get_plugin("terminalreporter"), "_tw", None)
-    if not hasattr(writer, "_file"):
-        yield
-        return
-    file, writer._file = writer._file, io.StringIO()
-    try:
-        yield
-    finally:
-        writer._file = file
+class Muted:
+    """Discards the terminal reporter's output. Unregistering the reporter would break plugins that use it."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self.plugins, self.nowhere = config.pluginmanager, Discard()
+        self.saved: list[tuple[Any, object]] = []
+
+    def __enter__(self) -> None:
+        writer: Any = getattr(self.plugins.get_plugin("terminalreporter"), "_tw", None)
+        file = getattr(writer, "_file", None)
+        self.saved.append((writer, file))
+        if file is not None:
+            writer._file = self.nowhere
+
+    def __exit__(self, *_: object) -> None:
+        writer, file = self.saved.pop()
+        if file is not None:
+            writer._file = file
 
 
 class Settings:
-    """Overrules the options that only make sense for a whole suite in one process."""
+    """Overrides the options that only make sense when one process runs the whole suite."""
 
     def __init__(self, log: Log, **options: object) -> None:
         self.log = log
@@ -70,38 +79,40 @@ class Settings:
         yield
         options: Any = getattr(session.config.pluginmanager.get_plugin("_cov"), "options", None)
         if getattr(options, "cov_fail_under", None) and not options.no_cov:
-            self.log.mark("FLOOR", f"{options.cov_fail_under:g}% of coverage is not checked")
+            self.log.mark("WARNING", json.dumps(FLOOR_WARNING.format(options.cov_fail_under)))
             options.cov_fail_under = 0
 
 
 class Listing:
-    def __init__(self, log: Log) -> None:
-        self.log = log
+    def __init__(self, log: Log, order: Order) -> None:
+        self.log, self.order = log, order
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Wrapper:
-        # pytest-cov would slow the listing, and write to a folder of artifacts that only the tests' Jobs have.
+        # pytest-cov would slow the listing, and would write to an artifacts folder that only test Jobs have.
         early_config.known_args_namespace.cov_source = []
         yield
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> Wrapper:
-        with muted(session.config):
+        with Muted(session.config):
             yield
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Wrapper:
         yield
-        write_list(self.log, session)
+        write_list(self.log, session, self.order)
 
 
-def write_list(log: Log, session: pytest.Session) -> None:
+def write_list(log: Log, session: pytest.Session, order: Order) -> None:
     if session.testsfailed:
         return
-    ties = {name_of(item): tie_of(item) for item in session.items}
-    for (file, tie), names in itertools.groupby(ties, lambda name: (name.partition("::")[0], ties[name])):
+    units = dict(zip(map(name_of, session.items), units_of(session.items)))
+    for (file, unit), names in itertools.groupby(units, lambda name: (name.partition("::")[0], units[name])):
         rests = [name[len(file) :] for name in names]
         for start in range(0, len(rests), NAMES_IN_A_LINE):
-            tests = json.dumps([file, tie, rests[start : start + NAMES_IN_A_LINE]], separators=(",", ":"))
+            tests = json.dumps([file, unit, rests[start : start + NAMES_IN_A_LINE]], separators=(",", ":"))
             log.write(f"{log.prefix}TESTS {tests}")
-    log.mark("LISTED", str(len(ties)))
+    if order.is_chosen(session):
+        log.mark("ORDERED")
+    log.mark("LISTED", str(len(units)))

@@ -1,38 +1,47 @@
-"""Lays --source over the working directory, in an image that may have only Python. ../../../../job/lay.sh is its twin."""
+"""Puts --source in place before the user's session starts, and serves the rounds of a worker that --watch keeps."""
 
 from __future__ import annotations
 
 import base64
 import hashlib
-import importlib
-import io
 import os
 import signal
 import sys
-from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
 
-if TYPE_CHECKING:
-    import tarfile
+from testjobs_installed import python_path
+from testjobs_overlay import Overlay, refuse
 
 
-def prepare(how: str) -> None:
-    """`how` is the digest of the stored source, or "rounds". It then returns once in each round, in a new process."""
-    is_stale = has_loaded_the_project()
-    if how == "rounds":
-        serve_rounds()
-    else:
-        archive = b"".join(chunk.read_bytes() for chunk in sorted(Path("/testjobs-source").glob("[0-9]*")))
-        if hashlib.sha256(archive).hexdigest() != how:
-            refuse("its content is not what its digest says")
-        lay(archive)
-    if is_stale:
+def prepare() -> None:
+    """Takes each step of TESTJOBS_SOURCE: the stored source's digest, and then perhaps "rounds".
+
+    With "rounds", this returns in a new process each round.
+    """
+    steps = os.environ.pop("TESTJOBS_SOURCE", "").split()
+    must_restart = bool(steps) and has_loaded_the_project()
+    for step in steps:
+        serve_rounds() if step == "rounds" else overlay_stored(step)
+    path = python_path()
+    if path:
+        os.environ["PYTHONPATH"] = path
+    if must_restart or path:
         os.execv(sys.executable, Path("/proc/self/cmdline").read_bytes().split(b"\0")[:-1])
 
 
+def overlay_stored(digest: str) -> None:
+    folder = Path(os.environ.get("TESTJOBS_SOURCE_FOLDER", "/testjobs-source"))
+    archive = b"".join(chunk.read_bytes() for chunk in sorted(folder.glob("[0-9]*")))
+    if hashlib.sha256(archive).hexdigest() != digest:
+        refuse("its content is not what its digest says")
+    Overlay().apply(archive)
+
+
 def has_loaded_the_project() -> bool:
-    """A wrapper script, PYTEST_PLUGINS, or an entry point before pytest 8.4 brings in the image's copy of it."""
+    """Whether the image's copy of a project module is already imported.
+
+    That happens through a wrapper script, PYTEST_PLUGINS, or an entry point before pytest 8.4.
+    """
     here = os.path.join(os.getcwd(), "")
     installed = (os.path.dirname(os.__file__), os.path.join(sys.prefix, "bin"), "/testjobs-")
     files = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
@@ -40,71 +49,21 @@ def has_loaded_the_project() -> bool:
     return any(os.path.realpath(it).startswith(here) for it in own)
 
 
-def refuse(why: str) -> NoReturn:
-    Path("/dev/termination-log").write_text(f"--source cannot be laid over {os.getcwd()}: {why}\n")
-    os._exit(78)
-
-
-def lay(archive: bytes) -> None:
-    # Every Job loads this module, and few need this.
-    import tarfile
-
-    if not os.access(".", os.W_OK):
-        refuse("the container's user cannot write there. Choose another --workdir, or --run-as-user")
-    try:
-        with tarfile.open(fileobj=io.BytesIO(archive), mode="r:gz") as entries:
-            for entry in entries:
-                file = entries.extractfile(entry) if entry.isfile() else None
-                content = file.read() if file else b""
-                if entry.name == ".testjobs-removed":
-                    for name in content.split(b"\n")[:-1]:
-                        remove(Path(os.fsdecode(name)))
-                else:
-                    put(entry, content)
-    except OSError as error:
-        refuse(str(error))
-    importlib.invalidate_caches()
-
-
-def remove(path: Path) -> None:
-    if path.is_symlink() or path.is_file():
-        path.unlink()
-        # An empty folder would still import.
-        with suppress(OSError):
-            os.removedirs(path.parent)
-
-
-def put(entry: tarfile.TarInfo, content: bytes) -> None:
-    path = Path(entry.name)
-    before = path.lstat() if os.path.lexists(path) else None
-    # A file that stays as it is keeps its bytecode.
-    if before and entry.isfile() and before.st_mode == 0o100000 | entry.mode and path.read_bytes() == content:
-        return
-    if before:
-        path.unlink()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if entry.issym():
-        path.symlink_to(entry.linkname)
-        return
-    path.write_bytes(content)
-    path.chmod(entry.mode)
-    # Bytecode counts as current while its source has the same size and the same whole second.
-    if before and int(path.stat().st_mtime) <= int(before.st_mtime):
-        os.utime(path, (before.st_mtime + 1, before.st_mtime + 1))
-
-
 def serve_rounds() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
-    orders = open(0, "rb", buffering=0, closefd=False)  # noqa: SIM115
-    for line in orders:
-        order, *words = line.decode().split()
-        if order != "round":
+    overlay = Overlay()
+    # A round replaces only files that the source has put there.
+    overlay.protects_volume = False
+    commands = open(0, "rb", buffering=0, closefd=False)  # noqa: SIM115
+    for line in commands:
+        command, *words = line.decode().split()
+        if command != "round":
             continue
         token, encoded, length = words[0], b"", int(words[1]) + 1
         while len(encoded) < length:
-            encoded += orders.read(length - len(encoded)) or sys.exit()
-        os.write(1, f"[testjobs-worker {token}] round\n".encode())
-        lay(base64.b64decode(encoded))
+            encoded += commands.read(length - len(encoded)) or sys.exit()
+        os.write(1, f"[testjobs {token}] round\n".encode())
+        overlay.apply(base64.b64decode(encoded))
         child = os.fork()
         if not child:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -113,6 +72,6 @@ def serve_rounds() -> None:
         while pid != child:
             pid, status = os.wait()
         code = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
-        # If it has failed before it could collect, nobody is to wait for that.
-        os.write(1, f"[testjobs-worker] collected\n[testjobs-worker {token}] exited {code}\n".encode())
+        # If the process failed before it collected its tests, `collected` ends the wait for the collection.
+        os.write(1, f"[testjobs -] collected\n[testjobs {token}] exited {code}\n".encode())
     os._exit(0)

@@ -1,0 +1,40 @@
+// serve.cjs OPTION...: runs `node OPTION... FILE` for each file that the launcher asks for.
+"use strict";
+const { spawnSync } = require("node:child_process");
+const fs = require("node:fs");
+const path = require("node:path");
+const { asArgument } = require("./find.cjs");
+const { emit, requestedFiles, scratch } = require("./report.cjs");
+
+const options = process.argv.slice(2);
+
+/** Adds our reporter to the project's. With several reporters, Node wants a destination for each. */
+function reporterOptions() {
+  const words = [...options, ...(process.env.NODE_OPTIONS ?? "").split(" ")];
+  const count = (/** @type {string} */ flag) => words.filter((word) => word.split("=")[0] === flag).length;
+  const toLog = "--test-reporter-destination=stdout";
+  const theirs = count("--test-reporter") ? [] : ["--test-reporter=spec"];
+  if (!count("--test-reporter-destination")) theirs.push(toLog);
+  return [...theirs, `--test-reporter=${path.join(__dirname, "reporter.cjs")}`, toLog];
+}
+
+/** @param {string} file */
+function run(file) {
+  fs.writeFileSync(scratch, "");
+  const args = [...options, `--require=${path.join(__dirname, "witness.cjs")}`, ...reporterOptions(), asArgument(file)];
+  const env = { ...process.env, TESTJOBS_FILE: file };
+  const { status, signal } = spawnSync(process.execPath, args, { env, stdio: "inherit" });
+  if (signal) process.kill(process.pid, signal);
+  const notes = fs.readFileSync(scratch, "utf8");
+  if (status && !(status === 1 && notes.includes("failed"))) emit({ failure: `node exited with code ${status}` });
+  else if (!notes.includes("reported") || !notes.includes("ended")) {
+    emit({ failure: "its process exited before the end of the file. Did a test call process.exit?" });
+  }
+}
+
+async function main() {
+  for await (const file of requestedFiles({ hasTeardown: false })) run(file);
+  emit({ end: true });
+}
+
+main();
