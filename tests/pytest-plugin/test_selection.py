@@ -1,5 +1,8 @@
 """Every process has the listing's configuration, and runs exactly the selected tests."""
 
+import base64
+import gzip
+import json
 import sys
 
 import pytest
@@ -137,7 +140,7 @@ def test_with_every_plugin_installed_tests_run_in_the_order_asked(suite: Suite) 
     assert (suite.root / ".coverage").exists()
 
 
-def test_the_coverage_floor_is_noted_and_not_checked(suite: Suite) -> None:
+def test_a_process_delivers_its_coverage_and_judges_no_floor(suite: Suite) -> None:
     suite.use("pytest_cov.plugin")
     suite.write("pytest.ini", "[pytest]\naddopts = --cov=.")
     suite.write(".coveragerc", "[report]\nfail_under = 100")
@@ -146,7 +149,9 @@ def test_the_coverage_floor_is_noted_and_not_checked(suite: Suite) -> None:
     assert not (suite.root / ".coverage").exists()
     ran = suite.run(first)
     assert (ran.words(), ran.code) == ("PASSED", 0)
-    assert "the coverage floor of 100% was not checked" in dict(ran.marks())["WARNING"]
+    lines = [it.split(" | ")[1] for it in ran.log.splitlines() if it.startswith("[testjobs -] coverage | ")]
+    records = map(json.loads, gzip.decompress(base64.b64decode("".join(lines))).splitlines())
+    assert ["lines", str(suite.root / "test_c.py"), "", [1, 2, 3]] in records
 
 
 def test_a_skip_for_a_missing_prerequisite_differs_from_a_real_skip(suite: Suite) -> None:

@@ -53,6 +53,10 @@ impl Project {
         fs::write(path, text).unwrap();
     }
 
+    pub fn remove(&self, path: &str) {
+        fs::remove_file(self.folder().join(path)).unwrap();
+    }
+
     pub fn has(&self, path: &str) -> bool {
         self.folder().join(path).exists()
     }

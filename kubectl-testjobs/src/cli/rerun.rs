@@ -135,7 +135,8 @@ impl RerunArgs {
                 .because(format!("run {run} is not over: use `wait` or `cancel` first")));
         }
         Arc::make_mut(&mut plan).settings.driven_in_cluster = false;
-        let tests = &mut Arc::make_mut(&mut plan).tests;
+        let Plan { parts, tests, .. } = Arc::make_mut(&mut plan);
+        parts.iter_mut().flat_map(|it| &mut it.framework).for_each(|it| it.whole_suite = false);
         if let Some(name) = &self.job {
             let job = ledger
                 .executions()

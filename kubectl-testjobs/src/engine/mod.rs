@@ -19,7 +19,7 @@ mod queue;
 mod simulation;
 mod workers;
 
-pub use self::grade::{Ended, Evidence, grade, grade_after};
+pub use self::grade::{Ended, Evidence, Measured, grade, grade_after};
 pub use self::jobs::{Engine, PROBES};
 pub use self::pins::Pins;
 pub use self::protocol::{Effect, Input, Progress, WorkerEvent};

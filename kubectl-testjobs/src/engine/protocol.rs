@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use super::grade::Evidence;
 use crate::journal::Entry;
-use crate::model::{Adjustment, Cause, Notice, PartId, TestId, Work};
+use crate::model::{Adjustment, Cause, Coverage, Notice, PartId, TestId, Work};
 use crate::observe::{JobView, PodView, Refusal, Snapshot, WarningEvent};
 use crate::worker::{Assignment, AssignmentEnd, Command};
 
@@ -45,6 +45,8 @@ pub enum Input {
     CollectedRest(String),
     /// The answer to [`Effect::Remove`].
     Removed(String),
+    /// The answer to [`Effect::MergeCoverage`].
+    Merged(Vec<Coverage>),
     /// An event from the log of, or the connection to, the worker in this Job.
     Worker(String, Box<WorkerEvent>),
 }
@@ -157,6 +159,8 @@ pub enum Effect {
     Remove { job: String, pods: Vec<String> },
     /// Delete a pod that was left behind when its Job was deleted.
     RemoveOrphan { pod: String },
+    /// Merge the coverage data of every part, and answer with [`Input::Merged`].
+    MergeCoverage,
     /// Show a message to the user.
     Notify(Notice),
 }

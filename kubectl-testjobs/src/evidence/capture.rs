@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
+use super::coverage::{Extractor, Found};
 use super::stamps::{Stamps, Times};
 use super::unnamed;
 use crate::framework::{Reader, Reading};
@@ -31,6 +32,7 @@ pub struct Capture {
     unopened: Option<PathBuf>,
     disk_error: Option<io::Error>,
     reader: Option<Reader>,
+    coverage: Extractor,
     stamps: Stamps,
     times: Times,
     head: Vec<u8>,
@@ -43,13 +45,15 @@ pub struct Captured {
     pub disk_error: Option<io::Error>,
     pub tail: Option<String>,
     pub reading: Reading,
+    /// Nothing, unless the log is a framework's.
+    pub coverage: Found,
 }
 
 impl Capture {
     pub fn new(destination: Option<&Path>, reader: Option<Reader>) -> Self {
-        let mut capture = Self::lazy(None, reader);
-        if let Some(path) = destination {
-            capture.open(path);
+        let mut capture = Self::lazy(destination.map(Path::to_owned), reader);
+        if let Some(path) = capture.unopened.take() {
+            capture.open(&path);
         }
         capture
     }
@@ -74,6 +78,7 @@ impl Capture {
         let (stamps, times) = Default::default();
         Self {
             file: None,
+            coverage: Extractor::new(destination.as_deref()),
             unopened: destination,
             disk_error: None,
             reader,
@@ -93,12 +98,14 @@ impl Capture {
 
     /// Takes the next bytes of the kubelet's stream.
     pub fn receive(&mut self, bytes: &[u8]) {
-        let Some(reader) = &mut self.reader else { return self.store(bytes) };
+        let Some(reader) = &mut self.reader else { return self.feed(bytes) };
         let mut text = Vec::with_capacity(bytes.len());
         self.stamps.feed(bytes, |piece, at| {
             reader.advance_to(at);
-            reader.feed(piece);
-            text.extend(piece);
+            self.coverage.feed(piece, |output| {
+                reader.feed(output);
+                text.extend(output);
+            });
             self.times.note(self.size + text.len() as u64, at);
         });
         self.store(&text);
@@ -106,6 +113,12 @@ impl Capture {
 
     /// Takes the next bytes of the log, without timestamps.
     pub fn feed(&mut self, bytes: &[u8]) {
+        let mut text = Vec::with_capacity(bytes.len());
+        self.coverage.feed(bytes, |output| text.extend(output));
+        self.feed_output(&text);
+    }
+
+    fn feed_output(&mut self, bytes: &[u8]) {
         if let Some(reader) = &mut self.reader {
             reader.feed(bytes);
         }
@@ -136,6 +149,15 @@ impl Capture {
         self.reader.as_ref()?.last_progress_at()
     }
 
+    pub fn is_measuring_coverage(&self) -> bool {
+        self.coverage.found.is_measuring
+    }
+
+    /// Takes over the coverage data that another reading of the same log has found.
+    pub fn take_coverage_of(&mut self, other: &mut Self) {
+        self.coverage.found.add(std::mem::take(&mut other.coverage.found));
+    }
+
     pub fn head(&self) -> &[u8] {
         &self.head
     }
@@ -148,10 +170,12 @@ impl Capture {
 
     /// Completes the reading of a follower that stopped early with `last`, a reading of the log's
     /// newest file. A follower that was cut off may have stopped in the middle of a line.
-    pub fn completed_by(mut self, last: Self, was_cut_off: bool) -> Self {
+    pub fn completed_by(mut self, mut last: Self, was_cut_off: bool) -> Self {
         if last.size >= self.size && last.head.starts_with(&self.head) {
+            last.take_coverage_of(&mut self);
             return last;
         }
+        self.take_coverage_of(&mut last);
         if was_cut_off && self.tail.last().is_some_and(|&byte| byte != b'\n') {
             self.feed(b"\n");
         }
@@ -186,6 +210,8 @@ impl Capture {
 
     /// Saves this reading as the file at `destination`.
     pub fn finish(mut self, destination: Option<&Path>) -> Captured {
+        let held_back = self.coverage.rest().to_vec();
+        self.feed_output(&held_back);
         let mut saved = false;
         if let Some(path) = self.unopened.take() {
             // This fails for a folder's first log, and where an earlier driver has saved the log.
@@ -210,6 +236,7 @@ impl Capture {
             saved,
             disk_error: self.disk_error,
             tail: Some(lines.join("\n")).filter(|tail| !tail.is_empty()),
+            coverage: if self.reader.is_some() { self.coverage.found } else { Found::default() },
             reading: self.reader.map(Reader::finish).unwrap_or_default(),
         }
     }

@@ -3,6 +3,7 @@
 
 mod assignments;
 mod capture;
+mod coverage;
 mod follower;
 mod gaps;
 mod listings;
@@ -16,7 +17,7 @@ use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use testjobs_common::naming::{MAX_NAME, slug};
@@ -24,11 +25,12 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
 use self::capture::{Capture, Captured};
+pub use self::coverage::CoverageData;
 pub use self::follower::Follower;
 use self::listings::Listings;
 pub use self::unnamed::temporary_file;
 pub use self::worker::WorkerLog;
-use crate::engine::{Evidence, Progress};
+use crate::engine::{Evidence, Measured, Progress};
 use crate::framework::Reader;
 use crate::journal::{artifacts_path, log_path, sidecar_path};
 use crate::k8s::logs::{self, ContainerRef};
@@ -58,6 +60,8 @@ pub struct Collector {
     /// Limits the number of followers on each node.
     follower_permits: Mutex<HashMap<Option<String>, Arc<Semaphore>>>,
     listings: Listings,
+    /// The coverage data that waits to be stored, by the path of the log that held it.
+    coverage: Mutex<HashMap<PathBuf, CoverageData>>,
 }
 
 /// The container whose log explains an attempt: the test's container, or an init container that
@@ -75,6 +79,7 @@ impl Collector {
             folder,
             follower_permits: Mutex::default(),
             listings: Listings::default(),
+            coverage: Mutex::default(),
         }
     }
 
@@ -143,7 +148,7 @@ impl Collector {
         test: Option<TestId>,
         whole: bool,
     ) -> Evidence {
-        let Captured { saved, disk_error, tail, reading } = self.keep(capture, path);
+        let Captured { saved, disk_error, tail, reading, coverage } = self.keep(capture, path);
         reading.notes.warnings.iter().for_each(|warning| self.cluster.console().warn(warning));
         let hint =
             tail.as_deref().zip(test).and_then(|(tail, test)| self.plan.part_of(test).hint(tail));
@@ -151,7 +156,24 @@ impl Collector {
             self.cluster.console().warn(hint);
         }
         let log_incomplete = !whole || disk_error.is_some();
-        Evidence { log: saved, log_incomplete, tail, reading, artifacts: false }
+        let coverage = match coverage.data.zip(path) {
+            Some((data, path)) => {
+                self.waiting_coverage().insert(path.to_owned(), data);
+                Measured::WithData
+            }
+            None if coverage.is_measuring => Measured::WithoutData,
+            None => Measured::Nothing,
+        };
+        Evidence { log: saved, log_incomplete, tail, reading, artifacts: false, coverage }
+    }
+
+    /// Hands over the coverage data that came with the log of the execution with this name.
+    pub fn take_coverage(&self, execution: &str) -> Option<CoverageData> {
+        self.waiting_coverage().remove(&self.path(&log_path(execution))?)
+    }
+
+    fn waiting_coverage(&self) -> MutexGuard<'_, HashMap<PathBuf, CoverageData>> {
+        self.coverage.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Returns the better of a fetched log and a followed log, and whether that log is complete. A

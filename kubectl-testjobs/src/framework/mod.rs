@@ -3,6 +3,7 @@
 mod builtin;
 mod capabilities;
 mod cases;
+mod coverage;
 mod formats;
 mod hint;
 mod javascript;
@@ -31,6 +32,7 @@ use self::builtin::BUILT_IN;
 pub use self::builtin::pytest::{INSTALLED_CHECK, overlays_source, starts_pytest, without_launch};
 use self::capabilities::Capabilities;
 pub use self::capabilities::Resident;
+pub use self::coverage::{Merge, Merged};
 pub use self::name::Name;
 use self::output::last_bytes;
 pub use self::own::OwnReport;
@@ -63,6 +65,12 @@ pub struct Bundle {
     pub name: &'static str,
     /// The name and the text of each file.
     pub files: Vec<(&'static str, String)>,
+}
+
+impl Bundle {
+    fn of(name: &'static str, files: &[(&'static str, &str)]) -> Self {
+        Self { name, files: files.iter().map(|&(file, text)| (file, text.to_owned())).collect() }
+    }
 }
 
 /// A command that prints the names of tests.
@@ -116,7 +124,13 @@ trait Framework {
     fn check(&self, program: &[String]) -> Result<(), String>;
 
     /// The files to mount for a process whose tests may each run for `timeout`.
-    fn bundle(&self, _timeout: Duration) -> Option<Bundle> {
+    fn bundle(&self, _program: &[String], _timeout: Duration) -> Option<Bundle> {
+        None
+    }
+
+    /// How to merge the coverage data of the tests in `groups`, if the framework's processes
+    /// deliver any. With `is_complete`, the data is that of all tests.
+    fn merge(&self, _program: &[String], _groups: &[&str], _is_complete: bool) -> Option<Merge> {
         None
     }
 
@@ -193,8 +207,18 @@ impl FrameworkConfig {
     }
 
     /// The files to mount for listing or running tests that may each take `timeout`.
-    pub fn bundle(&self, timeout: Duration) -> Option<Bundle> {
-        self.framework().bundle(timeout)
+    pub fn bundle(&self, base: &[String], timeout: Duration) -> Option<Bundle> {
+        self.framework().bundle(&self.program(base, self.groups().next().flatten()), timeout)
+    }
+
+    /// How to merge the coverage data of the tests in `groups`. With `is_complete`, the data is that
+    /// of all tests.
+    pub fn merge(&self, base: &[String], groups: &[&str], is_complete: bool) -> Option<Merge> {
+        self.framework().merge(
+            &self.program(base, self.groups().next().flatten()),
+            groups,
+            is_complete,
+        )
     }
 
     pub fn listings(&self, base: &[String]) -> Vec<Listing> {

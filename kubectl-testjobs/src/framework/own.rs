@@ -98,7 +98,7 @@ impl Framework for OwnReport {
         Err("--report lists no tests: give --list-command".into())
     }
 
-    fn bundle(&self, _timeout: Duration) -> Option<Bundle> {
+    fn bundle(&self, _program: &[String], _timeout: Duration) -> Option<Bundle> {
         self.glob.as_ref().map(|_| files::bundle())
     }
 

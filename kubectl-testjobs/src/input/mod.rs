@@ -47,6 +47,7 @@ use self::options::Options;
 use self::part::PartRequest;
 use self::parts::Parts;
 pub use self::selection::EmptyPart;
+use self::selection::Selected;
 use self::timings::Timings;
 use crate::framework;
 use crate::job::container;
@@ -247,8 +248,10 @@ impl Request {
                 });
             }
             let mut template = discovery_template.clone();
-            if let Some(bundle) =
-                part.framework.as_ref().and_then(|it| it.bundle(settings.test_timeout))
+            if let Some(bundle) = part
+                .framework
+                .as_ref()
+                .and_then(|it| it.bundle(&part.command, settings.test_timeout))
             {
                 container::mount(&mut template, &part.container, bundle);
             }
@@ -376,15 +379,16 @@ impl Request {
         for (position, PartRequest { part, selection, .. }) in self.parts.iter().enumerate() {
             let own;
             (own, listings) = listings.split_at(selection.listings(part).len().min(listings.len()));
-            if let Some(framework) = &mut plan.parts[position].framework {
-                framework.keeps_order |= framework.is_ordered(own);
-            }
             let earlier = tests.len();
-            let found =
+            let Selected { tests: found, is_whole } =
                 selection.tests(part, own, earlier, &budget).map_err(|error| match &part.name {
                     Some(name) => error.context(format!("part {name}")),
                     None => error,
                 })?;
+            if let Some(framework) = &mut plan.parts[position].framework {
+                framework.keeps_order |= framework.is_ordered(own);
+                framework.whole_suite = is_whole;
+            }
             let place = |test: Test| Test {
                 part: PartId(position),
                 unit: test.unit.map(|unit| earlier + unit),

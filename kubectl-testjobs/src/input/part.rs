@@ -146,6 +146,7 @@ fn build(
         list_args: options.list_arg.clone(),
         named: names_given,
         keeps_order: false,
+        whole_suite: false,
         report: None,
     });
     let framework = framework.or_else(|| options.report.as_ref().map(Into::into));

@@ -24,6 +24,12 @@ pub struct Selection {
     together: Option<Together>,
 }
 
+pub struct Selected {
+    pub tests: Vec<Test>,
+    /// The framework listed the tests, and no filter has removed any.
+    pub is_whole: bool,
+}
+
 /// Where a part's test names come from.
 #[derive(Debug)]
 enum NameOrigin {
@@ -101,14 +107,17 @@ impl Selection {
         logs: &[String],
         earlier: usize,
         budget: &Budget,
-    ) -> Result<Vec<Test>> {
+    ) -> Result<Selected> {
         let mut found = self.find(part, logs)?;
+        // Paths are the framework's own arguments, so the tests in them are a plain run's whole suite.
+        let listed = found.iter().filter(|test| self.filters.is_in_paths(&test.name)).count();
         found.retain(|test| self.filters.suite.keeps(part, &test.name));
         let needs_tests = part.name.is_some() && !self.filters.flags_name_tests;
         ensure!(!(found.is_empty() && needs_tests), EmptyPart);
         found.retain(|test| self.filters.flags.keeps(part, &test.name));
         found.retain(|test| self.filters.is_in_paths(&test.name));
         names::check(found.iter().map(|test| test.name.as_str()))?;
+        let is_whole = matches!(self.origin, NameOrigin::Framework) && found.len() == listed;
         let total = found.len().saturating_mul(self.repeat as usize);
         budget::check_count(total.saturating_add(earlier))?;
 
@@ -130,7 +139,7 @@ impl Selection {
             let earlier = &tests[index - total / self.repeat as usize];
             tests.push(Test { iteration: earlier.iteration + 1, ..earlier.clone() });
         }
-        Ok(tests)
+        Ok(Selected { tests, is_whole })
     }
 
     fn find(&self, part: &Part, logs: &[String]) -> Result<Vec<Found>> {

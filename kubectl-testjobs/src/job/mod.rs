@@ -1,7 +1,9 @@
 //! Builds and names the Job for a test, a batch or a worker. This module does no I/O.
 
 mod adjust;
+pub mod borrowed;
 pub mod container;
+pub mod coverage;
 pub mod driver;
 pub mod env;
 mod name;
@@ -167,7 +169,10 @@ fn for_tests(
     let tests: Vec<&Test> = ids.iter().map(|&id| plan.test(id)).collect();
     let indexes: Vec<String> = ids.iter().map(|id| id.0.to_string()).collect();
     pod["metadata"]["annotations"][labels::TEST_NAME] = json!(tests[0].name);
-    if let Some(bundle) = part.framework.as_ref().and_then(|it| it.bundle(plan.timeout(ids[0]))) {
+    let base = base_command(part, tests[0]);
+    if let Some(bundle) =
+        part.framework.as_ref().and_then(|it| it.bundle(base, plan.timeout(ids[0])))
+    {
         container::mount(pod, &part.container, bundle);
     }
     let container = container::named(&mut pod["spec"]["containers"], &part.container);
@@ -231,10 +236,15 @@ fn label(plan: &Plan, metadata: &mut Value, request: &JobRequest<'_>) {
     }
 }
 
+/// The user's command for a test.
+pub fn base_command<'a>(part: &'a Part, test: &'a Test) -> &'a [String] {
+    test.overrides.as_ref().and_then(|own| own.command.as_ref()).unwrap_or(&part.command)
+}
+
 fn set_command(part: &Part, container: &mut Value, tests: &[&Test]) {
     let Some(first) = tests.first() else { return };
     let overrides = first.overrides.as_deref();
-    let base = overrides.and_then(|own| own.command.as_ref()).unwrap_or(&part.command);
+    let base = base_command(part, first);
     if let Some(framework) = part.framework.as_ref().filter(|it| !it.is_own()) {
         let selectors: Vec<&str> = tests.iter().map(|test| test.selector()).collect();
         let words = framework.command(base, first.group.as_deref(), &selectors);

@@ -95,7 +95,7 @@ fn copy_workdir_to_volume(pod: &mut Value, name: &str) {
     named(variables, "TESTJOBS_OWN_WORKDIR")["value"] = "1".into();
 }
 
-fn mount_empty(pod: &mut Value, container: &str, volume: &str, path: &str) {
+pub(super) fn mount_empty(pod: &mut Value, container: &str, volume: &str, path: &str) {
     let spec = &mut pod["spec"];
     named(&mut spec["volumes"], volume)["emptyDir"] = json!({});
     named(&mut named(&mut spec["containers"], container)["volumeMounts"], volume)["mountPath"] =

@@ -4,18 +4,20 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use crate::model::{Cause, Execution, Next, Reason, TestId};
+use crate::model::{Cause, Coverage, Execution, Next, Reason, TestId};
 
 /// One thing that has happened in a run.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Entry {
     /// An execution has ended, with an outcome for each of its tests.
     Ended(Box<Execution>),
-    /// These tests had provisional results. `next` says whether they run again or their results
-    /// become final.
+    /// These tests had provisional results, or lack coverage data. `next` says whether they run
+    /// again or their results become final.
     Rescheduled { tests: Vec<TestId>, next: Next },
     /// From here on, only this digest of the image counts.
     Pinned { image: String, digest: String },
+    /// The coverage of each part that measured any. No test runs after this entry.
+    Coverage(Vec<Coverage>),
     /// No further test may start, and the running tests are to be cancelled.
     Stopped(Stop),
     /// The last entry. A test that has no verdict by now never runs.

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use smallvec::SmallVec;
 
+use super::coverage::Measurements;
 use super::verdict::{Judgement, cases, verdict};
 use super::{Entry, Stop};
 use crate::model::{
-    Case, Checks, Counts, Digests, Execution, Exit, Next, Outcome, Placement, Plan, Rerun, Test,
-    TestId, Verdict, Why,
+    Case, Checks, Counts, Coverage, Digests, Execution, Exit, Next, Outcome, Placement, Plan,
+    Rerun, Test, TestId, Verdict, Why,
 };
 
 /// A plan and every entry stored for it so far.
@@ -36,6 +37,7 @@ pub struct Ledger {
     cases: Counts,
     digests: Digests,
     stop: Option<Stop>,
+    pub(super) measurements: Measurements,
 }
 
 /// The tests that a worker has run since it last had no closing check pending.
@@ -98,6 +100,7 @@ impl Ledger {
             retries: 0,
             cases: Counts::default(),
             stop: None,
+            measurements: Measurements::default(),
         }
     }
 
@@ -133,6 +136,7 @@ impl Ledger {
             Entry::Pinned { image, digest } => {
                 self.digests.0.entry(image.clone()).or_insert_with(|| digest.clone());
             }
+            Entry::Coverage(merged) => self.measurements.merged = Some(merged.clone()),
             Entry::Stopped(stop) => _ = self.stop.get_or_insert_with(|| stop.clone()),
             Entry::Finished(_) => {}
         }
@@ -171,15 +175,16 @@ impl Ledger {
                 };
                 execution.tests().map(check).collect()
             }
-            Entry::Rescheduled { tests, .. } => {
+            Entry::Rescheduled { tests, next: then } => {
                 let check = |&test| match next(test)? {
                     Some(Next::Provisional) => Ok(test),
+                    Some(Next::Done) if then.why() == Some(Why::Coverage) => Ok(test),
                     _ => Err(Inconsistent::NotProvisional(test.0)),
                 };
                 tests.iter().map(check).collect()
             }
             Entry::Finished(_) => Ok(self.open_tests().collect()),
-            Entry::Pinned { .. } | Entry::Stopped(_) => Ok(Vec::new()),
+            Entry::Pinned { .. } | Entry::Coverage(_) | Entry::Stopped(_) => Ok(Vec::new()),
         }
     }
 
@@ -197,6 +202,7 @@ impl Ledger {
             self.schedule(test, if waits { Next::Provisional } else { next });
         }
         self.retries += execution.retries();
+        self.measurements.add(execution);
         if let Some(fault) = &execution.fault {
             // Only a worker's exit is the fault of its earlier assignments too.
             let earlier = unchecked
@@ -351,8 +357,12 @@ impl Ledger {
     pub fn is_final(&self, id: TestId) -> bool {
         let is_red = self.failures() + self.counted.error > 0;
         let is_settled = self.next(id) == Some(Next::Done) || (is_red && !self.runs_again(id));
+        // A failure stands whatever a rerun for its coverage data shows.
+        let may_change = self.awaits_coverage(id) && self.verdict(id).is_some_and(Verdict::is_good);
         self.finished_at().is_some()
-            || (is_settled && self.faults_of(id).all(|it| it.state != Explanation::Undecided))
+            || (is_settled
+                && !may_change
+                && self.faults_of(id).all(|it| it.state != Explanation::Undecided))
     }
 
     pub fn verdict(&self, id: TestId) -> Option<Verdict> {
@@ -413,11 +423,17 @@ impl Ledger {
         }
     }
 
-    /// The run's exit code. A run is green only with every fault explained and every pass proven.
+    /// The run's exit code. A run is green only with every fault explained, every pass proven, and
+    /// all its coverage data merged.
     pub fn exit(&self) -> Exit {
-        let is_in_doubt =
-            || self.open_faults().next().is_some() || self.provisional().next().is_some();
+        let is_in_doubt = || {
+            self.open_faults().next().is_some()
+                || self.provisional().next().is_some()
+                || self.needs_coverage_merged()
+                || self.coverage().iter().any(|it| it.error.is_some())
+        };
         match self.exit_by_tests() {
+            _ if self.coverage().iter().any(Coverage::is_under_floor) => Exit::TestsFailed,
             Exit::Success if is_in_doubt() => Exit::Incomplete,
             exit => exit,
         }

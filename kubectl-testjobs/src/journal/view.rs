@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use testjobs_common::naming::{MAX_NAME, slug};
+use testjobs_common::naming::{MAX_NAME, digest, slug};
 
 use super::{Ledger, OpenFault, Stop};
 use crate::model::{
@@ -73,6 +73,16 @@ pub fn artifacts_path(job: &str) -> String {
     format!("artifacts/{}", slug(job, MAX_NAME))
 }
 
+/// The folder of the coverage reports of the part with this name, or of a run's only part.
+pub fn coverage_path(part: Option<&str>) -> String {
+    // Two names can have the same slug.
+    let unique = |name: &str| match slug(name, MAX_NAME) {
+        same if same == name => same,
+        other => format!("{other}-{:.6}", digest(name.as_bytes())),
+    };
+    part.map_or("coverage".into(), |name| format!("coverage/{}", unique(name)))
+}
+
 /// The command that runs the tests of one Job together again.
 pub fn repeat_command(run: &str, job: &str) -> String {
     format!("kubectl testjobs rerun {run} --job {job}")
@@ -131,6 +141,7 @@ impl Ledger {
                 quarantined: self.quarantined(),
             },
             problems: self.problems().take(MAX_PROBLEMS).map(problem).collect(),
+            coverage: self.coverage().to_vec(),
             tests: Results::default(),
         }
     }

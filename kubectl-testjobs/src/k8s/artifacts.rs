@@ -1,18 +1,18 @@
 //! Fetches `--artifacts` from the helper container, as a tar archive.
 
-use std::fs::{self, File};
-use std::io::{self, Read, Seek, Write};
+use std::fs;
+use std::io::{self, Read, Seek};
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use k8s_openapi::api::core::v1::Pod;
-use kube::Api;
 use kube::api::AttachParams;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::AsyncWriteExt;
 use tokio::time::timeout;
 
 use super::Cluster;
+use super::exec::{self, Download, pods};
+use super::logs::ContainerRef;
 use crate::job::{ARTIFACTS_CONTAINER, ARTIFACTS_MOUNT};
 
 /// The size limit of one attempt's archive.
@@ -23,51 +23,26 @@ pub async fn save(cluster: &Cluster, pod: &str, folder: &Path) -> anyhow::Result
     // The temporary file goes beside the results, since the driver's image has no /tmp.
     let nearest = folder.ancestors().find(|above| above.is_dir()).unwrap_or(Path::new("."));
     let mut archive = tempfile::tempfile_in(nearest)?;
-    let whole = download(cluster, pod, &mut archive).await?;
-    archive.rewind()?;
-    let target = folder.to_owned();
-    let unpacked = tokio::task::spawn_blocking(move || unpack(archive, &target)).await?;
-    ensure!(
-        whole,
-        "the files exceed the limit of {MAX_MIB} MiB; the first {MAX_MIB} MiB are in {}",
-        folder.display()
+    let (source, command) = (
+        ContainerRef { pod, container: ARTIFACTS_CONTAINER },
+        ["tar", "-cf", "-", "-C", ARTIFACTS_MOUNT, "."],
     );
-    unpacked.context("the downloaded archive is damaged")
-}
-
-/// Writes the archive to a file, and returns whether the archive was within the size limit.
-async fn download(cluster: &Cluster, pod: &str, archive: &mut File) -> anyhow::Result<bool> {
-    let params = AttachParams::default()
-        .container(ARTIFACTS_CONTAINER)
-        .stderr(false)
-        .max_stdout_buf_size(1 << 20);
-    let command = ["tar", "-cf", "-", "-C", ARTIFACTS_MOUNT, "."];
-    let mut tar = timeout(cluster.timeout(), pods(cluster).exec(pod, command, &params)).await??;
-    let (mut output, status) =
-        tar.stdout().zip(tar.take_status()).context("the exec has no output")?;
-    let mut buffer = vec![0; 64 << 10];
-    loop {
-        let read = timeout(cluster.timeout(), output.read(&mut buffer)).await??;
-        if read == 0 {
-            break;
-        }
-        archive.write_all(&buffer[..read])?;
-        if archive.stream_position()? > MAX_MIB << 20 {
-            tar.abort();
-            return Ok(false);
-        }
-    }
+    let ending = exec::download(cluster, source, &command, &mut archive, MAX_MIB << 20).await?;
     // tar also fails if a single file is unreadable, and the other files are still worth having.
-    let status = timeout(cluster.timeout(), status)
-        .await?
-        .context("the connection broke during the download")?;
-    if status.status.as_deref() != Some("Success") {
-        let message = status.message.unwrap_or_default();
+    if let Download::Failed(message) = &ending {
         cluster
             .console()
             .warn(format!("some artifacts of pod {pod} may be missing: tar: {message}"));
     }
-    Ok(true)
+    archive.rewind()?;
+    let target = folder.to_owned();
+    let unpacked = tokio::task::spawn_blocking(move || unpack(archive, &target)).await?;
+    ensure!(
+        ending != Download::TooLarge,
+        "the files exceed the limit of {MAX_MIB} MiB; the first {MAX_MIB} MiB are in {}",
+        folder.display()
+    );
+    unpacked.context("the downloaded archive is damaged")
 }
 
 /// Unpacks only regular files, with safe permissions, and only inside `folder`. The archive comes
@@ -95,10 +70,6 @@ pub async fn release(cluster: &Cluster, pod: &str) -> anyhow::Result<()> {
         anyhow::Ok(helper.join().await?)
     };
     timeout(cluster.timeout().min(Duration::from_secs(10)), exchange).await?
-}
-
-fn pods(cluster: &Cluster) -> Api<Pod> {
-    Api::namespaced(cluster.client(), cluster.namespace())
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ mod client;
 mod config;
 mod credentials;
 mod error;
+pub mod exec;
 pub mod logs;
 pub mod preflight;
 mod resources;

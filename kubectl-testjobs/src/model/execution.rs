@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::coverage::Measurement;
 use super::plan::{PartId, TestId};
 use super::reason::{Cause, Reason};
 use super::run::{Case, Verdict};
@@ -31,6 +32,8 @@ pub struct Execution {
     /// outcome.
     pub fault: Option<Fault>,
     pub checks: Checks,
+    /// Set if the process measured coverage.
+    pub coverage: Option<Measurement>,
     pub outcomes: Vec<Outcome>,
 }
 
@@ -142,6 +145,8 @@ pub enum Why {
     WrongImage,
     /// The process ended before the test did, or another test of its unit runs again.
     Unfinished,
+    /// The test's result stands, but its coverage data was lost.
+    Coverage,
 }
 
 /// Which other tests a test runs with when it runs again.

@@ -8,7 +8,7 @@ use super::Counts;
 pub enum Exit {
     /// Every test passed, was flaky or was skipped.
     Success = 0,
-    /// A test failed or timed out.
+    /// A test failed or timed out, or coverage is under its floor.
     TestsFailed = 1,
     /// The input was invalid, and nothing was created.
     BadInput = 2,

@@ -1,6 +1,7 @@
 //! The plain data types that all other modules share. This module imports no other module of the
 //! crate.
 
+mod coverage;
 mod env;
 mod execution;
 mod exit;
@@ -18,6 +19,7 @@ mod source;
 mod time;
 mod unit;
 
+pub use self::coverage::{Coverage, FileCoverage, Measurement};
 pub use self::env::{Env, EnvPacker, EnvSecrets, EnvTooLarge, EnvValue};
 pub use self::execution::{
     Began, Checks, End, Execution, Fault, InterruptionWindow, Next, Notice, Outcome, Placement,

@@ -84,6 +84,8 @@ pub struct FrameworkConfig {
     /// Whether a plugin or a hook has chosen the order of the listed tests. Each process then runs
     /// its tests in that order.
     pub keeps_order: bool,
+    /// Whether the plan has every test that the framework lists, so that a coverage floor applies.
+    pub whole_suite: bool,
     /// The value of `--report`. If this is set, the command is the user's own and `name` is empty.
     pub report: Option<String>,
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Digests, Past, Reason, Results, SourceSummary};
+use super::{Coverage, Digests, Past, Reason, Results, SourceSummary};
 
 pub const API_VERSION: &str = "testjobs.dev/v1";
 
@@ -36,6 +36,9 @@ pub struct Run {
     /// The failures that no test's verdict shows.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<Problem>,
+    /// An item for each part that measured coverage.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub coverage: Vec<Coverage>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub quarantine: Option<QuarantineNotes>,
     /// Left out in a list of runs.
@@ -213,6 +216,7 @@ impl Run {
             image_ids: self.image_ids.clone(),
             message: self.message.clone(),
             problems: self.problems.clone(),
+            coverage: self.coverage.clone(),
             source: self.source.clone(),
             quarantine: self.quarantine.clone(),
             tests: Results::default(),

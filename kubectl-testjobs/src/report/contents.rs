@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use testjobs_common::naming::is_job_of;
 
+use super::coverage_files;
 use crate::journal::{artifacts_path, assignments_path, log_path, sidecar_path};
 
 /// Identifies the run while the folder has no `run.json`.
@@ -72,7 +73,7 @@ impl Contents {
         _ = fs::remove_file(folder.join(NOTE));
     }
 
-    /// Removes the run's logs and artifacts.
+    /// Removes the run's logs, artifacts and coverage reports.
     pub fn evict(mut self, folder: &Path) {
         let parents = ["logs", "artifacts"].map(|name| folder.join(name));
         let entries = parents.iter().flat_map(fs::read_dir).flatten().flatten();
@@ -87,6 +88,7 @@ impl Contents {
                 _ = fs::remove_dir_all(folder.join(path));
             }
         }
+        coverage_files::remove(folder);
         Self::drop_note(folder);
     }
 }

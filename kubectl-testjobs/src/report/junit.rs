@@ -11,7 +11,7 @@ use quick_xml::writer::ElementWriter;
 
 use super::junit_cases::{Place, entries};
 use super::markup::{Titles, printable};
-use crate::model::{Attempt, Reason, Run, TestResult, Verdict};
+use crate::model::{Attempt, Coverage, Reason, Run, TestResult, Verdict};
 
 type Xml<'a> = Writer<&'a mut dyn io::Write>;
 
@@ -91,7 +91,9 @@ impl<'a> Report<'a> {
         let mut verdicts = BTreeSet::new();
         verdicts.extend(deciding.filter_map(|test| test.verdict));
         let failures = verdicts.iter().any(|verdict| verdict.is_failure());
-        let failed_by_flakiness = !failures && run.exit_code == Some(1);
+        let failed_by_flakiness = !failures
+            && run.exit_code == Some(1)
+            && !run.coverage.iter().any(Coverage::is_under_floor);
         Self {
             run,
             titles: Titles::of(run),
@@ -121,6 +123,16 @@ impl<'a> Report<'a> {
                 )
             })
             .collect();
+        for coverage in &run.coverage {
+            let Some(message) = coverage.error.as_ref().or(coverage.message.as_ref()) else {
+                continue;
+            };
+            let name =
+                coverage.part.as_ref().map_or("Coverage".into(), |it| format!("Coverage of {it}"));
+            let reason =
+                if coverage.is_under_floor() { "UnderFloor" } else { "CoverageIncomplete" };
+            cases.push(error_case(name, reason, message, None));
+        }
         let shows =
             |test: Cow<'_, _>| matches!(self.status(&test), Status::Failure | Status::Error);
         if let Some(code) = run.exit_code

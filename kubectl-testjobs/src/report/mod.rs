@@ -8,6 +8,7 @@ mod lines;
 mod markup;
 
 mod contents;
+pub mod coverage_files;
 pub mod folder;
 pub mod ndjson;
 mod output;

@@ -261,7 +261,7 @@ fn events(
                 return Ok(());
             }
         }
-        Entry::Rescheduled { .. } | Entry::Pinned { .. } => {}
+        Entry::Rescheduled { .. } | Entry::Pinned { .. } | Entry::Coverage(_) => {}
         Entry::Stopped(stop) => {
             Event::Stopping { reason: &stop.reason(), message: &stop.to_string() }.write(out)?;
         }

@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use anstyle::Style;
+
 use super::failures::{Grouping, batch_hint, failures};
 use super::lines::{clock, line, look, plural, why};
 use crate::console::{BAD, BOLD, DOUBTFUL, GOOD, Printable};
 use crate::journal::{Entry, Identity, Ledger};
 use crate::model::{
-    Cause, Counts, Next, Outcome, Placement, Plan, Run, TestResult, Verdict, Why, since,
+    Cause, Counts, Coverage, Next, Outcome, Placement, Plan, Run, TestResult, Verdict, Why, since,
 };
 
 pub fn opening(Identity { id, namespace, .. }: &Identity, plan: &Plan) -> String {
@@ -119,12 +121,16 @@ pub fn entry(ledger: &Ledger, entry: &Entry, shown: &mut Shown) -> String {
                 Why::Verify => {
                     "their process did not end cleanly, so their results are not confirmed"
                 }
+                Why::Coverage => "their coverage data was lost",
                 _ => "their worker failed after its last test",
             };
             line(DOUBTFUL, "AGAIN", format!("{} ({why})", plural(tests.len())))
         }
         Entry::Stopped(stop) => line(BAD, "Stopping", Printable(&format!("because {stop}"))),
-        Entry::Rescheduled { .. } | Entry::Pinned { .. } | Entry::Finished(_) => String::new(),
+        Entry::Rescheduled { .. }
+        | Entry::Pinned { .. }
+        | Entry::Coverage(_)
+        | Entry::Finished(_) => String::new(),
     }
 }
 
@@ -200,6 +206,7 @@ pub fn summary(
     if let Some(cases) = run.summary.cases {
         text += &line(style, "Cases", format!("{:12} {}: {}", "", cases.total, counts(cases)));
     }
+    text.extend(run.coverage.iter().map(|it| coverage(it, folder)));
     text += &quarantine(run);
     for images in images_by_part(run).into_values().filter(|images| images.len() > 1) {
         let (count, images) = (images.len(), Vec::from_iter(images).join(", "));
@@ -212,6 +219,32 @@ pub fn summary(
     }
     text.extend(batch_hint(run, &troubled, grouping));
     text + &line(BOLD, "Results", Printable(&folder.display().to_string()))
+}
+
+fn coverage(coverage: &Coverage, folder: &Path) -> String {
+    let style = match coverage {
+        Coverage { floor_met: Some(false), .. } | Coverage { error: Some(_), .. } => BAD,
+        Coverage { complete: false, .. } => DOUBTFUL,
+        _ => GOOD,
+    };
+    let part = coverage.part.as_ref().map(|it| format!("{it}: ")).unwrap_or_default();
+    let mut text = line(style, "Coverage", Printable(&(part + &coverage.headline())));
+    for said in coverage.error.iter().chain(&coverage.message).flat_map(|it| it.lines()) {
+        text += &line(style, "", format!("| {}", Printable(said)));
+    }
+    for (place, file) in coverage.least_covered.iter().enumerate() {
+        let (name, word) = (Printable(&file.file), if place == 0 { "least:" } else { "" });
+        let counts = format!(
+            "{:3.0}% {name} ({} of {} lines)",
+            file.percent().floor(),
+            file.covered,
+            file.lines
+        );
+        text += &line(Style::new(), word, counts);
+    }
+    let reports = coverage.reports.iter().map(|it| folder.join(it).display().to_string());
+    text.extend(reports.map(|it| line(Style::new(), "reports:", Printable(&it))));
+    text
 }
 
 fn quarantine(run: &Run) -> String {

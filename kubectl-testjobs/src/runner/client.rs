@@ -13,10 +13,12 @@ use tokio::time::{sleep, timeout};
 use super::checkout::Checkout;
 use super::create::create_record;
 use super::discovery::ReservedRun;
-use super::driver::Setup;
+use super::driver::{MergeOrder, Setup};
 use super::kept_workers::BorrowedWorkers;
 use super::started::StartedRuns;
-use super::{Driver, OnSignal, Session, history, log_upload, new_holder, results_folder};
+use super::{
+    Driver, OnSignal, Session, coverage_merge, history, log_upload, new_holder, results_folder,
+};
 use crate::console::signals::Signals;
 use crate::evidence::Collector;
 use crate::inspect::{Foreign, POLL};
@@ -153,8 +155,9 @@ impl RunClient {
         reporter.preparing_since = preparing_since;
         let mut driver = Driver::new(record.clone(), plan, &holder, &folder, &mut reporter);
         let is_elsewhere = plan.settings.driven_in_cluster && !in_cluster;
-        driver.setup = Setup { defers: is_elsewhere, ..setup };
+        driver.setup = Setup { defers: is_elsewhere, merge: Some(coverage_merge::merge), ..setup };
         let (signal, result) = driver.run(&mut signals, on_signal).await;
+        let may_merge = !driver.has_merged && signal.is_none() && !in_cluster;
         let ledger = driver.ledger;
         reporter.progress(&ledger, None);
 
@@ -179,7 +182,9 @@ impl RunClient {
             _ = signals.abort(async { Ok(restore.await?) }).await;
         }
         collector.note_missing(&ledger, &mut gaps);
+        let reports = MergeOrder::new(&record, &ledger, &folder, watch::channel(false).1);
         let mut run = ledger.into_run(&identity, State::Abandoned, gaps);
+        Box::pin(coverage_merge::restore_reports(reports, may_merge, &mut run.coverage)).await;
         run.exit_code = Some(exit as u8);
         if let Err(error) = &result {
             run.message = Some(format!("{error:#}"));

@@ -1,24 +1,29 @@
 //! Takes a run to its end. A client drives the run whenever no other client does, and otherwise
 //! follows the stored journal.
 
-use std::cell::Cell;
-use std::path::Path;
+use std::cell::{Cell, OnceCell};
+use std::future::ready;
+use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
+use futures::future::{Fuse, LocalBoxFuture};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 
+use super::coverage_upload::store_first;
 use super::effects::Executor;
 use super::kept_workers::BorrowedWorkers;
 use super::log_upload::LogUploader;
 use crate::console::signals::Signals;
 use crate::engine::{Effect, Engine, Input, Ownership};
 use crate::inspect::Waits;
-use crate::journal::{Entry, Ledger};
-use crate::model::{Exit, Plan, Run, State, since};
+use crate::journal::{Entry, Ledger, Stop, Unmerged};
+use crate::model::{Coverage, Digests, Exit, Plan, Run, State, since};
 use crate::report::Reporter;
+use crate::store::coverage::CoverageWriter;
 use crate::store::format::{HEARTBEAT, SILENCE};
 use crate::store::{Lease, LeaseError, Record};
 
@@ -53,6 +58,57 @@ pub struct Setup {
     /// The client leaves the run to a driver in the cluster, as long as that driver may still start
     /// or come back.
     pub defers: bool,
+    /// Merges coverage data. The merge drives a run of its own, so the driver cannot import it.
+    pub merge: Option<Merger>,
+}
+
+pub type Merger = fn(MergeOrder) -> LocalBoxFuture<'static, Vec<Coverage>>;
+
+/// All that a merge of coverage data needs to know about its run.
+pub struct MergeOrder {
+    pub record: Record,
+    pub plan: Arc<Plan>,
+    pub digests: Digests,
+    pub parts: Vec<Unmerged>,
+    /// The results folder.
+    pub folder: PathBuf,
+    pub cancelled: watch::Receiver<bool>,
+    /// Why this driver could not store some of the data.
+    pub refusal: Option<String>,
+}
+
+impl MergeOrder {
+    pub fn new(
+        record: &Record,
+        ledger: &Ledger,
+        folder: &Path,
+        cancelled: watch::Receiver<bool>,
+    ) -> Self {
+        Self {
+            record: record.clone(),
+            plan: Arc::clone(ledger.plan()),
+            digests: ledger.digests().clone(),
+            parts: ledger.unmerged_coverage(),
+            folder: folder.to_owned(),
+            cancelled,
+            refusal: None,
+        }
+    }
+
+    /// Begins the merge, unless the run is cancelled.
+    fn begin(
+        self,
+        merger: Option<Merger>,
+        ledger: &Ledger,
+    ) -> LocalBoxFuture<'static, Vec<Coverage>> {
+        match merger.filter(|_| ledger.stop() != Some(&Stop::Cancelled)) {
+            Some(merge) => merge(self),
+            None => {
+                let parts = self.parts.into_iter();
+                ready(parts.map(|it| it.failed("the run was cancelled")).collect()).boxed_local()
+            }
+        }
+    }
 }
 
 /// Drives or follows one run.
@@ -65,6 +121,8 @@ pub struct Driver<'a> {
     /// The entries that are known to be stored, whatever stopped the driver.
     pub ledger: Ledger,
     pub setup: Setup,
+    /// Whether this client has merged the coverage data.
+    pub has_merged: bool,
     lease: Option<Lease>,
 }
 
@@ -90,6 +148,7 @@ impl<'a> Driver<'a> {
             reporter,
             ledger,
             setup: Setup::default(),
+            has_merged: false,
             lease: None,
         }
     }
@@ -196,22 +255,29 @@ impl<'a> Driver<'a> {
             None => engine.expect_workers(workers, Ownership::Owned),
         }
         let (inputs, mut inbox) = mpsc::unbounded_channel();
-        let (writes, batches) = mpsc::unbounded_channel();
+        let (writes, unstored) = mpsc::unbounded_channel();
+        let (stored, batches) = mpsc::unbounded_channel();
         let mut executor =
             Executor::start(&self.record, self.plan, self.folder, borrowed, inputs.clone());
         let overview = watch::Sender::new(engine.ledger().overview(&identity, State::Running));
         let renewed = Cell::new(Instant::now());
         let mut journal =
             pin!(write_journal(lease, &renewed, overview.subscribe(), batches, inputs));
+        let (writer, refusal) =
+            (CoverageWriter::new(self.record.clone(), self.folder.to_owned()), OnceCell::new());
+        let mut coverage =
+            pin!(store_first(writer, executor.collector(), &refusal, unstored, stored));
+        let (mut merging, is_cancelled) = (Fuse::terminated(), watch::Sender::new(false));
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
 
         while engine.ledger().finished_at().is_none() {
-            // Every branch is cancel safe. The journal's future is pinned, so it resumes where it
-            // was.
+            // Every branch is cancel safe. The futures that outlive the loop resume where they were.
             let input = tokio::select! {
                 error = &mut journal => return Err(error),
                 error = executor.failure() => return Err(LeaseError::Failed(error)),
+                () = &mut coverage => unreachable!("the channel of writes is open"),
+                merged = &mut merging => Input::Merged(merged),
                 Some(input) = inbox.recv() => input,
                 _ = ticks.tick() => Input::Tick,
             };
@@ -224,10 +290,25 @@ impl<'a> Driver<'a> {
             let report = matches!(input, Input::Tick | Input::Stored);
             let cancel = (*cancelled.borrow()).then_some(Input::Cancel);
             for input in cancel.into_iter().chain([input]) {
+                if matches!(input, Input::Cancel) {
+                    is_cancelled.send_replace(true);
+                }
                 for effect in engine.step(input, cluster.now()) {
                     match effect {
                         Effect::Store(entries) => _ = writes.send(entries),
                         Effect::Notify(notice) => self.reporter.notice(engine.ledger(), &notice),
+                        Effect::MergeCoverage => {
+                            let ledger = engine.ledger();
+                            let mut order = MergeOrder::new(
+                                &self.record,
+                                ledger,
+                                self.folder,
+                                is_cancelled.subscribe(),
+                            );
+                            order.refusal = refusal.get().cloned();
+                            self.has_merged = true;
+                            merging = order.begin(self.setup.merge, ledger).fuse();
+                        }
                         effect => executor.perform(effect),
                     }
                 }

@@ -83,6 +83,10 @@ impl<'a> Executor<'a> {
         executor
     }
 
+    pub fn collector(&self) -> Arc<Collector> {
+        Arc::clone(&self.collector)
+    }
+
     /// Completes when the cluster has refused an effect, or has been unreachable for too long. The
     /// future is cancel safe.
     pub async fn failure(&mut self) -> anyhow::Error {
@@ -182,7 +186,9 @@ impl<'a> Executor<'a> {
             Effect::RemoveOrphan { pod } => {
                 self.spawn_optional(async move { workloads::remove_pod(&cluster, &pod).await })
             }
-            Effect::Store(_) | Effect::Notify(_) => unreachable!("the driver's loop takes these"),
+            Effect::Store(_) | Effect::MergeCoverage | Effect::Notify(_) => {
+                unreachable!("the driver's loop takes these")
+            }
         }
     }
 

@@ -2,6 +2,8 @@
 
 pub mod checkout;
 mod client;
+mod coverage_merge;
+mod coverage_upload;
 pub mod create;
 pub mod discovery;
 mod driver;

@@ -2,6 +2,7 @@
 //! the record is found, kept alive and deleted.
 
 mod config_maps;
+pub mod coverage;
 mod create;
 pub mod evidence;
 pub mod format;
@@ -31,10 +32,11 @@ use self::config_maps::HEAD;
 pub use self::create::Reservation;
 use self::format::Head;
 pub use self::lease::{Lease, LeaseError};
+use crate::job::secrets::Secrets;
 use crate::job::{JobRequest, Namer};
 use crate::journal::Identity;
 use crate::k8s::{ApiError, Cluster, Resource, by_label, if_still, workloads};
-use crate::model::{DriverPod, Plan, Run, Work, since};
+use crate::model::{DriverPod, Part, Plan, Run, TestId, Work, since};
 use crate::observe::{JOB_NAME_LABEL, JOB_UID_LABEL};
 
 const VERSION_ANNOTATION: &str = "testjobs.dev/record-version";
@@ -178,6 +180,12 @@ impl Record {
     pub fn job(&self, plan: &Arc<Plan>, name: &str, work: &Work, ttl: Duration) -> Value {
         let owner = Some((&*owner_name(&self.id), self.uid.as_str()));
         crate::job::build(plan, &JobRequest { run: &self.id, owner, name, work, ttl })
+    }
+
+    /// A copy of a part whose pods use this record's Secrets, whichever run they belong to.
+    pub fn borrowed_part(&self, plan: &Plan, test: TestId, command: Vec<String>) -> Part {
+        let owner = Some((&*owner_name(&self.id), self.uid.as_str()));
+        crate::job::borrowed::part(plan, Secrets { run: &self.id, owner }, test, command)
     }
 
     pub fn driver_job(&self, plan: &Plan, pod: &DriverPod) -> Value {

@@ -1,16 +1,10 @@
 //! Frames: the lines that a worker itself writes to its log, such as
 //! `[testjobs 5f3a9c01d2e4b678] end 2 0`.
 
-use std::io::BufRead;
 use std::time::Duration;
 
-use memchr::memmem::Finder;
-
 use super::{Assignment, Token};
-use crate::framework::marks::first_word;
-
-/// The size limit of a frame. The longest frames list all the tests of an assignment.
-const LONGEST_FRAME: usize = 1 << 20;
+use crate::framework::marks::{MarkSplitter, Span, first_word};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Frame {
@@ -115,65 +109,42 @@ pub enum Piece<'a> {
     Age(Duration),
 }
 
-/// Separates the frames in a log from the tests' output. A frame may interrupt a line of output,
-/// which continues after the frame.
+/// Separates the frames in a log from the tests' output.
 pub struct Splitter {
-    prefix: Finder<'static>,
-    /// Bytes that may be the start of a frame's prefix, or the part of the current frame read so
-    /// far.
-    buffer: Vec<u8>,
-    in_frame: bool,
+    prefix: String,
+    marks: MarkSplitter,
 }
 
 impl Splitter {
     pub fn new(token: &Token) -> Self {
-        let prefix = Finder::new(&token.prefix()).into_owned();
-        Self { prefix, buffer: Vec::new(), in_frame: false }
+        Self { prefix: token.prefix(), marks: MarkSplitter::new(&token.prefix()) }
     }
 
     /// Takes the next bytes of the log, which may be split anywhere.
-    pub fn feed(&mut self, mut bytes: &[u8], mut sink: impl FnMut(Piece<'_>)) {
-        while bytes.read_until(b'\n', &mut self.buffer).is_ok_and(|read| read > 0) {
-            let length = self.prefix.needle().len();
-            if !self.in_frame {
-                let found = self.prefix.find(&self.buffer);
-                let open = if self.buffer.ends_with(b"\n") { 0 } else { length - 1 };
-                let output = found.unwrap_or(self.buffer.len().saturating_sub(open));
-                if output > 0 {
-                    sink(Piece::Output(&self.buffer[..output]));
-                }
-                self.in_frame = found.is_some();
-                self.buffer.drain(..found.map_or(output, |at| at + length));
-            }
-            if self.in_frame && (self.buffer.ends_with(b"\n") || self.buffer.len() > LONGEST_FRAME)
-            {
-                let text = self.buffer.strip_suffix(b"\n").and_then(|it| str::from_utf8(it).ok());
-                match text.map(|text| (text, text.strip_prefix("packed "))) {
-                    Some((_, Some(packed))) => self.unpack(packed, &mut sink),
-                    Some((text, None)) => _ = Frame::parse(text).map(Piece::Frame).map(&mut sink),
-                    None => {}
-                }
-                self.buffer.clear();
-                self.in_frame = false;
-            }
-        }
-    }
-
-    /// Takes apart a `packed` frame, which holds the frames and marks of many quick tests. Tabs
-    /// separate those lines, and each begins with its age in microseconds.
-    fn unpack(&self, packed: &str, sink: &mut impl FnMut(Piece<'_>)) {
-        for (age, line) in packed.split('\t').map(first_word) {
-            sink(Piece::Age(Duration::from_micros(age.parse().unwrap_or(0))));
-            if !line.as_bytes().starts_with(self.prefix.needle()) {
-                sink(Piece::Output(format!("{line}\n").as_bytes()));
-            } else if let Some(frame) = Frame::parse(&line[self.prefix.needle().len()..]) {
-                sink(Piece::Frame(frame));
-            }
-        }
+    pub fn feed(&mut self, bytes: &[u8], mut sink: impl FnMut(Piece<'_>)) {
+        self.marks.feed(bytes, |span| match span {
+            Span::Output(bytes) => sink(Piece::Output(bytes)),
+            Span::Mark(text) => match text.strip_prefix("packed ") {
+                Some(packed) => unpack(&self.prefix, packed, &mut sink),
+                None => _ = Frame::parse(text).map(Piece::Frame).map(&mut sink),
+            },
+        });
     }
 
     /// The output that is still buffered at the end of the log.
     pub fn rest(&self) -> &[u8] {
-        if self.in_frame { &[] } else { &self.buffer }
+        self.marks.rest()
+    }
+}
+
+/// Takes apart a `packed` frame, which holds the frames and marks of many quick tests. Tabs separate
+/// those lines, and each begins with its age in microseconds.
+fn unpack(prefix: &str, packed: &str, sink: &mut impl FnMut(Piece<'_>)) {
+    for (age, line) in packed.split('\t').map(first_word) {
+        sink(Piece::Age(Duration::from_micros(age.parse().unwrap_or(0))));
+        match line.strip_prefix(prefix) {
+            Some(text) => _ = Frame::parse(text).map(Piece::Frame).map(&mut *sink),
+            None => sink(Piece::Output(format!("{line}\n").as_bytes())),
+        }
     }
 }

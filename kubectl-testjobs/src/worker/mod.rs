@@ -70,8 +70,13 @@ pub fn program(part: &Part, timeout: Duration) -> (Vec<String>, Vec<Bundle>) {
             let limit = timeout.saturating_add(COLLECTING).as_secs().to_string();
             ([shell, vec!["resident".into(), limit], command].concat(), vec![bundle, own])
         }
-        None => {
-            (shell, framework.and_then(|it| it.bundle(timeout)).into_iter().chain([own]).collect())
-        }
+        None => (
+            shell,
+            framework
+                .and_then(|it| it.bundle(&part.command, timeout))
+                .into_iter()
+                .chain([own])
+                .collect(),
+        ),
     }
 }

@@ -1,6 +1,7 @@
 //! Real suites of each framework, mostly in images without a shell. The suites are in `tests/suites`.
 
 mod batches;
+mod coverage;
 mod direct;
 mod discovery;
 mod green;

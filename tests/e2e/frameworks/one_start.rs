@@ -135,9 +135,7 @@ fn mocha_loads_every_file_and_keeps_root_hooks_apart_only_in_parallel_mode() {
         run.args(["--test=b.test.js", "--"]).args(flags).run().success();
     };
     run(&["--parallel", "--jobs=2"]);
-    // A floor for the whole suite does not fail a part of the suite.
-    let c8 = ["../node_modules/c8/bin/c8.js", "--check-coverage", "--lines=101"];
-    run(&[&["node"][..], &c8, &["node", "../node_modules/mocha/bin/mocha.js"]].concat());
+    run(&[]);
     assert_eq!(project.read("notes"), "b hook b ");
 }
 

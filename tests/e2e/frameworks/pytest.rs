@@ -9,7 +9,7 @@ use super::testjobs;
 
 fn awkward(ns: &Namespace, args: &[&str]) -> Command {
     let path = format!("--env=PYTHONPATH={}:/awkward/.plugins", Suite::PYTHON_PACKAGES);
-    let common = ["--workdir=/awkward", &path, "--env=COVERAGE_FILE=/tmp/coverage", "--restricted"];
+    let common = ["--workdir=/awkward", &path, "--restricted"];
     // The session hook of pytest-rerunfailures would change how much testjobs relies on pytest's
     // exit code.
     let without_reruns = ["--env=PYTEST_ADDOPTS=-pno:rerunfailures"];
@@ -20,7 +20,7 @@ fn awkward(ns: &Namespace, args: &[&str]) -> Command {
 fn configuration_and_plugins_change_no_verdict() {
     let ns = Namespace::new();
     let output = awkward(&ns, &[]).run().exits(1);
-    assert_eq!(output.stderr.matches("floor of 100% was not checked").count(), 1);
+    assert_eq!(output.json()["coverage"][0]["floor"], "100%");
     let report = output.report();
     let verdicts: Vec<_> = report.verdicts().into_iter().map(|(_, verdict)| verdict).collect();
     assert_eq!(verdicts, ["passed", "failed", "passed", "failed", "error"], "{report:#?}");

@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2034,SC2154
-# The distribution's Ruby and RSpec, under Bundler.
+# The distribution's Ruby, RSpec and SimpleCov, with Bundler.
 
-"$HERE/install" packages ruby ruby-rspec ruby-bundler
+"$HERE/install" packages ruby ruby-rspec ruby-bundler ruby-simplecov
 install -D /usr/bin/ruby "$root/usr/bin/ruby"
 cp -r --parents /usr/lib/ruby /usr/lib/*/ruby /usr/share/rubygems-integration /usr/lib/locale/C.utf8 "$root"
 mapfile -t native < <(find "$root/usr/lib" -name '*.so')

@@ -18,7 +18,7 @@ use super::grade::{Ended, grade_after, recheck};
 use super::pins::Pins;
 use super::queue::{NextAssignment, Queue};
 use crate::journal::{Entry, Ledger, Stop};
-use crate::model::{Adjustment, Execution, PartId, TestId, since};
+use crate::model::{Adjustment, Coverage, Execution, PartId, TestId, since};
 use crate::worker::Assignment;
 
 /// The least time between two writes while tests are queued, so that one write carries many
@@ -152,6 +152,10 @@ impl<'a> Dispatcher<'a> {
         self.unwritten.push(Entry::Ended(Box::new(execution)));
     }
 
+    pub fn store_coverage(&mut self, coverage: Vec<Coverage>) {
+        self.unwritten.push(Entry::Coverage(coverage));
+    }
+
     /// Queues tests again. The caller must wait until their last execution is stored and has
     /// stopped.
     pub fn put_back(&mut self, tests: Vec<TestId>) {
@@ -215,8 +219,8 @@ impl<'a> Dispatcher<'a> {
             && !self.is_finishing()
     }
 
-    /// Reschedules the tests that must run again before an idle run may be green, such as those
-    /// with a provisional pass. Returns whether there is anything to store.
+    /// Reschedules the tests that must run again before an idle run may end: those with a
+    /// provisional pass, or with no coverage data. Returns whether there is anything to store.
     pub fn recheck(&mut self) -> bool {
         self.unwritten.extend(recheck(self.ledger));
         !self.unwritten.is_empty()

@@ -19,7 +19,9 @@ pub use self::reschedule::recheck;
 use self::reschedule::{Budget, reschedule};
 use crate::framework::Reading;
 use crate::journal::Ledger;
-use crate::model::{Cause, Digests, End, Execution, InterruptionWindow, Plan, Reason, TestId};
+use crate::model::{
+    Cause, Digests, End, Execution, InterruptionWindow, Measurement, PartId, Plan, Reason, TestId,
+};
 
 /// What was read and saved of one execution's log and artifacts.
 #[derive(Clone, Debug, Default)]
@@ -31,9 +33,28 @@ pub struct Evidence {
     /// The framework's reports. Empty unless the run has a framework and the log could be read.
     pub reading: Reading,
     pub artifacts: bool,
+    pub coverage: Measured,
+}
+
+/// What a log shows of its process's coverage data.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Measured {
+    #[default]
+    Nothing,
+    /// The process measures coverage, and the log does not have all its data.
+    WithoutData,
+    WithData,
 }
 
 impl Evidence {
+    /// What to store about the coverage of a process that ended as `end`. A process that something
+    /// else has ended may have run code that no plain run would, so its data does not count.
+    pub fn measurement(&self, part: PartId, end: &End) -> Option<Measurement> {
+        let delivered = self.coverage == Measured::WithData && matches!(end, End::Exited(_));
+        (self.coverage != Measured::Nothing && !matches!(end, End::WrongImage(_)))
+            .then_some(Measurement { part, delivered })
+    }
+
     /// The fault that the framework has named as the project's own, and not any test's.
     pub fn problem(&self) -> Option<Cause> {
         let message = self.reading.notes.problem.as_ref()?.lines().next()?;
@@ -81,6 +102,7 @@ pub fn grade_after(
         log_incomplete: evidence.log_incomplete,
         artifacts: evidence.artifacts,
         fault: result.fault,
+        coverage: evidence.measurement(plan.test(ended.tests[0]).part, ended.end),
         checks: result.checks.max(ended.facts.checks),
         ..ended.facts
     }

@@ -7,7 +7,7 @@ use super::attribute::{ProcessResult, State};
 use crate::framework::Status;
 use crate::journal::{Entry, Ledger, OpenFault};
 use crate::model::Placement::{Batch, OwnJob, SameBatch};
-use crate::model::{Checks, End, Exit, Next, Reason, Rerun, TestId, Unit, Why};
+use crate::model::{Checks, End, Exit, Next, Reason, Rerun, TestId, Unit, Verdict, Why};
 
 /// Each attempt on a wrong node rules out that node, so this limit only guards against an endless loop.
 const MOST_WRONG_IMAGES: usize = 50;
@@ -154,33 +154,59 @@ fn keep_together(Unit(members): &Unit, states: &[State], checks: Checks, next: &
     }
 }
 
-/// Finds the tests that must run again before a run with nothing left to do may be green.
+/// Finds the tests that must run again before a run with nothing left to do may end.
 pub fn recheck(ledger: &Ledger) -> Vec<Entry> {
+    let entries = prove_passes(ledger);
+    if !entries.is_empty() {
+        return entries;
+    }
+    // A test that has failed may be what lost its process's data, so it runs apart from the others.
+    let lacking = ledger.plan().ids().filter(|&test| ledger.awaits_coverage(test));
+    let (passed, failed): (Vec<_>, Vec<_>) = lacking.partition(|&test| {
+        ledger.plan().test(test).unit.is_some()
+            || ledger.verdict(test).is_some_and(Verdict::is_good)
+    });
+    let apart = (!failed.is_empty()).then(|| entry(failed, Why::Coverage.on(Batch(1))));
+    apart.into_iter().chain(repeat_by_pod(ledger, passed, Why::Coverage)).collect()
+}
+
+fn entry(tests: Vec<TestId>, rerun: Rerun) -> Entry {
+    Entry::Rescheduled { tests, next: Next::Rerun(rerun) }
+}
+
+/// Reschedules the tests whose passes are not yet enough to make the run green.
+fn prove_passes(ledger: &Ledger) -> Vec<Entry> {
     if ledger.exit_by_tests() != Exit::Success {
         return Vec::new();
     }
-    let entry = |tests, rerun| Entry::Rescheduled { tests, next: Next::Rerun(rerun) };
-    let mut budget = Budget { ledger, unstored: 0 };
     if ledger.open_faults().next().is_some() {
+        let mut budget = Budget { ledger, unstored: 0 };
         let repeat =
             |it: OpenFault<'_>| Some(entry(it.tests.to_vec(), repeat_worker(&mut budget, it)?));
         return ledger.open_faults().map(repeat).collect::<Option<_>>().unwrap_or_default();
     }
+    repeat_by_pod(ledger, ledger.provisional().collect(), Why::Verify)
+}
+
+/// Reschedules tests in batches like those that they last ran in. A worker's tests are spread over
+/// as many batches as the run has workers.
+fn repeat_by_pod(ledger: &Ledger, tests: Vec<TestId>, why: Why) -> Vec<Entry> {
+    let budget = Budget { ledger, unstored: 0 };
     let mut by_pod = BTreeMap::<_, Vec<_>>::new();
-    for test in ledger.provisional() {
+    for test in tests {
         let pods =
             ledger.attempts(test).next_back().map(|(it, _)| (&it.pod.job, it.is_assignment()));
         by_pod.entry(pods).or_default().push(test);
     }
-    let verify = |(pod, tests): (Option<(_, bool)>, Vec<TestId>)| {
+    let repeat = |(pod, tests): (Option<(_, bool)>, Vec<TestId>)| {
         let workers = ledger.plan().settings.workers.filter(|_| pod.is_some_and(|it| it.1));
         // Batches are halved each time, since a test can spoil a fixture that fails a later test.
-        let earlier = tests.iter().map(|&test| budget.used(test, |it| it.why == Why::Verify)).max();
+        let earlier = tests.iter().map(|&test| budget.used(test, |it| it.why == why)).max();
         let size = tests.len().div_ceil(workers.map_or(1, |it| it.get() as usize));
         let size = if earlier > Some(0) { size.div_ceil(2) } else { size };
-        entry(tests, Why::Verify.on(Batch(size)))
+        entry(tests, why.on(Batch(size)))
     };
-    by_pod.into_iter().map(verify).collect()
+    by_pod.into_iter().map(repeat).collect()
 }
 
 /// Decides how the tests of a worker that failed after its last test can yet explain that fault.

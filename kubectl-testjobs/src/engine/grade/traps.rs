@@ -80,7 +80,7 @@ fn suites() -> PathBuf {
 impl Player<'_> {
     fn record(&self, image: &str, tests: &[&str]) -> Recording {
         let files = tempfile::tempdir().unwrap();
-        if let Some(bundle) = self.config.bundle(TIMEOUT) {
+        if let Some(bundle) = self.config.bundle(&[], TIMEOUT) {
             let folder = files.path().join(bundle.name);
             fs::create_dir(&folder).unwrap();
             for (name, text) in bundle.files {

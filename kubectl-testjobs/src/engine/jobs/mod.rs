@@ -62,6 +62,8 @@ pub struct Engine<'a> {
     listed_at: Option<Timestamp>,
     /// When the engine ran out of work and asked for a last list.
     idle_since: Option<Timestamp>,
+    /// The engine waits for [`Input::Merged`].
+    is_merging: bool,
 
     /// The Jobs that wait for the next write to the journal.
     unwritten: Vec<String>,
@@ -107,6 +109,7 @@ impl<'a> Engine<'a> {
             kept: VecDeque::new(),
             listed_at: None,
             idle_since: None,
+            is_merging: false,
             unwritten: Vec::new(),
             writing: Vec::new(),
             any_test_started,
@@ -165,6 +168,10 @@ impl<'a> Engine<'a> {
             Input::Stored => self.stored(),
             Input::CollectedRest(job) => self.update(&job, ActiveJob::close),
             Input::Removed(job) => self.removed(job),
+            Input::Merged(coverage) => {
+                self.is_merging = false;
+                self.dispatcher.store_coverage(coverage);
+            }
             Input::Worker(job, event) => self.tell_pool(&job, PoolEvent::Log(*event)),
         }
         self.effects.extend(self.dispatcher.take_adjustments().into_iter().map(Effect::Adjust));
@@ -334,9 +341,10 @@ impl<'a> Engine<'a> {
     }
 
     /// Ends the run once the engine is idle and a list, begun after the engine became idle, shows
-    /// no Job that needs attention.
+    /// no Job that needs attention. The last step before the end is to merge the coverage data.
     fn finish(&mut self) {
         match self.idle_since {
+            _ if self.is_merging => {}
             _ if !self.active.is_empty() || !self.dispatcher.is_idle() => self.idle_since = None,
             None if self.dispatcher.recheck() => {}
             None => {
@@ -344,7 +352,12 @@ impl<'a> Engine<'a> {
                 self.effects.push(Effect::List);
             }
             Some(idle) if self.listed_at >= Some(idle) && !self.dispatcher.recheck() => {
-                self.dispatcher.finish(self.now)
+                self.is_merging = self.ledger().needs_coverage_merged();
+                if self.is_merging {
+                    self.effects.push(Effect::MergeCoverage);
+                } else {
+                    self.dispatcher.finish(self.now);
+                }
             }
             Some(_) => {}
         }

@@ -175,6 +175,7 @@ impl World {
                 self.followed.extend(holds.then_some(pod.name));
                 return None;
             }
+            Effect::MergeCoverage => unreachable!("no simulated process measures coverage"),
             Effect::Adjust(_)
             | Effect::Nudge { .. }
             | Effect::Release { .. }

@@ -168,6 +168,7 @@ impl Worker {
             log_incomplete: evidence.log_incomplete,
             artifacts: evidence.artifacts,
             fault: fault.filter(|_| !is_explained).map(|cause| Fault { cause, suspects }),
+            coverage: evidence.measurement(self.id.part, end),
             checks: if is_clean { Checks::Passed } else { Checks::Unproven },
             ..facts
         });

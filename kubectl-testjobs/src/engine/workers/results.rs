@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::worker::{Missing, Remaining, Running, State, Worker};
 use super::{Context, PoolEffect};
-use crate::engine::grade::{Ended, Evidence};
+use crate::engine::grade::{Ended, Evidence, Measured};
 use crate::engine::protocol::Effect;
 use crate::journal::assignment_name;
 use crate::model::{
@@ -170,8 +170,9 @@ impl Worker {
         // and the checks at the end of that process.
         let framework = cx.plan.part(self.id.part).framework.as_ref();
         let is_resident = framework.is_some_and(FrameworkConfig::has_resident);
-        let checks =
-            if is_resident && !finish.nothing_pending { Checks::Pending } else { Checks::Passed };
+        // Such a worker also delivers its coverage data only at that end.
+        let is_pending = !finish.nothing_pending || finish.evidence.coverage != Measured::Nothing;
+        let checks = if is_resident && is_pending { Checks::Pending } else { Checks::Passed };
         let pod = seen.execution(&self.job, seen.pods().next_back().map(|pod| &pod.view));
         let facts = Execution { exit_code, checks, ..running.facts(pod, finish.at) };
         let ended = Ended::new(facts, &running.assignment.tests, &end, &finish.evidence);

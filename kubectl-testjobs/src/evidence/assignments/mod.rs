@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use super::capture::Capture;
 use super::stamps::Stamps;
 use super::{Collector, ROTATION_RISK};
-use crate::engine::{Evidence, WorkerEvent};
+use crate::engine::{Evidence, Measured, WorkerEvent};
 use crate::framework::Reading;
 use crate::journal::{assignment_name, log_path};
 use crate::model::{FrameworkConfig, PartId, TestId};
@@ -128,8 +128,9 @@ impl WorkerLogParser {
         (self.stamps, self.splitter) = (Stamps::default(), Splitter::new(&self.token));
         let assignments = &mut self.assignments;
         let fresh = assignments.own_capture();
-        let captures =
-            [Some(std::mem::replace(&mut assignments.own, fresh)), assignments.earlier_own.take()];
+        let mut last = std::mem::replace(&mut assignments.own, fresh);
+        assignments.own.take_coverage_of(&mut last);
+        let captures = [Some(last), assignments.earlier_own.take()];
         assignments.earlier_own = captures.into_iter().flatten().max_by_key(|capture| capture.size);
         assignments.listing.iter_mut().for_each(Vec::clear);
         if let Some(open) = &mut assignments.open {
@@ -170,9 +171,12 @@ impl WorkerLogParser {
             (assignments.emit)(WorkerEvent::Cut(assignments.evidence(open)));
         }
         let path = assignments.own_path();
-        let Assignments { collector, own, earlier_own, .. } = self.assignments;
+        let Assignments { collector, mut own, mut earlier_own, .. } = self.assignments;
         // Prefer the last reading, because the end of the log says how the worker ended.
-        let own = earlier_own.filter(|earlier| !whole && earlier.size > own.size).unwrap_or(own);
+        if let Some(mut earlier) = earlier_own.take_if(|it| !whole && it.size > own.size) {
+            earlier.take_coverage_of(&mut own);
+            own = earlier;
+        }
         collector.evidence(own, path.as_deref(), None, whole)
     }
 }
@@ -308,15 +312,27 @@ impl Assignments {
         let evidence = self.evidence(Open { has_gap: true, ..open });
         // Drop the reports. The lines may continue into a later assignment, whose reports would be
         // mistaken for this assignment's.
-        let evidence = Evidence { reading: Reading::default(), ..evidence };
+        let coverage = evidence.coverage.min(Measured::WithoutData);
+        let evidence = Evidence { reading: Reading::default(), coverage, ..evidence };
         (self.emit)(WorkerEvent::Ended { end, at, evidence, nothing_pending: false });
     }
 
     fn evidence(&self, Open { assignment, capture, has_gap, .. }: Open) -> Evidence {
         let whole = !has_gap && capture.size < ROTATION_RISK;
         let path = self.path(&assignment);
-        let evidence =
+        let mut evidence =
             self.collector.evidence(capture, path.as_deref(), Some(assignment.tests[0]), whole);
+        if self.own.is_measuring_coverage()
+            && self
+                .collector
+                .plan
+                .part(self.part)
+                .framework
+                .as_ref()
+                .is_some_and(FrameworkConfig::has_resident)
+        {
+            evidence.coverage = Measured::WithoutData;
+        }
         // Artifacts are fetched when the worker ends, and a report links only to artifacts that
         // arrived.
         Evidence { artifacts: self.collector.plan.part(self.part).artifacts.is_some(), ..evidence }

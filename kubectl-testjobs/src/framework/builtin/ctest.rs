@@ -49,7 +49,7 @@ impl Framework for Ctest {
         refuse_flags(&program[own.unwrap_or(0)..], &REFUSED.split(' ').collect::<Vec<_>>())
     }
 
-    fn bundle(&self, _timeout: Duration) -> Option<Bundle> {
+    fn bundle(&self, _program: &[String], _timeout: Duration) -> Option<Bundle> {
         Some(files::bundle())
     }
 

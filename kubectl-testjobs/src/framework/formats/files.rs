@@ -17,11 +17,12 @@ use crate::framework::timing::Change;
 use crate::framework::{Bundle, Reported, join};
 use crate::model::FrameworkConfig;
 
-pub(super) const SCRIPT: &str = include_str!("hand-over.sh");
+/// Defines `supervise`, for each script that has work left when its command has ended.
+pub const SUPERVISE: (&str, &str) = ("supervise.sh", include_str!("supervise.sh"));
 
 /// The bundle that mounts the script at `/testjobs-report`.
 pub fn bundle() -> Bundle {
-    Bundle { name: "testjobs-report", files: vec![("hand-over.sh", SCRIPT.into())] }
+    Bundle::of("testjobs-report", &[("hand-over.sh", include_str!("hand-over.sh")), SUPERVISE])
 }
 
 /// Wraps `command` so that the files which match `glob` are printed after the command has ended.
@@ -33,7 +34,8 @@ impl FrameworkConfig {
     /// A clearer message than the container runtime's, if `message` means that [`wrap`] found no
     /// shell.
     pub fn explain_start_error(&self, message: &str) -> Option<&'static str> {
-        let is_wrapped = self.bundle(Duration::ZERO).is_some_and(|it| it.name == bundle().name);
+        let is_wrapped =
+            self.bundle(&[], Duration::ZERO).is_some_and(|it| it.name == bundle().name);
         (is_wrapped && message.contains(r#""sh": executable file not found"#)).then_some(
             "the image has no sh on its PATH, which is needed to copy report files into the log: \
              use an image that has a shell",

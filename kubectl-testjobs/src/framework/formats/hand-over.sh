@@ -5,7 +5,7 @@
 #
 # Variables that are set before the command starts have a prefix, so that they cannot overwrite the command's
 # environment.
-# shellcheck disable=SC2317 # Functions are called by name, and from traps.
+# shellcheck disable=SC2317 # Functions are called by name.
 
 # each ACTION FOLDER GLOB: calls ACTION with each matching file. FOLDER is literal, and is empty or ends in /.
 each() {
@@ -65,34 +65,16 @@ print_file() {
   frame "lines $lines"
 }
 
-pass_on() {
-  [ -n "$testjobs_child" ] || exit 143
-  testjobs_signalled=yes
-  kill -s "$1" "$testjobs_child" 2>/dev/null
-}
-
-testjobs_glob=$1 testjobs_child='' testjobs_token=$$
+# shellcheck source=/dev/null
+. "${0%/*}/supervise.sh"
+testjobs_glob=$1 testjobs_token=$$
 shift
 { read -r testjobs_token </proc/sys/kernel/random/uuid; } 2>/dev/null
 testjobs_token=${testjobs_token##*-}
 frame start
 testjobs_before=$(IFS='' && each stamp '' "$testjobs_glob")
 
-# A shell starts background commands with INT and QUIT ignored, so restore the default handlers.
-if env --default-signal=INT,QUIT sh -c : 2>/dev/null; then
-  set -- env --default-signal=INT,QUIT sh -c 'exec "$@"' sh "$@"
-fi
-for testjobs_signal in HUP INT QUIT TERM USR1 USR2; do
-  # shellcheck disable=SC2064 # Each trap names its own signal.
-  trap "pass_on $testjobs_signal" "$testjobs_signal"
-done
-{ (exec "$@" <&9 9<&-) & } 9<&0
-testjobs_child=$! testjobs_signalled=yes
-while [ -n "$testjobs_signalled" ]; do
-  testjobs_signalled=''
-  wait "$testjobs_child"
-  code=$?
-done
+supervise "$@"
 
 IFS='
 '
@@ -101,4 +83,4 @@ echo
 frame begin
 each print_file '' "$testjobs_glob"
 frame "end $files"
-exit "$code"
+exit "${testjobs_code?}"

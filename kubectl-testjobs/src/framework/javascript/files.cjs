@@ -13,6 +13,8 @@ class FileRunner {
   hasFault = false;
   /** Whether a crash has kept the framework from tearing down after files that are over. */
   hasLostTeardown = false;
+  /** Whether a start has ended with no coverage data for files that it had run. */
+  hasLostCoverage = false;
   /** @type {Start | undefined} */
   #start;
   /** @type {Event["ready"]} */
@@ -38,7 +40,7 @@ class FileRunner {
   get isPending() {
     // A command that wraps the framework may have checks of its own, as npm's `posttest` is.
     const isWrapped = this.request.program[0] !== this.request.framework;
-    return this.hasFault || isWrapped || Boolean(this.#ready?.hasTeardown);
+    return this.hasFault || isWrapped || Boolean(this.#start?.coverage.measuring) || Boolean(this.#ready?.hasTeardown);
   }
 
   /** Starts the framework, and waits for its global set-up. */
@@ -60,6 +62,7 @@ class FileRunner {
     }
     if (start.fault || !start.isWhole) this.#fault(`${this.#howItEnded(start)} after its last file`);
     this.hasFault ||= start.hasProblem;
+    this.hasLostCoverage ||= !start.hasSavedCoverage;
     this.#start = this.#ready = undefined;
   }
 

@@ -1,4 +1,5 @@
 // launch.cjs REQUEST              lists the tests
+//                                 or, if the request is `merge`, merges the run's coverage data
 // launch.cjs REQUEST TEST...      runs these tests
 // launch.cjs REQUEST COMMAND...   if the request is `resident`: lists the tests, and runs those that the command asks for
 "use strict";
@@ -7,14 +8,17 @@ const { once } = require("node:events");
 const readline = require("node:readline");
 const { FileRunner } = require("./files.cjs");
 const { clip, mark, markJson, print } = require("./marks.cjs");
-const { Start } = require("./start.cjs");
+const { Start, deliverCoverage } = require("./start.cjs");
 /** @type {import("./report.cjs").Adapter} */
 const adapter = require("./adapter.cjs");
 
 /** The exit code which means that nothing went wrong besides the reported test failures. */
 const ONLY_FAILURES = 86;
 
-/** @type {import("./report.cjs").Request & {resident?: boolean}} */
+/** Only the pod that merges coverage data has this script. */
+const MERGE = "/testjobs-coverage/merge.cjs";
+
+/** @type {import("./report.cjs").Request & {resident?: boolean, merge?: boolean}} */
 const request = JSON.parse(process.argv[2]);
 const words = process.argv.slice(3);
 
@@ -57,6 +61,7 @@ async function runBatch(names) {
   await runner.open();
   const code = await runFiles(runner, names);
   await runner.close();
+  if (!runner.hasLostCoverage) deliverCoverage();
   return runner.hasFault ? 1 : code;
 }
 
@@ -83,6 +88,7 @@ async function runAllAtOnce(names) {
     mark(status.toUpperCase(), `${numbers.get(name)} ${(ms ?? 0) / 1000}s ${clip(why).trim()}`);
   }
   if (start.fault) print(`${start.fault}\n`);
+  if (start.hasSavedCoverage) deliverCoverage();
   // After exit code 1, the other results count only while the failure stands, so a retry cannot leave a test unrun.
   return start.fault || !start.isWhole || start.hasProblem || blocked.size ? 1 : code;
 }
@@ -104,12 +110,14 @@ async function serve([program, ...args]) {
     channel.write(`${code} ${runner.isPending ? "pending" : "clear"}\n`);
   }
   await runner.close();
+  if (!runner.hasLostCoverage) deliverCoverage();
   const [code] = await exited;
   return runner.hasFault ? 1 : (code ?? 1);
 }
 
 async function main() {
   mark("BEGIN", request.framework);
+  if (request.merge) return require(MERGE)(request);
   if (request.resident) return serve(words);
   if (!words.length) return (await list()) ? 0 : 1;
   return (adapter.takesAllAtOnce ? runAllAtOnce : runBatch)([...new Set(words)]);

@@ -8,14 +8,15 @@ use serde_json::json;
 use super::marks::{self, ONLY_FAILURES};
 use super::reader::{Parser, Selection};
 use super::{
-    Bundle, Capabilities, Framework, Listed, PathSyntax, Resident, SEPARATE_ARGUMENT_BYTES, join,
-    refuse_flags,
+    Bundle, Capabilities, Framework, Listed, Merge, PathSyntax, Resident, SEPARATE_ARGUMENT_BYTES,
+    join, refuse_flags,
 };
 use crate::model::FrameworkConfig;
 
 const FOLDER: &str = "testjobs-js";
 
-const LAUNCHER: [(&str, &str); 7] = [
+const LAUNCHER: [(&str, &str); 9] = [
+    ("coverage.cjs", include_str!("coverage.cjs")),
     ("files.cjs", include_str!("files.cjs")),
     ("launch.cjs", include_str!("launch.cjs")),
     ("marks.cjs", include_str!("marks.cjs")),
@@ -23,6 +24,7 @@ const LAUNCHER: [(&str, &str); 7] = [
     ("start.cjs", include_str!("start.cjs")),
     ("program.cjs", include_str!("program.cjs")),
     ("report.cjs", include_str!("report.cjs")),
+    ("wrappers.cjs", include_str!("wrappers.cjs")),
 ];
 
 /// The settings and scripts of one JavaScript framework.
@@ -46,19 +48,19 @@ pub const TEST_IS_A_FILE: Capabilities = Capabilities {
     batch_bytes: SEPARATE_ARGUMENT_BYTES,
     scope: |_, selector| selector,
     resident: Some(|config, program, timeout| Resident {
-        command: launch(config, program, true),
-        bundle: config.bundle(timeout).expect("every JavaScript framework has a bundle"),
+        command: launch(config, program, Some("resident")),
+        bundle: config.bundle(program, timeout).expect("every JavaScript framework has a bundle"),
         reads_commands: false,
     }),
     ..Capabilities::DEFAULT
 };
 
-fn launch(config: &FrameworkConfig, program: &[String], is_resident: bool) -> Vec<String> {
+fn launch(config: &FrameworkConfig, program: &[String], mode: Option<&str>) -> Vec<String> {
     let FrameworkConfig { name, list_args, named, .. } = config;
     let mut request =
         json!({"framework": name, "program": program, "listArgs": list_args, "named": named});
-    if is_resident {
-        request["resident"] = true.into();
+    if let Some(mode) = mode {
+        request[mode] = true.into();
     }
     // A distroless image has Node, but not on the `PATH`.
     let node = program.first().filter(|it| it.ends_with("/node")).map_or("node", |it| it);
@@ -89,10 +91,16 @@ impl Framework for JavaScript<'_> {
         refuse_flags(program, self.adapter.refused)
     }
 
-    fn bundle(&self, _timeout: Duration) -> Option<Bundle> {
+    fn bundle(&self, _program: &[String], _timeout: Duration) -> Option<Bundle> {
         let scripts = LAUNCHER.iter().chain(self.adapter.scripts);
         let files = scripts.map(|&(name, text)| (name, text.to_owned())).collect();
         Some(Bundle { name: FOLDER, files })
+    }
+
+    fn merge(&self, program: &[String], _groups: &[&str], _is_complete: bool) -> Option<Merge> {
+        let files =
+            [("merge.cjs", include_str!("merge.cjs")), ("send.cjs", include_str!("send.cjs"))];
+        Some(Merge::new(launch(self.config, program, Some("merge")), &files))
     }
 
     fn list(&self, program: &[String], _list_args: &[String]) -> Vec<String> {
@@ -104,7 +112,7 @@ impl Framework for JavaScript<'_> {
     }
 
     fn run(&self, program: &[String], _group: Option<&str>, selectors: &[&str]) -> Vec<String> {
-        join(&launch(self.config, program, false), selectors)
+        join(&launch(self.config, program, None), selectors)
     }
 
     fn parser(&self, selection: Selection) -> Box<dyn Parser> {

@@ -3,17 +3,7 @@
 "use strict";
 const { existsSync } = require("node:fs");
 const { isMainThread } = require("node:worker_threads");
-const { COVERAGE_WARNING, emit, real, task } = require("./report.cjs");
-
-/** Keeps c8 and nyc from judging a part of the suite by the floor of the whole suite. */
-function ignoreCoverageFloor() {
-  const args = process.argv.slice(2);
-  // These commands come after the tests, and take no command of their own.
-  if (["report", "check-coverage"].includes(args[0])) return;
-  const kept = args.filter((word) => !/^--(check-coverage(=true)?|100)$/.test(word));
-  if (kept.length < args.length && !task().isListing) emit({ warning: COVERAGE_WARNING });
-  process.argv.splice(2, Infinity, "--check-coverage=false", ...kept);
-}
+const { real } = require("./report.cjs");
 
 /** Jest would take a flag that is given twice for a list, so our flags replace the command's own. */
 function dropRepeatedJestFlags() {
@@ -25,7 +15,8 @@ function dropRepeatedJestFlags() {
 }
 
 if (isMainThread && process.env.TESTJOBS_FOLDER) {
-  if (/\/(c8\/bin\/c8|nyc\/bin\/nyc)\.js$/.test(real(process.argv[1] ?? ""))) ignoreCoverageFloor();
+  const wrapper = real(process.argv[1] ?? "").match(/\/(c8|nyc)\/bin\/\1\.js$/)?.[1];
+  if (wrapper) require("./wrappers.cjs")[/** @type {"c8" | "nyc"} */ (wrapper)]();
   if (process.argv.includes(`--testSequencer=${__dirname}/sequencer.cjs`)) dropRepeatedJestFlags();
   // Only the files of node:test's adapter include this script.
   const takeOver = `${__dirname}/take-over.cjs`;

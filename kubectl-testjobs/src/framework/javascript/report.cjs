@@ -26,6 +26,8 @@ const [kill, memoryInUse] = [process.kill.bind(process), process.memoryUsage.rss
  * @property {string} [output] Text to print.
  * @property {string} [problem] A fault of the project that no test has caused.
  * @property {string} [warning]
+ * @property {"measuring" | "saved"} [coverage] A tool has begun to measure coverage, or has saved all its data.
+ * @property {{floor: string, isUnder: boolean}} [judged] In a merge, a tool has judged its floors.
  * @property {boolean} [end] The framework has reached the end of its run.
  *
  * @typedef {object} Request What the user asked for.
@@ -36,6 +38,7 @@ const [kill, memoryInUse] = [process.kill.bind(process), process.memoryUsage.rss
  *
  * @typedef {object} Task What one start of the framework is for.
  * @property {boolean} isListing
+ * @property {boolean} [isMerging] Whether the start runs no test, and reports on the coverage data of all processes.
  * @property {string[]} [names] The tests that the start may be asked to run. Any test, if this is not set.
  * @property {string[]} listArgs
  *
@@ -140,5 +143,3 @@ exports.listedFile = (path) => ({
 exports.byName = (a, b) => (a.name < b.name ? -1 : 1);
 
 exports.NOT_A_TEST = "the project's configuration does not count this file as a test";
-
-exports.COVERAGE_WARNING = "coverage thresholds are not checked, since each process runs only some of the test files";

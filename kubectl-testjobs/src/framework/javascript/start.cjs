@@ -12,6 +12,16 @@ const adapter = require("./adapter.cjs");
 /** How often events are read when the framework does not wait for an answer. */
 const POLL_MS = 50;
 
+/** `../../evidence/coverage.rs` reads these marks. */
+const COVERAGE = "[testjobs -] coverage";
+const COVERAGE_LINE_BYTES = 2250;
+
+/**
+ * The coverage data of each start that has ended, as gzip.
+ * @type {Buffer[]}
+ */
+const coverageData = [];
+
 /** @type {Start | undefined} */
 let running;
 /** @type {NodeJS.Signals | undefined} */
@@ -47,6 +57,8 @@ class Start {
   isWhole = false;
   /** Whether the project has a fault that no test has caused. */
   hasProblem = false;
+  /** How many tools measure coverage, and how many of them have saved their data. */
+  coverage = { measuring: 0, saved: 0 };
   wake = () => {};
   #hasExited = false;
   #folder = makeFolder();
@@ -57,8 +69,9 @@ class Start {
   /**
    * @param {import("./report.cjs").Request} request
    * @param {Omit<import("./report.cjs").Task, "listArgs">} purpose
+   * @param {number} output The descriptor for the framework's output.
    */
-  constructor(request, purpose) {
+  constructor(request, purpose, output = 1) {
     const { framework, program, listArgs } = request;
     this.context = { ...request, ...purpose, scratch: path.join(this.#folder, "scratch") };
     fs.writeFileSync(path.join(this.#folder, "task"), JSON.stringify({ ...purpose, listArgs }));
@@ -69,7 +82,7 @@ class Start {
     this.child = spawn(command[0], [...command.slice(1), ...launch.args], {
       env: { ...env, ...launch.env, TESTJOBS_FOLDER: this.#folder, TESTJOBS_LAUNCHER: String(process.pid) },
       // One pipe for stdout and stderr keeps a file's output between the file's marks.
-      stdio: ["ignore", launch.stdout ?? 1, 1],
+      stdio: ["ignore", launch.stdout ?? output, output],
       // A process group of its own holds whatever the tests leave running.
       detached: true,
     });
@@ -91,6 +104,8 @@ class Start {
     try {
       this.#read();
       this.#events.push(...(adapter.afterExit?.(this.context) ?? []));
+      const saved = `${this.context.scratch}.coverage`;
+      if (fs.existsSync(saved)) coverageData.push(fs.readFileSync(saved));
     } catch (error) {
       this.fault ||= `cannot read what ${this.context.framework} reported: ${error}`;
     }
@@ -142,10 +157,23 @@ class Start {
       if (!event) await this.#pause();
       else if (event.output !== undefined) print(event.output);
       else if (event.warning) markJson("WARNING", event.warning);
+      else if (event.coverage) this.#noteCoverage(event.coverage);
       else if (event.end) this.isWhole = true;
       else if (event.problem) this.#report(event.problem);
       else return event;
     }
+  }
+
+  /** @param {"measuring" | "saved"} stage */
+  #noteCoverage(stage) {
+    if (this.context.isListing || this.context.isMerging) return;
+    if (stage === "measuring") print(`${COVERAGE} measuring\n`);
+    this.coverage[stage]++;
+  }
+
+  /** Whether every tool that measures coverage has saved its data. */
+  get hasSavedCoverage() {
+    return this.coverage.saved >= this.coverage.measuring;
   }
 
   /** @param {string} problem */
@@ -161,4 +189,15 @@ class Start {
   }
 }
 
-exports.Start = Start;
+/** Writes the coverage data of all starts to the log, as one piece that arrives whole or not at all. */
+function deliverCoverage() {
+  if (!coverageData.length) return;
+  const data = Buffer.concat(coverageData);
+  print(`${COVERAGE} begin\n`);
+  for (let at = 0; at < data.length; at += COVERAGE_LINE_BYTES) {
+    print(`${COVERAGE} | ${data.toString("base64", at, at + COVERAGE_LINE_BYTES)}\n`);
+  }
+  print(`${COVERAGE} end\n`);
+}
+
+module.exports = { Start, deliverCoverage };

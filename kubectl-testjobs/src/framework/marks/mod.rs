@@ -7,12 +7,14 @@
 mod listing;
 mod log;
 mod sections;
+mod split;
 #[cfg(test)]
 mod tests;
 
 pub use self::listing::problem;
 pub(super) use self::listing::{is_ordered, listed};
 pub(super) use self::log::Log;
+pub use self::split::{MarkSplitter, Span};
 
 /// The scripts' exit code when nothing went wrong besides the reported test failures.
 pub const ONLY_FAILURES: i32 = 86;

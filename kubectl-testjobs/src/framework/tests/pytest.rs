@@ -45,7 +45,7 @@ fn a_crash_keeps_the_reports_before_it_and_owns_its_stack() {
 }
 
 #[test]
-fn unrunnable_tests_get_advice_and_a_coverage_floor_gets_a_warning() {
+fn unrunnable_tests_get_advice_and_a_warning_is_kept() {
     let reading = read(&["then", "key[7f3a]"], recorded!("pytest-unrunnable"));
     let [
         Reported::Unrunnable(Unrunnable::MissingPrerequisite, needs),

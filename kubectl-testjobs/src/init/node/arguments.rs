@@ -126,10 +126,18 @@ impl Arguments {
                 kept.extend(texts);
             }
         }
+        let mut wrapper: Vec<String> = start.wrapper.iter().map(|it| it.text.clone()).collect();
+        if start.wrapper.iter().any(|it| it.is_computed || it.text == "istanbul") {
+            let words = std::mem::take(&mut wrapper).join(" ");
+            doubts.push(format!(
+                "The suite leaves out `{words}`, so coverage is neither measured nor checked."
+            ));
+        }
         if !start.program.is_empty() {
-            sorted.command = [start.program.clone(), kept].concat();
-        } else if !kept.is_empty() {
-            sorted.command = flags.program.split(' ').map(Into::into).chain(kept).collect();
+            sorted.command = [wrapper, start.program.clone(), kept].concat();
+        } else if !kept.is_empty() || !wrapper.is_empty() {
+            sorted.command =
+                [wrapper, flags.program.split(' ').map(Into::into).collect(), kept].concat();
         }
         for (name, value) in &start.env {
             // A script often adds to a variable, which is empty in a pod.

@@ -229,13 +229,10 @@ fn divide(
     let main = starts.iter().find(|(.., (it, _))| it.paths.is_empty()).or(starts.first());
     let Some((main_at, _, (main, _))) = main else { return (Vec::new(), None) };
     let (mut merged, mut covered) = (main.clone(), BTreeSet::new());
-    for (at, start, (arguments, own_doubts)) in &starts {
+    for (at, _, (arguments, own_doubts)) in &starts {
         if at == main_at || merged.absorb(arguments, framework) {
             covered.insert(*at);
             doubts.extend(own_doubts.iter().cloned());
-            doubts.extend(start.coverage_tool.iter().map(|tool| {
-                format!("The suite leaves out {tool}, so coverage is neither measured nor checked.")
-            }));
         }
     }
     let last = covered.last().copied().unwrap_or_default();

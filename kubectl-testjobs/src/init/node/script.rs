@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::MANIFEST;
 use super::shell::{Word, commands, is_in};
-use crate::init::project::{Project, capture, fields, glob_pattern, pattern, strings};
+use crate::init::project::{Project, capture, fields, glob_pattern, pattern};
 use crate::init::suite::Framework;
 
 /// Bounds on one script with all that it calls. Real scripts have tens of commands.
@@ -51,7 +51,8 @@ pub struct Start {
     pub program: Vec<String>,
     pub arguments: Vec<Word>,
     pub env: Env,
-    pub coverage_tool: Option<String>,
+    /// The words of c8 or nyc that come before the framework.
+    pub wrapper: Vec<Word>,
     text: String,
 }
 
@@ -74,9 +75,7 @@ impl Step {
 #[derive(Clone, Default)]
 struct Wrapping {
     env: Env,
-    coverage_tool: Option<String>,
-    /// The modules that nyc loads first, such as a compiler's hook.
-    required: Vec<String>,
+    wrapper: Vec<Word>,
     /// The scripts that are being followed, outermost first.
     callers: Vec<String>,
 }
@@ -220,10 +219,7 @@ impl Walk<'_> {
                 "cross-env" | "env" | "npx" | "exec" | "time" => without_flags(rest),
                 tool @ ("c8" | "nyc" | "istanbul") => {
                     let Some(at) = rest.iter().position(is_wrapped) else { break };
-                    wrapping.coverage_tool = Some(tool.into());
-                    if tool == "nyc" {
-                        wrapping.required = self.nyc_requires(&rest[..at])?;
-                    }
+                    wrapping.wrapper = [&[Word::literal(tool)], &rest[..at]].concat();
                     &rest[at..]
                 }
                 "npm" | "pnpm" | "yarn" => {
@@ -297,28 +293,15 @@ impl Walk<'_> {
         Ok(steps)
     }
 
-    fn nyc_requires(&self, flags: &[Word]) -> Result<Vec<String>> {
-        let settings = [self.project.json(".nycrc")?, self.project.json(".nycrc.json")?];
-        let configured =
-            settings.iter().chain([&self.package["nyc"]]).flat_map(|it| strings(&it["require"]));
-        let words: Vec<&str> = flags.iter().flat_map(|it| it.text.splitn(2, '=')).collect();
-        let given = words.windows(2).filter(|it| is_in("--require -i", it[0])).map(|it| it[1]);
-        Ok(configured.chain(given).map(Into::into).collect())
-    }
-
     fn classify(&self, words: &[Word], text: &str, wrapping: Wrapping) -> Step {
         if let Some((framework, program, arguments)) = self.framework_in(words) {
-            let Wrapping { env, coverage_tool, required, .. } = wrapping;
-            let required =
-                required.iter().filter(|_| matches!(framework, Framework::Mocha | Framework::Node));
-            let required = required.flat_map(|module| ["--require", module]).map(Word::literal);
-            let arguments = required.chain(arguments.iter().cloned()).collect();
+            let (Wrapping { env, wrapper, .. }, arguments) = (wrapping, arguments.to_vec());
             return Step::Start(Start {
                 framework,
                 program,
                 arguments,
                 env,
-                coverage_tool,
+                wrapper,
                 text: text.into(),
             });
         }

@@ -39,13 +39,13 @@ fn wrappers_come_off_and_flags_stay() {
         ("mocha -R spec --bail --check-leaks test/", "||mocha|mocha -R spec --check-leaks|test/"),
         (
             "nyc -r text --require esm mocha -t 500 2>&1 | tee log",
-            "||mocha|mocha --require esm -t 500|",
+            "||mocha|nyc -r text --require esm mocha -t 500|",
         ),
         ("export A=1 && ./node_modules/.bin/_mocha", "|A=1|mocha||"),
         ("mocha test/**/*.js", "||mocha||test/*/*.js"),
         ("mocha 'test/**/*.js' $FLAGS", "||mocha||test/**/*.js"),
         ("mocha test/a.js && mocha test/unit", "||mocha||test/a.js test/unit"),
-        ("c8 --100 node --test --test-reporter spec", "||node||"),
+        ("c8 --100 node --test --test-reporter spec", "||node|c8 --100 node|"),
         ("tsx --test test/*.js", "||node|node --import tsx|test/*.js"),
         (
             "tsc -p . && node --test dist/*.js && rm -r dist",
@@ -82,9 +82,9 @@ fn scripts_are_followed_into_other_scripts() {
 
 #[test]
 fn what_is_left_out_is_said() {
-    let script = "eslint . && TZ=UTC jest a && c8 jest --shard=1/2 && tsd";
+    let script = "eslint . && TZ=UTC jest a && c8 $FLAGS jest --shard=1/2 && tsd";
     let said = doubts(&suite(&json!({"scripts": {"test": script}}), &[]));
-    for part in ["`eslint .`, `TZ=UTC jest a`, `tsd`", "leaves out c8", "`--shard=1/2`"] {
+    for part in ["`eslint .`, `TZ=UTC jest a`, `tsd`", "leaves out `c8 $FLAGS`", "`--shard=1/2`"] {
         assert!(said.contains(part), "{said}");
     }
     let unclear = json!({"scripts": {"test": "make check"}, "devDependencies": {"mocha": "1"}});

@@ -4,6 +4,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::coverage::{Coverage, Measurement};
 use super::mirror::{all, mirror};
 use crate::{journal, model};
 
@@ -21,6 +22,8 @@ pub enum Entry {
         image: String,
         digest: String,
     },
+    /// Since version 3.
+    Coverage(Vec<Coverage>),
     Stopped(Stop),
     Finished(Timestamp),
 }
@@ -58,6 +61,8 @@ pub struct Execution {
     /// Absent if the closing checks passed.
     #[serde(skip_serializing_if = "Option::is_none")]
     checks: Option<Checks>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    coverage: Option<Measurement>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -155,8 +160,9 @@ pub enum Why {
     Verify,
     WrongImage,
     Unfinished,
+    Coverage,
 }
-mirror!(enum Why = model::Why { Retry Interrupted Isolate Verify WrongImage Unfinished });
+mirror!(enum Why = model::Why { Retry Interrupted Isolate Verify WrongImage Unfinished Coverage });
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -220,6 +226,7 @@ impl From<journal::Entry> for Entry {
                 }
             }),
             journal::Entry::Pinned { image, digest } => Self::Pinned { image, digest },
+            journal::Entry::Coverage(parts) => Self::Coverage(all(parts)),
             journal::Entry::Finished(at) => Self::Finished(at),
         }
     }
@@ -242,6 +249,7 @@ impl From<Entry> for journal::Entry {
                 }
             }),
             Entry::Pinned { image, digest } => Self::Pinned { image, digest },
+            Entry::Coverage(parts) => Self::Coverage(all(parts)),
             Entry::Finished(at) => Self::Finished(at),
         }
     }
@@ -284,6 +292,7 @@ impl From<model::Execution> for Execution {
                 suspects: suspects.iter().map(|id| id.0).collect(),
             }),
             checks: (it.checks != model::Checks::Passed).then(|| it.checks.into()),
+            coverage: it.coverage.map(Into::into),
             outcomes: it.outcomes.into_iter().map(outcome).collect(),
         }
     }
@@ -330,6 +339,7 @@ impl From<Execution> for model::Execution {
                 }
             }),
             checks: it.checks.map(Into::into).unwrap_or_default(),
+            coverage: it.coverage.map(Into::into),
             outcomes: it.outcomes.into_iter().map(outcome).collect(),
         }
     }

@@ -5,6 +5,7 @@
 //! it drive the run wrongly. So any new field requires a new version.
 
 pub mod bytes;
+pub mod coverage;
 mod env;
 #[cfg(test)]
 pub mod fixtures;

@@ -115,10 +115,12 @@ struct Framework {
     named: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     keeps_order: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    whole_suite: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     report: Option<String>,
 }
-mirror!(struct Framework = model::FrameworkConfig { name binaries list_args named keeps_order report });
+mirror!(struct Framework = model::FrameworkConfig { name binaries list_args named keeps_order whole_suite report });
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

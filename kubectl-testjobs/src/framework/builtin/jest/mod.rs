@@ -19,6 +19,7 @@ static ADAPTER: Adapter = Adapter {
     paths: PATHS,
     scripts: &[
         ("adapter.cjs", include_str!("adapter.cjs")),
+        ("jest-coverage.cjs", include_str!("jest-coverage.cjs")),
         ("runner.cjs", include_str!("runner.cjs")),
         ("sequencer.cjs", include_str!("sequencer.cjs")),
     ],
@@ -31,7 +32,6 @@ static ADAPTER: Adapter = Adapter {
         "--shard",
         "--outputFile",
         "--bail",
-        "--coverageThreshold",
         "--onlyChanged",
         "--onlyFailures",
         "--changedSince",

@@ -1,7 +1,7 @@
 // A Jest runner that waits to be asked for each file, and runs the file in this process with its project's own runner.
 "use strict";
 const { pathToFileURL } = require("node:url");
-const { COVERAGE_WARNING, NOT_A_TEST, describe, emit, real, requestedFiles } = require("./report.cjs");
+const { NOT_A_TEST, describe, emit, real, requestedFiles } = require("./report.cjs");
 
 const OWN_FAILURE = /^.*Test suite failed to run.*$/m;
 
@@ -87,7 +87,7 @@ class Runner {
     // Jest's default reporter delays what tests write to stdout, which would then count as the next file's.
     Reflect.deleteProperty(process.stdout, "write");
     const { collectCoverage, reporters = [], testResultsProcessor } = this.globalConfig;
-    if (collectCoverage) emit({ warning: COVERAGE_WARNING });
+    if (collectCoverage) require("./jest-coverage.cjs")();
     const hasTeardown =
       [this.globalConfig, ...configs.values()].some((it) => it.globalTeardown) ||
       reporters.some((/** @type {string[]} */ [name]) => name.includes("/")) ||

@@ -102,7 +102,7 @@ impl Framework for Junit<'_> {
         })
     }
 
-    fn bundle(&self, _timeout: Duration) -> Option<Bundle> {
+    fn bundle(&self, _program: &[String], _timeout: Duration) -> Option<Bundle> {
         let mut bundle = files::bundle();
         bundle.files.push(("logging.properties", include_str!("logging.properties").into()));
         Some(bundle)

@@ -81,7 +81,7 @@ impl Framework for Nextest<'_> {
         refuse_flags(&program[run..], &REFUSED.split(' ').collect::<Vec<_>>())
     }
 
-    fn bundle(&self, timeout: Duration) -> Option<Bundle> {
+    fn bundle(&self, _program: &[String], timeout: Duration) -> Option<Bundle> {
         let slow = (timeout / 2).min(USUALLY_SLOW).as_millis().max(1).to_string();
         let mut bundle = files::bundle();
         bundle.files.push(("nextest.toml", include_str!("config.toml").replace("{slow}", &slow)));

@@ -13,18 +13,13 @@ static ADAPTER: Adapter = Adapter {
     scripts: &[
         ("adapter.cjs", include_str!("adapter.cjs")),
         ("find.cjs", include_str!("find.cjs")),
+        ("inject.cjs", include_str!("inject.cjs")),
+        ("node-coverage.cjs", include_str!("node-coverage.cjs")),
         ("reporter.cjs", include_str!("reporter.cjs")),
         ("serve.cjs", include_str!("serve.cjs")),
         ("take-over.cjs", include_str!("take-over.cjs")),
         ("witness.cjs", include_str!("witness.cjs")),
     ],
-    refused: &[
-        "--watch",
-        "--test-only",
-        "--test-shard",
-        "--test-coverage-lines",
-        "--test-coverage-branches",
-        "--test-coverage-functions",
-    ],
+    refused: &["--watch", "--test-only", "--test-shard"],
     capabilities: TEST_IS_A_FILE,
 };

@@ -4,24 +4,30 @@ const { spawnSync } = require("node:child_process");
 const fs = require("node:fs");
 const path = require("node:path");
 const { asArgument } = require("./find.cjs");
-const { emit, requestedFiles, scratch } = require("./report.cjs");
+const { ENABLE, Measurement, merge } = require("./node-coverage.cjs");
+const { emit, requestedFiles, scratch, task } = require("./report.cjs");
 
-const options = process.argv.slice(2);
+const given = process.argv.slice(2);
+const [isMeasured, { isMerging }] = [given.includes(ENABLE), task()];
+const measurement = isMeasured && !isMerging ? new Measurement(given) : undefined;
+const options = measurement?.options ?? given;
 
-/** Adds our reporter to the project's. With several reporters, Node wants a destination for each. */
-function reporterOptions() {
+const TO_LOG = "--test-reporter-destination=stdout";
+
+/** Spells out the project's reporter. With several reporters, Node wants a destination for each. */
+function projectsReporter() {
   const words = [...options, ...(process.env.NODE_OPTIONS ?? "").split(" ")];
   const count = (/** @type {string} */ flag) => words.filter((word) => word.split("=")[0] === flag).length;
-  const toLog = "--test-reporter-destination=stdout";
   const theirs = count("--test-reporter") ? [] : ["--test-reporter=spec"];
-  if (!count("--test-reporter-destination")) theirs.push(toLog);
-  return [...theirs, `--test-reporter=${path.join(__dirname, "reporter.cjs")}`, toLog];
+  if (!count("--test-reporter-destination")) theirs.push(TO_LOG);
+  return theirs;
 }
 
 /** @param {string} file */
 function run(file) {
   fs.writeFileSync(scratch, "");
-  const args = [...options, `--require=${path.join(__dirname, "witness.cjs")}`, ...reporterOptions(), asArgument(file)];
+  const ours = [`--require=${path.join(__dirname, "witness.cjs")}`, `--test-reporter=${path.join(__dirname, "reporter.cjs")}`, TO_LOG];
+  const args = [...options, ...projectsReporter(), ...ours, asArgument(file)];
   const env = { ...process.env, TESTJOBS_FILE: file };
   const { status, signal } = spawnSync(process.execPath, args, { env, stdio: "inherit" });
   if (signal) process.kill(process.pid, signal);
@@ -34,6 +40,8 @@ function run(file) {
 
 async function main() {
   for await (const file of requestedFiles({ hasTeardown: false })) run(file);
+  measurement?.save();
+  if (isMeasured && isMerging) merge([...options, ...projectsReporter()]);
   emit({ end: true });
 }
 

@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::framework::marks::{self, ONLY_FAILURES};
 use crate::framework::reader::{Parser, Selection};
 use crate::framework::{
-    BuiltIn, Bundle, Capabilities, Framework, Listed, PathKind, PathSyntax, Resident,
+    BuiltIn, Bundle, Capabilities, Framework, Listed, Merge, PathKind, PathSyntax, Resident,
     SEPARATE_ARGUMENT_BYTES, Together, join, refuse_flags,
 };
 use crate::model::FrameworkConfig;
@@ -37,7 +37,8 @@ struct Pytest<'a>(pub &'a FrameworkConfig);
 impl Pytest<'_> {
     /// Every process gets the listing's arguments, because the paths among them decide pytest's
     /// configuration.
-    fn launch(&self, program: &[String], resident: bool) -> Vec<String> {
+    /// `mode` has the request's other fields.
+    fn launch(&self, program: &[String], mode: &[(&str, bool)]) -> Vec<String> {
         let FrameworkConfig { list_args, named, .. } = self.0;
         let (mut program, deferred) = defer_flags(program);
         let mut arguments = join(&deferred, list_args);
@@ -49,8 +50,8 @@ impl Pytest<'_> {
             "listed": !named,
             "narrowed": !list_args.is_empty(),
         });
-        if resident {
-            request["resident"] = true.into();
+        for &(key, value) in mode {
+            request[key] = value.into();
         }
         let launch: Vec<&str> = LAUNCH.lines().collect();
         [join(&program, &launch), vec![request.to_string()]].concat()
@@ -73,7 +74,7 @@ impl Framework for Pytest<'_> {
             family,
             scope,
             resident: Some(|config, program, timeout| {
-                let command = Pytest(config).launch(program, true);
+                let command = Pytest(config).launch(program, &[("resident", true)]);
                 Resident { command, bundle: bundle::for_worker(timeout), reads_commands: true }
             }),
             ..Capabilities::DEFAULT
@@ -93,8 +94,17 @@ impl Framework for Pytest<'_> {
         }
     }
 
-    fn bundle(&self, timeout: Duration) -> Option<Bundle> {
+    fn bundle(&self, _program: &[String], timeout: Duration) -> Option<Bundle> {
         Some(bundle::new(timeout))
+    }
+
+    fn merge(&self, program: &[String], _groups: &[&str], is_complete: bool) -> Option<Merge> {
+        let command = self.launch(program, &[("merge", true), ("complete", is_complete)]);
+        let files = [
+            ("testjobs_merge.py", include_str!("plugin/testjobs_merge.py")),
+            ("testjobs_send.py", include_str!("plugin/testjobs_send.py")),
+        ];
+        Some(Merge::new(command, &files))
     }
 
     fn list(&self, program: &[String], _list_args: &[String]) -> Vec<String> {
@@ -106,7 +116,7 @@ impl Framework for Pytest<'_> {
     }
 
     fn run(&self, program: &[String], _group: Option<&str>, selectors: &[&str]) -> Vec<String> {
-        join(&self.launch(program, false), selectors)
+        join(&self.launch(program, &[]), selectors)
     }
 
     fn parser(&self, selection: Selection) -> Box<dyn Parser> {

@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require_relative "coverage"
+
 # Writes the marks that `../../marks/log.rs` reads. It listens to RSpec's reporter, so the project's formatters stay in place.
 module Testjobs
   # Examples may replace or reopen the standard streams.
@@ -128,6 +130,7 @@ module Testjobs
     def notify(event, note)
       Testjobs.reporter ||= self if event == :start
       if equal?(Testjobs.reporter)
+        Testjobs::Coverage.take_over
         RSpec.configuration.dry_run? ? (Testjobs.list if event == :start) : Testjobs.handle(event, note)
       end
       super

@@ -4,23 +4,24 @@ use std::time::Duration;
 
 use crate::framework::reader::{Parser, Selection};
 use crate::framework::{
-    BuiltIn, Bundle, Capabilities, Framework, Listed, PathKind, PathSyntax,
+    BuiltIn, Bundle, Capabilities, Framework, Listed, Merge, PathKind, PathSyntax,
     SEPARATE_ARGUMENT_BYTES, Together, join, marks, refuse_flags,
 };
+use crate::model::FrameworkConfig;
 
 const PATHS: PathSyntax = PathSyntax::new(
     PathKind::Files,
     "-b -w --backtrace --warnings --color --force-color --fail-fast",
 );
 
-pub const FRAMEWORK: BuiltIn = BuiltIn { name: "rspec", open: |_| Box::new(Rspec) };
+pub const FRAMEWORK: BuiltIn = BuiltIn { name: "rspec", open: |config| Box::new(Rspec(config)) };
 
 /// `marks.rb` takes the words after the last of these for the ids of its examples.
 const OURS: [&str; 3] = ["--require=/testjobs-rspec/marks.rb", "--no-fail-fast", "--order=defined"];
 
-struct Rspec;
+struct Rspec<'a>(&'a FrameworkConfig);
 
-impl Framework for Rspec {
+impl Framework for Rspec<'_> {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
             default_program: &["ruby", "/testjobs-rspec/start.rb"],
@@ -37,12 +38,20 @@ impl Framework for Rspec {
         refuse_flags(program, &["--dry-run", "--bisect", "--only-failures", "--next-failure"])
     }
 
-    fn bundle(&self, _timeout: Duration) -> Option<Bundle> {
-        let files = vec![
-            ("start.rb", include_str!("start.rb").into()),
-            ("marks.rb", include_str!("marks.rb").into()),
+    fn bundle(&self, _program: &[String], _timeout: Duration) -> Option<Bundle> {
+        let files = [
+            ("start.rb", include_str!("start.rb")),
+            ("marks.rb", include_str!("marks.rb")),
+            ("coverage.rb", include_str!("coverage.rb")),
         ];
-        Some(Bundle { name: "testjobs-rspec", files })
+        Some(Bundle::of("testjobs-rspec", &files))
+    }
+
+    fn merge(&self, program: &[String], _groups: &[&str], _is_complete: bool) -> Option<Merge> {
+        let ours = ["--require=/testjobs-coverage/merge.rb", "--dry-run"];
+        let command = join(&self.run(program, None, &ours), &self.0.list_args);
+        let files = [("merge.rb", include_str!("merge.rb")), ("send.rb", include_str!("send.rb"))];
+        Some(Merge::new(command, &files))
     }
 
     fn list(&self, program: &[String], list_args: &[String]) -> Vec<String> {

@@ -17,6 +17,7 @@ static ADAPTER: Adapter = Adapter {
         ("adapter.cjs", include_str!("adapter.cjs")),
         ("project-reporters.mjs", include_str!("project-reporters.mjs")),
         ("reporter.mjs", include_str!("reporter.mjs")),
+        ("vitest-coverage.cjs", include_str!("vitest-coverage.cjs")),
     ],
     refused: &["--watch", "--ui", "--shard", "--changed", "--standalone", "--merge-reports"],
     capabilities: TEST_IS_A_FILE,

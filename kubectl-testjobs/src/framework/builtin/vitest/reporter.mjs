@@ -1,8 +1,9 @@
 // In a run, makes Vitest wait to be asked for each file, and reports the file's results. In a listing, runs no file.
 import { projectReporters } from "./project-reporters.mjs";
 import report from "./report.cjs";
+import takeOverCoverage from "./vitest-coverage.cjs";
 
-const { COVERAGE_WARNING, NOT_A_TEST, byName, describe, emit, listedFile, real, requestedFiles } = report;
+const { NOT_A_TEST, byName, describe, emit, listedFile, real, requestedFiles } = report;
 
 /**
  * @typedef {{state: string, duration?: number, retryCount?: number, note?: string, errors?: unknown[]}} Result
@@ -68,8 +69,7 @@ export default class Reporter {
     this.vitest = vitest;
     const { config, projects } = vitest;
     const { isListing } = report.task();
-    if (!isListing && config.coverage.enabled && config.coverage.thresholds) emit({ warning: COVERAGE_WARNING });
-    config.coverage.thresholds = undefined;
+    if (vitest.coverageProvider) takeOverCoverage(vitest.coverageProvider);
     for (const it of [config, ...projects.map((/** @type {Project} */ project) => project.config)]) {
       Object.assign(it, { bail: 0 }, isListing ? { passWithNoTests: true } : {});
     }

@@ -4,12 +4,13 @@ use std::io::{BufRead, BufReader, Read};
 use std::process::{Command, Stdio};
 
 use super::*;
-use crate::framework::formats::files::SCRIPT;
+
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/framework/formats/hand-over.sh");
 
 /// Runs the shell line `test` under the script. With `bare`, no program is on the `PATH`.
 fn script(folder: &Path, glob: &str, bare: bool, test: &str) -> Command {
     let mut command = Command::new("/bin/sh");
-    command.args(["-c", SCRIPT, "sh", glob, "/bin/sh", "-c", test]).current_dir(folder);
+    command.args([SCRIPT, glob, "/bin/sh", "-c", test]).current_dir(folder);
     if bare {
         command.env("PATH", "/nowhere");
     }

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import json
 import os
+import runpy
 import sys
 import tempfile
 from pathlib import Path
@@ -16,6 +17,7 @@ from typing import Any
 
 import pytest
 
+from testjobs_coverage import Delivery
 from testjobs_log import Log
 from testjobs_order import Order
 from testjobs_run import Run
@@ -48,17 +50,21 @@ def main(manager: pytest.PytestPluginManager, folder: str) -> int:
         from testjobs_resident import serve
 
         return serve(log, timeout, arguments, plugins)
+    if request.get("merge"):
+        merge = runpy.run_path("/testjobs-coverage/testjobs_merge.py")["merge"]
+        return int(merge(log, arguments, plugins, is_complete=request["complete"]))
     if not names:
         # Rewriting assertions would take most of a listing's time, and only helps to explain a failure.
         order = Order()
-        plugins += [Settings(log, collectonly=True, verbose=-2), order, Listing(log, order)]
+        plugins += [Settings(collectonly=True, verbose=-2), order, Listing(log, order)]
         return int(pytest.main([*arguments, "--assert=plain"], plugins))
 
     watch = Watch(log, timeout, alone=len(names) == 1)
     watch.fork()
     selection = Selection(names, listed=request["listed"], narrowed=request["narrowed"])
     run = Run(log, watch, selection)
-    plugins += [Settings(log, collectonly=False, continue_on_collection_errors=True), *run.plugins]
+    plugins += [Settings(collectonly=False, continue_on_collection_errors=True), *run.plugins]
+    plugins.append(Delivery(log, collects_everything=False))
     return run.exit_code(int(pytest.main(arguments, plugins)))
 
 

@@ -14,6 +14,7 @@ from typing import Any, Callable
 import pytest
 
 from testjobs_commands import Assignment, Commands
+from testjobs_coverage import Delivery
 from testjobs_heartbeat import Heartbeat, Progress
 from testjobs_log import Log
 from testjobs_order import Order
@@ -33,7 +34,8 @@ def serve(log: Log, timeout: float, arguments: list[str], plugins: list[Any]) ->
     watch = Watch(log, timeout, heartbeat)
     watch.fork()
     resident = Resident(log, watch, Everything(), commands, heartbeat)
-    plugins += [Settings(log, collectonly=False, continue_on_collection_errors=True), *resident.plugins]
+    plugins += [Settings(collectonly=False, continue_on_collection_errors=True), *resident.plugins]
+    plugins.append(Delivery(log, collects_everything=True))
     return resident.exit_code(int(pytest.main(arguments, plugins)))
 
 

@@ -17,10 +17,7 @@ from testjobs_order import Order, units_of
 
 Wrapper = Generator[None, Any, None]
 NAMES_IN_A_LINE = 200
-FLOOR_WARNING = (
-    "the coverage floor of {:g}% was not checked, since each Job runs only some of the tests. "
-    "To combine their coverage, see docs/frameworks/pytest.md#coverage"
-)
+NO_XDIST: dict[str, object] = {"numprocesses": 0, "dist": "no", "distload": False, "tx": []}
 
 
 @lru_cache(maxsize=None)
@@ -62,10 +59,8 @@ class Muted:
 class Settings:
     """Overrides the options that only make sense when one process runs the whole suite."""
 
-    def __init__(self, log: Log, **options: object) -> None:
-        self.log = log
-        no_xdist: dict[str, object] = {"numprocesses": 0, "dist": "no", "distload": False, "tx": []}
-        self.options = {"maxfail": 0, "color": "no", "usepdb": False, "looponfail": False, **no_xdist, **options}
+    def __init__(self, **options: object) -> None:
+        self.options = {"maxfail": 0, "color": "no", "usepdb": False, "looponfail": False, **NO_XDIST, **options}
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Wrapper:
@@ -74,14 +69,6 @@ class Settings:
                 setattr(config.option, name, value)
         yield
 
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_sessionstart(self, session: pytest.Session) -> Wrapper:
-        yield
-        options: Any = getattr(session.config.pluginmanager.get_plugin("_cov"), "options", None)
-        if getattr(options, "cov_fail_under", None) and not options.no_cov:
-            self.log.mark("WARNING", json.dumps(FLOOR_WARNING.format(options.cov_fail_under)))
-            options.cov_fail_under = 0
-
 
 class Listing:
     def __init__(self, log: Log, order: Order) -> None:
@@ -89,7 +76,7 @@ class Listing:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Wrapper:
-        # pytest-cov would slow the listing, and would write to an artifacts folder that only test Jobs have.
+        # pytest-cov would slow the listing, and would judge its floor by it.
         early_config.known_args_namespace.cov_source = []
         yield
 

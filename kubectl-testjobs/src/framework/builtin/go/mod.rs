@@ -3,6 +3,8 @@
 //! Both run with `-test.v=test2json`, which starts Go's own lines with a control character. That
 //! output is as reliable as `-json`, and stays readable for people.
 
+mod cover;
+
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
@@ -15,9 +17,10 @@ use crate::framework::shared::exact_pattern;
 use crate::framework::subtests::Subtests;
 use crate::framework::timing::Change;
 use crate::framework::{
-    BuiltIn, Capabilities, Framework, Listed, PathKind, PathSyntax, Reported, Status, join,
-    refuse_flags,
+    BuiltIn, Bundle, Capabilities, Framework, Listed, Merge, PathKind, PathSyntax, Reported,
+    Status, join, refuse_flags,
 };
+use crate::model::FrameworkConfig;
 
 const MARK: char = '\x16';
 const MARKED_OUTPUT: &str = "-test.v=test2json";
@@ -36,16 +39,18 @@ const PATHS: PathSyntax = PathSyntax::new(
 
 pub const FRAMEWORK: BuiltIn = BuiltIn {
     name: "go",
-    open: |config| if config.binaries.is_empty() { Box::new(GoTest) } else { Box::new(Prebuilt) },
+    open: |config| {
+        if config.binaries.is_empty() { Box::new(GoTest(config)) } else { Box::new(Prebuilt) }
+    },
 };
 
 /// Runs `go test` on source code. Each package is a group.
-struct GoTest;
+struct GoTest<'a>(&'a FrameworkConfig);
 
 /// Runs binaries that `go test -c` has built.
 struct Prebuilt;
 
-impl Framework for GoTest {
+impl Framework for GoTest<'_> {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
             default_program: &["go", "test"],
@@ -73,6 +78,17 @@ impl Framework for GoTest {
             )),
             _ => Ok(()),
         }
+    }
+
+    fn bundle(&self, program: &[String], _timeout: Duration) -> Option<Bundle> {
+        cover::is_measured(split_at_args(program).0).then(cover::bundle)
+    }
+
+    fn merge(&self, program: &[String], groups: &[&str], is_complete: bool) -> Option<Merge> {
+        Some(cover::merge(
+            split_at_args(program).0,
+            is_complete.then_some((&self.0.list_args, groups)),
+        ))
     }
 
     fn with_flags(&self, base: &[String], flags: &[String]) -> Vec<String> {
@@ -132,6 +148,7 @@ impl Framework for GoTest {
         // Without `-count` Go would use cached results, and without `-timeout` Go would stop a test
         // after ten minutes.
         let flags = ["-v", "-json=false", "-count=1", "-timeout=0", &run, group.unwrap_or(".")];
+        let go = &cover::measure(go, "-coverprofile");
         [join(go, &flags), join(&["-args", MARKED_OUTPUT], args.get(1..).unwrap_or_default())]
             .concat()
     }
@@ -150,6 +167,14 @@ impl Framework for Prebuilt {
         refuse_flags(program, &["-test.run", "-test.skip", "-test.list"])
     }
 
+    fn bundle(&self, program: &[String], _timeout: Duration) -> Option<Bundle> {
+        cover::is_measured(program).then(cover::bundle)
+    }
+
+    fn merge(&self, program: &[String], _groups: &[&str], _is_complete: bool) -> Option<Merge> {
+        Some(cover::merge(program, None))
+    }
+
     fn list(&self, program: &[String], list_args: &[String]) -> Vec<String> {
         [&join(program, &["-test.list=."]), list_args].concat()
     }
@@ -161,7 +186,10 @@ impl Framework for Prebuilt {
     fn run(&self, program: &[String], _group: Option<&str>, selectors: &[&str]) -> Vec<String> {
         let run = format!("-test.run={}", exact_pattern(selectors));
         // Make a test that calls `os.Exit(0)` fail, as `go test` does.
-        join(program, &[MARKED_OUTPUT, "-test.paniconexit0", &run])
+        join(
+            &cover::measure(program, "-test.coverprofile"),
+            &[MARKED_OUTPUT, "-test.paniconexit0", &run],
+        )
     }
 
     fn parser(&self, selection: Selection) -> Box<dyn Parser> {
