@@ -34,6 +34,8 @@ const ROWS: &[Row] = &[
     ("workers-wide", workers::wide),
     ("workers-pytest", plain_runs::pytest_on_workers),
     ("pytest-instant", plain_runs::instant_pytest),
+    ("coverage", plain_runs::coverage),
+    ("coverage-memory", plain_runs::coverage_memory),
     ("jest", plain_runs::jest),
     ("vitest", plain_runs::vitest),
     ("playwright", plain_runs::playwright),

@@ -9,7 +9,7 @@ use testjobs_tests::{Cluster, Namespace, Suite};
 
 use crate::Settings;
 use crate::baselines::{Work, pod, wait_for_complete};
-use crate::plugin::{clear, run};
+use crate::plugin::{Usage, clear, run};
 use crate::samples::Target::AtMost;
 use crate::samples::{Samples, compare};
 
@@ -60,6 +60,10 @@ impl Contest {
 
     /// Times a run of testjobs, and leaves its objects in the namespace.
     fn run(&self, args: &[&str]) -> f64 {
+        self.usage(args).seconds
+    }
+
+    fn usage(&self, args: &[&str]) -> Usage {
         let mut spec = self.spec.clone();
         spec["containers"][0].as_object_mut().unwrap().remove("command");
         let template = json!({"apiVersion": "v1", "kind": "Pod", "spec": spec});
@@ -67,7 +71,7 @@ impl Contest {
         let common = ["--pod-template=pod.json", "--framework", self.framework];
         let (usage, report) = run(self.ns.editor(), &[&common, args].concat());
         assert!(report.summary["passed"] > 0);
-        usage.seconds
+        usage
     }
 
     fn ours(&self, args: &[&str]) -> f64 {
@@ -205,6 +209,43 @@ pub fn pytest_on_workers(settings: &Settings) {
     plain.report("pytest -n 2 in one Job, s");
     judge(&first, &plain, "--workers=2", 1.0);
     judge(&second, &plain, "--workers=2 with a history", 0.9);
+}
+
+pub fn coverage(settings: &Settings) {
+    let (contest, folder) = networkx(settings);
+    let (ours, plain) = (["--workers=2", "--list-arg", folder], ["pytest", "-n", "2", folder]);
+    let [ours, ours_covered, plain, plain_covered] = compare([
+        (settings.pairs, &|| contest.ours(&ours)),
+        (settings.pairs, &|| contest.ours(&[&ours[..], &["--", "--cov=networkx"]].concat())),
+        (settings.pairs, &|| contest.plain(&plain)),
+        (settings.pairs, &|| contest.plain(&[&plain[..], &["--cov=networkx"]].concat())),
+    ]);
+    let (ours, plain) = (ours_covered.excess_over(&ours), plain_covered.excess_over(&plain));
+    plain.report("coverage adds to pytest -n 2, s");
+    ours.report("coverage adds to testjobs --workers=2, s");
+    ours.excess_over(&plain).judge("  more than to the plain run, s", AtMost(5.0));
+}
+
+/// Each context's name is random, so it cannot be compressed to less than 32 KiB.
+const MUCH_COVERAGE: &str = "import os
+def test(cov):
+    for _ in range(32 * int(os.environ['MIB'])): cov.switch_context(os.urandom(32 << 10).hex()); covered()
+def covered():
+    pass
+";
+
+pub fn coverage_memory(settings: &Settings) {
+    let mut contest = Contest::new("pytest", Suite::Pytest, "/project");
+    contest.add_files(&[("test_it.py".into(), MUCH_COVERAGE.into())]);
+    let peaks = [1, settings.size(48, 2)].map(|mib| {
+        let size = format!("--env=MIB={mib}");
+        let peak = contest.usage(&["--workers=1", &size, "--", "--cov=."]).peak_mib;
+        println!("  with {mib} MiB of compressed coverage data, the plugin peaks at {peak:.0} MiB");
+        clear(&contest.ns);
+        peak
+    });
+    Samples::of(&[peaks], |[small, large]| large / small)
+        .judge("  the larger against the smaller, times", AtMost(1.5));
 }
 
 pub fn instant_pytest(settings: &Settings) {
