@@ -2,6 +2,7 @@
 //!
 //! `docs/internals/architecture.md` is the map of these modules.
 
+mod bisect;
 mod cli;
 mod console;
 mod engine;

@@ -40,7 +40,7 @@ byId("later").remove();
 let limit = page;
 /** @type {string | undefined} The kind of failure to list. */
 let kind;
-/** @type {Row | undefined} The row that a link led to. This row is shown regardless of the filters. */
+/** @type {Row | undefined} The row that a link led to. This row is shown however far down the list it is. */
 let linked;
 
 /**
@@ -78,7 +78,7 @@ function elementOf(row, words) {
 /** @param {HTMLElement} button @returns {boolean} */
 const isPressed = (button) => button.getAttribute("aria-pressed") === "true";
 
-/** @returns {void} */
+/** @returns {Row[]} The rows that the filters match. */
 function update() {
   const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
   const classes = toggles.filter(isPressed).map((button) => button.value);
@@ -90,22 +90,39 @@ function update() {
       words.every((word) => (row.text ??= textOf(row).toLowerCase()).includes(word)),
   );
   const shown = found.slice(0, limit);
+  if (linked && found.includes(linked) && !shown.includes(linked)) shown.unshift(linked);
   const which = kind ? " with the same failure" : "";
   byId("status").textContent =
     found.length === 0 ? "No test matches" : `Showing ${shown.length} of ${found.length}${which}`;
-  if (linked && !shown.includes(linked)) shown.unshift(linked);
   const elements = document.createDocumentFragment();
   for (const row of shown) elements.append(elementOf(row, words));
   list.replaceChildren(elements);
   byId("more").hidden = found.length <= limit;
-  byId("clear").hidden = !(kind || part?.value || words.length || classes.length);
+  byId("clear").toggleAttribute("disabled", !(kind || part?.value || words.length || classes.length));
+  history.replaceState({ text: search.value, part: part?.value, classes, kind, limit }, "");
+  return found;
+}
+
+/**
+ * Sets all filters, as `update` has saved them for the browser's Back button.
+ * @param {{text?: string, part?: string, classes?: string[], kind?: string, limit?: number} | null} state
+ * @returns {void}
+ */
+function setFilters(state) {
+  [search.value, kind, limit] = [state?.text ?? "", state?.kind, state?.limit ?? page];
+  if (part) part.value = state?.part ?? "";
+  for (const button of toggles) button.setAttribute("aria-pressed", String(state?.classes?.includes(button.value) ?? false));
 }
 
 /** @returns {void} */
 function restart() {
+  const top = () => byId("filters").getBoundingClientRect().top;
+  const before = top();
   [limit, linked] = [page, undefined];
   update();
+  // The list is shown from its start, and the filters stay under the pointer.
   if (byId("all").getBoundingClientRect().top < 0) byId("all").scrollIntoView();
+  scrollBy(0, top() - before);
 }
 
 /**
@@ -114,9 +131,7 @@ function restart() {
  * @returns {void}
  */
 function clear(only) {
-  [kind, search.value] = [only, ""];
-  if (part) part.value = "";
-  for (const button of toggles) button.setAttribute("aria-pressed", "false");
+  setFilters({ kind: only });
   restart();
   search.focus({ preventScroll: true });
   byId("all").scrollIntoView();
@@ -136,7 +151,10 @@ function reveal(fragment) {
   if (!fragment.startsWith("#t-")) return;
   linked?.element?.classList.remove("linked");
   linked = rows.find((row) => row.id === fragment.slice(1));
-  update();
+  if (!update().some((row) => row === linked) && linked) {
+    setFilters(null);
+    update();
+  }
   const element = linked?.element;
   if (!element) byId("status").textContent = "The linked test is not in this run";
   if (element instanceof HTMLDetailsElement) element.open = true;
@@ -177,6 +195,12 @@ addEventListener("click", (event) => {
   reveal(link);
 });
 addEventListener("hashchange", () => reveal(location.hash));
+addEventListener("popstate", (event) => {
+  if (!event.state) return;
+  setFilters(event.state);
+  update();
+});
 addEventListener("load", () => reveal(location.hash));
 for (const control of document.querySelectorAll(".scripted")) control.removeAttribute("hidden");
+setFilters(history.state);
 update();

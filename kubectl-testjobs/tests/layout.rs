@@ -9,7 +9,7 @@ use syn::visit::{self, Visit};
 use syn::{Attribute, ItemMod, ItemUse, UseTree};
 
 /// Each top-level module, with all that it may import. Those must stand above it.
-const LAYERS: [(&str, &str); 18] = [
+const LAYERS: [(&str, &str); 19] = [
     ("model", ""),
     ("framework", "model"),
     ("journal", "model"),
@@ -20,6 +20,7 @@ const LAYERS: [(&str, &str); 18] = [
     ("init", "model framework source"),
     ("observe", "model job"),
     ("engine", "model framework journal worker job observe"),
+    ("bisect", ""),
     ("console", "model"),
     ("k8s", "model job observe console"),
     ("store", "model journal job observe console k8s"),
@@ -28,11 +29,11 @@ const LAYERS: [(&str, &str); 18] = [
     ("inspect", "model journal job observe engine k8s store evidence report"),
     (
         "runner",
-        "model framework journal worker job source input observe engine console k8s store evidence report inspect",
+        "model framework journal worker job source input observe engine bisect console k8s store evidence report inspect",
     ),
     (
         "cli",
-        "model framework journal job source input init observe engine console k8s store evidence report runner inspect",
+        "model framework journal job source input init observe engine bisect console k8s store evidence report runner inspect",
     ),
 ];
 

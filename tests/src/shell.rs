@@ -97,6 +97,7 @@ impl Shell {
             .env("KUBECACHEDIR", self.home.path().join("cache"))
             .env("KUBERC", "off")
             .env("NO_PROXY", "127.0.0.1,localhost")
+            .env_remove("GITHUB_ACTIONS")
             .env_remove("KUBERNETES_SERVICE_HOST");
         command
     }

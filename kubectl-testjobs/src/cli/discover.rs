@@ -37,6 +37,12 @@ impl DiscoverArgs {
         }
         let plan = discover(session, &request, Lister::Jobs, &mut signals).await?.plan;
         drop(signals);
+        let broken = plan.tests.iter().filter_map(|it| {
+            Some(format!("{} does not load: {}", it.name, it.load_error()?.message))
+        });
+        if let broken @ [_, ..] = &broken.collect::<Vec<_>>()[..] {
+            return Err(Exit::TestsFailed.because(broken.join("\n")));
+        }
         let mut tests = plan.tests.iter().filter(|test| test.iteration == 1);
         print(|out| {
             match self.output.filter(|output| output.is_structured()) {

@@ -81,7 +81,7 @@ fn a_wrong_flag_on_a_continued_line_is_refused() {
     assert_eq!(parse(&found[0]).unwrap_err().kind(), ErrorKind::UnknownArgument);
 }
 
-/// The pages on frameworks and internals are left out, since they name other programs' flags too.
+/// The pages on frameworks, coverage and internals are left out, since they name other programs' flags too.
 #[test]
 fn every_flag_that_a_guide_names_exists() {
     let mut cli = Cli::command();
@@ -90,7 +90,7 @@ fn every_flag_that_a_guide_names_exists() {
     let known: Vec<&str> = arguments.filter_map(clap::Arg::get_long).collect();
     let flag = Regex::new(r"`--([a-z][a-z-]*)").unwrap();
     for (path, text) in pages() {
-        if path.components().count() <= 2 {
+        if path.components().count() <= 2 && !path.ends_with("coverage.md") {
             for found in flag.captures_iter(&text) {
                 assert!(known.contains(&&found[1]), "{}: no flag --{}", path.display(), &found[1]);
             }

@@ -1,7 +1,9 @@
 //! The command line. Each command has a file with its arguments and the calls that carry it out.
 
+mod bisect;
 mod cancel;
 mod completion;
+mod debug;
 mod delete;
 mod discover;
 mod doctor;
@@ -26,6 +28,7 @@ mod targets;
 mod version;
 mod wait;
 mod which_run;
+mod which_test;
 
 use std::process::ExitCode;
 
@@ -52,7 +55,7 @@ Examples:
 
 Exit codes:
   0  every test passed, was flaky, was skipped or is in quarantine
-  1  a test failed or timed out
+  1  a test failed or timed out, or coverage is under its floor
   2  bad input; nothing was created
   3  no test failed, but the run is incomplete or the cluster refused
   4  no tests
@@ -81,6 +84,8 @@ enum Command {
     Status(status::StatusArgs),
     Logs(logs::LogsArgs),
     Rerun(rerun::RerunArgs),
+    Debug(debug::DebugArgs),
+    Bisect(bisect::BisectArgs),
     History(history::HistoryArgs),
     Cancel(cancel::CancelArgs),
     Delete(delete::DeleteArgs),
@@ -104,6 +109,8 @@ impl Command {
             Self::Status(args) => args.execute(session).await,
             Self::Logs(args) => args.execute(session).await,
             Self::Rerun(args) => Box::pin(args.execute(session)).await,
+            Self::Debug(args) => Box::pin(args.execute(session)).await,
+            Self::Bisect(args) => Box::pin(args.execute(session)).await,
             Self::History(args) => Box::pin(args.execute(session)).await,
             Self::Cancel(args) => args.execute(session).await,
             Self::Delete(args) => args.execute(session).await,
@@ -132,12 +139,18 @@ pub fn main() -> ExitCode {
         logger.with_ansi(false).with_writer(std::io::stderr).init();
     }
     let console = Console::default();
-    let exit = execute(command, &Session::new(global, console.clone())).unwrap_or_else(|error| {
-        console.bar.finish_and_clear();
-        console.error(&error);
-        Exit::for_error(&error)
-    });
-    ExitCode::from(exit as u8)
+    crate::console::remember_connection(global.connection());
+    let code = execute(command, &Session::new(global, console.clone()))
+        .map(|exit| exit as u8)
+        .unwrap_or_else(|error| {
+            if let Some(debug::CommandFailed(code)) = error.downcast_ref() {
+                return *code;
+            }
+            console.bar.finish_and_clear();
+            console.error(&error);
+            Exit::for_error(&error) as u8
+        });
+    ExitCode::from(code)
 }
 
 /// Ends the program for a command line that does not parse, or that asks for help.

@@ -1,21 +1,23 @@
 //! The `rerun` command.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use testjobs_common::naming::RunId;
 
 use super::dry_run::{PrintArgs, show_source};
-use super::results;
 use super::which_run::RunArg;
+use super::{results, which_test};
 use crate::console::Printable;
 use crate::input::{SourceOptions, add_flags};
-use crate::job::{check_wrapped, env};
-use crate::model::{Digests, Exit, Outcome, Plan, SourceStore, Test};
+use crate::job::check_wrapped;
+use crate::journal::Ledger;
+use crate::model::{Digests, Execution, Exit, Plan};
 use crate::runner::checkout::Checkout;
 use crate::runner::started::StartedRuns;
-use crate::runner::{OnSignal, RunClient, Session, existing, images};
-use crate::source::{Folder, salted};
+use crate::runner::{OnSignal, RunClient, Session, existing, images, repeat};
+use crate::source::Folder;
 use crate::store::{Record, Vanished};
 
 /// Start a new run of the tests that did not pass
@@ -32,9 +34,12 @@ pub struct RerunArgs {
     /// Run every test again
     #[arg(long)]
     all: bool,
-    /// Rerun the tests of this Job, or of this assignment of a worker, together in one batch
+    /// Rerun the tests of this Job, worker or assignment of a worker, in their order and in one pod
     #[arg(long, value_name = "JOB", conflicts_with = "all")]
     job: Option<String>,
+    /// Rerun this test. If the flag is repeated, the tests run in this order and in one pod
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["all", "job"])]
+    test: Vec<String>,
     /// Use the image that the tag refers to now, instead of the digest that the run tested
     #[arg(long)]
     unpin: bool,
@@ -55,19 +60,60 @@ pub struct RerunArgs {
 }
 
 impl RerunArgs {
-    /// Loads the content of the Secrets into `plan`. The new run stores its own copies, since the
-    /// old Secrets are deleted with their record.
-    async fn fill_secrets(
+    /// The tests to run again.
+    fn choose(&self, run: &str, ledger: &Ledger, base: Plan) -> anyhow::Result<Plan> {
+        let sequence = match &self.job {
+            Some(name) => {
+                let is_meant = |it: &&Execution| {
+                    (it.name == *name || it.pod.job == *name) && !it.outcomes.is_empty()
+                };
+                let executions: Vec<_> = ledger.executions().filter(is_meant).collect();
+                if executions.is_empty() {
+                    let hint = "`status -o wide` names its Jobs";
+                    return Err(Exit::BadInput.because(format!(
+                        "run {run} had no Job {name:?} that ran a test: {hint}"
+                    )));
+                }
+                executions.into_iter().flat_map(Execution::tests).collect()
+            }
+            None => self
+                .test
+                .iter()
+                .map(|name| which_test::find(&base, run, name))
+                .collect::<Result<Vec<_>, _>>()?,
+        };
+        let mut names = HashSet::new();
+        let sequence: Vec<_> =
+            sequence.into_iter().filter(|&it| names.insert(&base.test(it).name)).collect();
+        if sequence.iter().any(|&it| base.test(it).part != base.test(sequence[0]).part) {
+            return Err(Exit::BadInput
+                .because("the tests of --test are in different parts, which share no pod"));
+        }
+        let plan = match &sequence[..] {
+            [] if self.all => base,
+            [] => Plan {
+                tests: ledger.unsuccessful().map(|id| base.test(id).clone()).collect(),
+                ..base
+            },
+            tests if repeat::needs_worker(&base, tests) => repeat::on_one_worker(&base, tests),
+            _ => repeat::in_processes(&base, std::slice::from_ref(&sequence)),
+        };
+        if let Some(file) = plan.tests.iter().find(|it| it.load_error().is_some()) {
+            return Err(Exit::BadInput.because(format!(
+                "{} did not load in run {run}, so its tests are not known. Fix the file, and use `run`",
+                file.name
+            )));
+        }
+        Ok(plan)
+    }
+
+    /// Gives `plan` the files of `--source`, or else those that the run has stored.
+    async fn fill_source(
         &self,
         session: &Session,
         record: &Record,
         plan: &mut Plan,
     ) -> anyhow::Result<()> {
-        if plan.settings.env_secrets.count > 0 {
-            plan.settings.env_secrets = record.env_secrets(&plan.settings.env_secrets).await?;
-        } else if record.plan(&record.read().await?.head).await?.predates_secrets() {
-            env::move_to_secrets(plan)?;
-        }
         if let Some(path) = &self.source {
             let wrappable = plan
                 .parts
@@ -83,11 +129,8 @@ impl RerunArgs {
                 show_source(session, &snapshot);
             }
             plan.settings.source = Some(snapshot.source);
-        } else if let Some(source) = &mut plan.settings.source {
-            *source = record.source(source).await?;
-            if let (SourceStore::ConfigMaps, Some(archive)) = (source.store, &source.archive) {
-                *source = salted(archive, source.summary.files, source.summary.bytes);
-            }
+        } else {
+            repeat::load_source(record, plan).await?;
         }
         Ok(())
     }
@@ -129,29 +172,15 @@ impl RerunArgs {
         let cluster = session.cluster()?;
         let which = self.run.resolve(session)?;
         let run = which.name();
-        let (mut plan, ledger) = which.view(&cluster).await?.into_recorded("rerun").await?;
+        let (_, ledger) = which.view(&cluster).await?.into_recorded("rerun").await?;
         if ledger.finished_at().is_none() {
             return Err(Exit::BadInput
                 .because(format!("run {run} is not over: use `wait` or `cancel` first")));
         }
-        Arc::make_mut(&mut plan).settings.driven_in_cluster = false;
-        let Plan { parts, tests, .. } = Arc::make_mut(&mut plan);
-        parts.iter_mut().flat_map(|it| &mut it.framework).for_each(|it| it.whole_suite = false);
-        if let Some(name) = &self.job {
-            let job = ledger
-                .executions()
-                .find(|job| job.name == *name && !job.outcomes.is_empty())
-                .ok_or_else(|| {
-                    Exit::BadInput.because(format!(
-                        "run {run} had no Job {name:?}: `status -o wide` names its Jobs"
-                    ))
-                })?;
-            let in_one_unit =
-                |it: &Outcome| Test { unit: Some(0), ..ledger.plan().test(it.test).clone() };
-            *tests = job.outcomes.iter().map(in_one_unit).collect();
-        } else if !self.all {
-            *tests = ledger.unsuccessful().map(|id| ledger.plan().test(id).clone()).collect();
-        }
+        let old_id: RunId = run.parse()?;
+        let old = Record::open(&cluster, &old_id).await?.ok_or(Vanished(old_id))?;
+        let mut plan =
+            Arc::new(self.choose(run, &ledger, repeat::base_plan(&old, &ledger).await?)?);
         if plan.tests.is_empty() {
             return Err(Exit::NoTests.because(format!(
                 "no tests to run: all of run {run} passed. To run them again, give --all"
@@ -168,10 +197,7 @@ impl RerunArgs {
             ));
         }
         Arc::make_mut(&mut plan).settings.digests = digests;
-        Arc::make_mut(&mut plan).settings.pull_policies.clear();
-        let old_id: RunId = run.parse()?;
-        let old = Record::open(&cluster, &old_id).await?.ok_or(Vanished(old_id))?;
-        self.fill_secrets(session, &old, Arc::make_mut(&mut plan)).await?;
+        self.fill_source(session, &old, Arc::make_mut(&mut plan)).await?;
         let checkout = self.check_source(&old, &plan);
         let id = self.run_id.unwrap_or_else(|| RunId::generate(run, rand::random()));
         if self.print.is_dry_run() {

@@ -1,6 +1,9 @@
 //! The terminal: messages for people on stderr, results on stdout, and signals.
 
+mod command;
 pub mod signals;
+pub mod terminal;
+mod workflow;
 
 use std::collections::HashSet;
 use std::fmt::{self, Display, Write as _};
@@ -9,6 +12,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anstyle::{AnsiColor, Style};
 use indicatif::ProgressBar;
+
+pub use self::command::{command, remember_connection, shell_text};
+pub use self::workflow::{Defused, is_github_actions};
 
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
@@ -33,8 +39,17 @@ impl Console {
     /// Writes whole lines, each with its newline. Users' text in them must be [`Printable`].
     pub fn write(&self, lines: &str) {
         if !lines.is_empty() {
-            self.bar.suspend(|| _ = anstream::stderr().write_all(lines.as_bytes()));
+            // The stream strips styles after this step, so a style could hide the start of a command.
+            let plain =
+                is_github_actions().then(|| anstream::adapter::strip_str(lines).to_string());
+            let bytes = plain.as_deref().unwrap_or(lines).as_bytes();
+            self.bar.suspend(|| _ = Defused::new(anstream::stderr()).write_all(bytes));
         }
+    }
+
+    /// Writes workflow commands for GitHub Actions.
+    pub fn annotate(&self, commands: &str) {
+        self.bar.suspend(|| _ = io::stderr().write_all(commands.as_bytes()));
     }
 
     pub fn note(&self, message: impl Display) {
@@ -69,11 +84,16 @@ impl Console {
 
 /// Writes to stdout. A reader that has gone away, as `head` does, is not an error.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    let mut out = BufWriter::new(io::stdout().lock());
+    let mut out = BufWriter::new(Defused::new(io::stdout().lock()));
     match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result,
     }
+}
+
+/// Besides control characters, these are the characters that reverse the direction of the text after them.
+fn is_unprintable(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Displays text with control characters escaped, so that the text stays on one line and cannot
@@ -83,9 +103,8 @@ pub struct Printable<'a>(pub &'a str);
 impl Display for Printable<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.chars().try_for_each(|c| match c {
-            // These characters reverse the direction of the text after them.
-            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => c.escape_unicode().fmt(f),
             c if c.is_control() => c.escape_debug().fmt(f),
+            c if is_unprintable(c) => c.escape_unicode().fmt(f),
             c => f.write_char(c),
         })
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::output::Output;
 use super::{Reported, Status};
-use crate::model::{Case, Verdict};
+use crate::model::{Case, Origin, Verdict};
 
 /// The most cases that one test may have.
 pub const MAX_CASES: usize = 100_000;
@@ -44,12 +44,17 @@ impl Cases {
         self.too_many |= self.all.len() == MAX_CASES;
         if !self.too_many {
             self.all.push(Case {
-                name: name.to_owned(),
-                verdict: status.into(),
                 message: own.message().filter(|_| status != Status::Passed).map(str::to_owned),
                 duration_seconds: duration.map(|duration| duration.as_secs_f64()),
-                quarantined: false,
+                ..Case::new(name, status.into())
             });
+        }
+    }
+
+    /// Records where the case that was added last is defined.
+    pub fn locate_last(&mut self, origin: Origin) {
+        if let Some(case) = self.all.last_mut().filter(|_| !self.too_many) {
+            case.origin = origin;
         }
     }
 

@@ -8,6 +8,7 @@ mod formats;
 mod hint;
 mod javascript;
 mod junit;
+mod location;
 pub mod marks;
 mod name;
 mod output;
@@ -21,6 +22,7 @@ mod subtests;
 #[cfg(test)]
 mod tests;
 mod timing;
+mod unloadable;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -43,6 +45,7 @@ pub use self::reported::{Report, Reported, Status, Unrunnable};
 use self::shared::{counted, join, json_in, refuse_flags};
 #[cfg(test)]
 pub use self::shares::LogShare;
+pub use self::unloadable::Unloadable;
 use crate::model::{FrameworkConfig, PLACEHOLDER};
 
 /// In the user's command, this placeholder stands for each `--binary`.
@@ -144,6 +147,12 @@ trait Framework {
 
     /// Parses the log of [`Self::list`]. Fails if the log may not name every test.
     fn listed(&self, log: &str) -> Result<Vec<Listed>, String>;
+
+    /// The files that did not load, by the log of [`Self::list`]. If there are any, [`Self::listed`]
+    /// has the tests that a plain run would run all the same.
+    fn unloadable(&self, log: &str) -> Vec<Unloadable> {
+        marks::unloadable(log)
+    }
 
     /// The command that runs exactly the selected tests, which are all in `group`.
     fn run(&self, program: &[String], group: Option<&str>, selectors: &[&str]) -> Vec<String>;
@@ -254,9 +263,12 @@ impl FrameworkConfig {
             let unreadable = |why: String| Unreadable::new(binary, &why, log);
             let mut last: Option<Arc<str>> = None;
             let label = binary.and_then(|binary| self.label(binary));
-            for Listed { package, unit, selector, bytes } in
-                self.framework().listed(log).map_err(unreadable)?
-            {
+            let listed = match self.framework().listed(log) {
+                // A file that does not load can end the listing. The run then fails for that file.
+                Err(_) if !self.framework().unloadable(log).is_empty() => Vec::new(),
+                listed => listed.map_err(unreadable)?,
+            };
+            for Listed { package, unit, selector, bytes } in listed {
                 let name = match package.as_deref().or(label) {
                     Some(prefix) => format!("{prefix}::{selector}"),
                     None => selector.clone(),
@@ -274,6 +286,13 @@ impl FrameworkConfig {
             }
         }
         Ok(found)
+    }
+
+    /// The test files that did not load, by the logs of [`Self::listings`].
+    pub fn unloadable(&self, logs: &[impl AsRef<str>]) -> Vec<Unloadable> {
+        Unloadable::tidy(
+            logs.iter().flat_map(|log| self.framework().unloadable(log.as_ref())).collect(),
+        )
     }
 
     /// Whether the logs of [`Self::listings`] say that a plugin or a hook has chosen the tests' order.

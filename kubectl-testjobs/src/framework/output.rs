@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{Report, Reported, Status};
+use crate::model::Origin;
 
 pub(super) const OUTPUT_BYTES: usize = 4 * 1024;
 pub(super) const MESSAGE_BYTES: usize = 500;
@@ -55,6 +56,7 @@ impl Output {
         Report {
             cases: Vec::new(),
             cases_say_all: false,
+            origin: Origin::default(),
             status,
             duration,
             output: self.tail().filter(|_| status == Status::Failed),

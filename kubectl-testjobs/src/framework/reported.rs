@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::Case;
+use crate::model::{Case, Origin};
 
 /// What a framework said about one test.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,6 +43,7 @@ pub struct Report {
     /// Whether the cases fully explain the result: the report is complete, nothing failed outside
     /// the cases, and no failed case kept another case from running.
     pub cases_say_all: bool,
+    pub origin: Origin,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

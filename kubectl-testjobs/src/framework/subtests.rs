@@ -67,6 +67,8 @@ impl Subtests {
                 message: own.output.message().filter(|_| status != Status::Passed).map(Into::into),
                 duration_seconds: duration.map(|duration| duration.as_secs_f64()),
                 quarantined: false,
+                origin: crate::model::Origin::default(),
+                location: crate::model::Location::default(),
             });
         }
     }

@@ -95,6 +95,7 @@ macro_rules! with_overrides {
                     env: Env::plain(Pair::map(&self.env)),
                     requests: Pair::map(&self.requests),
                     limits: Pair::map(&self.limits),
+                    load_error: None,
                 }
             }
         }

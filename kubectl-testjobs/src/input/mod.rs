@@ -371,6 +371,14 @@ impl Request {
         })
     }
 
+    /// Whether a listing of the part has failed for a test file that does not load.
+    pub fn has_unloadable(&self, part: Option<&str>, log: &str) -> bool {
+        let parts = self.parts.iter().filter(|it| it.part.name.as_deref() == part);
+        parts
+            .filter_map(|it| it.part.framework.as_ref())
+            .any(|it| !it.unloadable(&[log]).is_empty())
+    }
+
     /// Builds the run's plan from the log of each listing in [`Self::discovery`]. The plan may have
     /// no tests.
     pub fn plan(&self, mut listings: &[String]) -> Result<Arc<Plan>> {

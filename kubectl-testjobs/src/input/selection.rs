@@ -10,7 +10,7 @@ use super::keys::TestEntry;
 use super::options::Options;
 use super::values::Pattern;
 use super::{names, test_path, units};
-use crate::framework::{Found, Together};
+use crate::framework::{Found, Together, Unloadable};
 use crate::model::{FrameworkConfig, Overrides, PLACEHOLDER, Part, Test};
 
 #[derive(Debug)]
@@ -108,12 +108,16 @@ impl Selection {
         earlier: usize,
         budget: &Budget,
     ) -> Result<Selected> {
-        let mut found = self.find(part, logs)?;
-        // Paths are the framework's own arguments, so the tests in them are a plain run's whole suite.
-        let listed = found.iter().filter(|test| self.filters.is_in_paths(&test.name)).count();
+        let unloadable = self.unloadable(part, logs);
+        let mut found = match self.find(part, logs) {
+            // A test that the user has named may be in a file that does not load.
+            Err(_) if !unloadable.is_empty() => Vec::new(),
+            found => found?,
+        };
+        let listed = found.len();
         found.retain(|test| self.filters.suite.keeps(part, &test.name));
         let needs_tests = part.name.is_some() && !self.filters.flags_name_tests;
-        ensure!(!(found.is_empty() && needs_tests), EmptyPart);
+        ensure!(!(found.is_empty() && unloadable.is_empty() && needs_tests), EmptyPart);
         found.retain(|test| self.filters.flags.keeps(part, &test.name));
         found.retain(|test| self.filters.is_in_paths(&test.name));
         names::check(found.iter().map(|test| test.name.as_str()))?;
@@ -139,7 +143,21 @@ impl Selection {
             let earlier = &tests[index - total / self.repeat as usize];
             tests.push(Test { iteration: earlier.iteration + 1, ..earlier.clone() });
         }
+        // No filter hides such a file, since nobody knows which tests it has.
+        tests.extend(unloadable.into_iter().map(|Unloadable { name, error }| Test {
+            selector: part.name.as_ref().map(|_| name.clone()),
+            overrides: Some(Box::new(Overrides {
+                load_error: Some(error),
+                ..Overrides::default()
+            })),
+            ..Test::named(full_name(part, name))
+        }));
         Ok(Selected { tests, is_whole })
+    }
+
+    fn unloadable(&self, part: &Part, logs: &[String]) -> Vec<Unloadable> {
+        let own = logs.get(usize::from(self.has_list_command())..).unwrap_or_default();
+        part.framework.as_ref().map(|it| it.unloadable(own)).unwrap_or_default()
     }
 
     fn find(&self, part: &Part, logs: &[String]) -> Result<Vec<Found>> {

@@ -157,15 +157,9 @@ impl Foreign {
         self.observer.diagnose(&self.cluster).await;
         let limits = observer::foreign_limits(&self.ledger);
         let ended = self.observer.take_ended(|_, seen| seen.judge(limits, as_of).ending().cloned());
-        for entry in observer::entries(
-            &self.cluster,
-            &self.identity.id,
-            &self.ledger,
-            self.ledger.digests(),
-            ended,
-            folder,
-        )
-        .await
+        for entry in
+            observer::entries(&self.cluster, &self.ledger, self.ledger.digests(), ended, folder)
+                .await
         {
             self.ledger.apply(entry)?;
         }
@@ -204,7 +198,7 @@ impl Foreign {
             };
             let (tests, evidence) = ([test], Evidence::default());
             let ended = Ended::new(facts, &tests, &end, &evidence);
-            let entry = grade(&self.ledger, &self.identity.id, ended);
+            let entry = grade(&self.ledger, ended);
             self.ledger.apply(Entry::Ended(Box::new(entry)))?;
         }
         Ok(())

@@ -19,6 +19,7 @@ pub use self::output::without_marks;
 pub use self::recorded::Recorded;
 pub use self::size::parse_size;
 pub use self::waits::Waits;
+use crate::console::command;
 use crate::journal::Ledger;
 use crate::k8s::{Cluster, workloads};
 use crate::model::{Exit, Plan, Run};
@@ -63,8 +64,9 @@ impl Viewer {
             Found::Recorded(record) => match Recorded::open(record.clone()).await {
                 Err(_) if record.is_incomplete().await.unwrap_or(false) => anyhow::bail!(
                     "the creation of run {0} was cut off, and it ran no test: start it again, or \
-                     remove it with `kubectl testjobs delete {0}`",
-                    record.id
+                     remove it with `{1}`",
+                    record.id,
+                    command("delete", &[record.id.as_str()])
                 ),
                 opened => Ok(Self::Recorded(Box::new(opened?))),
             },
@@ -113,8 +115,9 @@ pub fn not_found(cluster: &Cluster, name: &str) -> anyhow::Error {
 pub fn too_old_to_drive(name: &str) -> anyhow::Error {
     Exit::BadInput.because(format!(
         "run {name} has a record of version 1, which this release can read but not continue. \
-         Stop it with `kubectl testjobs cancel {name}`, and run what has not passed with `kubectl \
-         testjobs rerun {name}`"
+         Stop it with `{}`, and run what has not passed with `{}`",
+        command("cancel", &[name]),
+        command("rerun", &[name])
     ))
 }
 

@@ -170,7 +170,6 @@ pub fn foreign_limits(ledger: &Ledger) -> Limits {
 /// saved in `folder`, or to parse a framework's report.
 pub async fn entries(
     cluster: &Cluster,
-    run: &str,
     ledger: &Ledger,
     digests: &Digests,
     ended: Vec<EndedJob>,
@@ -193,7 +192,6 @@ pub async fn entries(
             ledger,
             0,
             digests,
-            run,
             Ended {
                 interruption: ending.interruption,
                 ..Ended::new(facts, &tests, &ending.end, &evidence)

@@ -22,7 +22,7 @@ pub fn without_marks(log: &[u8]) -> Vec<u8> {
         let output = &line[..mark.get(0).map_or(0, |whole| whole.start())];
         let text = match mark.get(1).map(|word| word.as_bytes()) {
             Some(b"----") => [&b"---- "[..], &mark[2]].concat(),
-            Some(b"START" | b"|") => Vec::new(),
+            Some(b"START" | b"FILE" | b"TITLE" | b"|") => Vec::new(),
             // A mark whose text is a JSON string holds a message for people.
             _ => serde_json::from_slice::<String>(&mark[2]).unwrap_or_default().into_bytes(),
         };

@@ -111,9 +111,7 @@ impl Recorded {
                 self.pins.note_use(part, image_id);
             }
             let digests = self.pins.digests();
-            for entry in
-                observer::entries(&cluster, &identity.id, ledger, digests, ended, None).await
-            {
+            for entry in observer::entries(&cluster, ledger, digests, ended, None).await {
                 if let Entry::Ended(job) = &entry {
                     self.unstored.insert(
                         job.pod.job.clone(),

@@ -4,6 +4,7 @@ mod adjust;
 pub mod borrowed;
 pub mod container;
 pub mod coverage;
+pub mod debug;
 pub mod driver;
 pub mod env;
 mod name;

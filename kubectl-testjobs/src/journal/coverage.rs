@@ -48,8 +48,13 @@ impl Ledger {
     /// Whether the test's part measures coverage, and the data of its last attempt has not arrived.
     fn lacks_data(&self, test: TestId) -> bool {
         let Measurements { deliveries, workers, .. } = &self.measurements;
+        // A test's own command may turn coverage off.
+        let has_own_command =
+            self.plan().test(test).overrides.as_ref().is_some_and(|it| it.command.is_some());
         let has_data = |(execution, _): (&Execution, _)| {
-            execution.coverage.is_some_and(|it| it.delivered)
+            execution
+                .coverage
+                .map_or(has_own_command && !execution.log_incomplete, |it| it.delivered)
                 || workers.contains(&execution.pod.job)
         };
         deliveries.contains_key(&self.plan().test(test).part)

@@ -38,6 +38,8 @@ pub struct Ledger {
     digests: Digests,
     stop: Option<Stop>,
     pub(super) measurements: Measurements,
+    /// The Jobs of the workers whose own log was saved.
+    pub(super) worker_logs: HashSet<String>,
 }
 
 /// The tests that a worker has run since it last had no closing check pending.
@@ -101,6 +103,7 @@ impl Ledger {
             cases: Counts::default(),
             stop: None,
             measurements: Measurements::default(),
+            worker_logs: HashSet::new(),
         }
     }
 
@@ -203,6 +206,9 @@ impl Ledger {
         }
         self.retries += execution.retries();
         self.measurements.add(execution);
+        if execution.log && execution.pod.worker.is_some() && !execution.is_assignment() {
+            self.worker_logs.insert(execution.pod.job.clone());
+        }
         if let Some(fault) = &execution.fault {
             // Only a worker's exit is the fault of its earlier assignments too.
             let earlier = unchecked
@@ -324,6 +330,16 @@ impl Ledger {
 
     pub fn outcomes(&self, id: TestId) -> impl DoubleEndedIterator<Item = &Outcome> {
         self.attempts(id).map(|(_, outcome)| outcome)
+    }
+
+    /// The tests that ran in the process of `execution`, or on its worker, in their order. The list
+    /// ends with the tests of `execution`.
+    pub fn sequence_up_to(&self, execution: &Execution) -> Vec<TestId> {
+        let earlier = self
+            .executions()
+            .filter(|it| it.pod.job == execution.pod.job)
+            .take_while(|it| !std::ptr::eq(*it, execution));
+        earlier.chain([execution]).flat_map(Execution::tests).collect()
     }
 
     /// Each time that a test was sent to run again.

@@ -17,5 +17,5 @@ pub use self::faults::OpenFault;
 pub use self::ledger::Ledger;
 pub use self::view::{
     Gaps, Identity, artifacts_path, assignment_name, assignments_path, coverage_path, log_path,
-    repeat_command, sidecar_path,
+    sidecar_path,
 };

@@ -59,6 +59,8 @@ fn only_a_case_that_passes_outweighs_its_earlier_failure() {
         message: Some(message.into()),
         duration_seconds: None,
         quarantined: false,
+        origin: crate::model::Origin::default(),
+        location: crate::model::Location::default(),
     };
     let mut ledger = ledger();
     for (a, message, next) in
@@ -90,6 +92,8 @@ fn a_retry_that_skips_or_lacks_the_case_that_failed_does_not_pass() {
                 message: None,
                 duration_seconds: None,
                 quarantined: false,
+                origin: crate::model::Origin::default(),
+                location: crate::model::Location::default(),
             };
             let cases = ["a", "b"]
                 .into_iter()

@@ -9,8 +9,8 @@ use testjobs_common::naming::{MAX_NAME, digest, slug};
 
 use super::{Ledger, OpenFault, Stop};
 use crate::model::{
-    API_VERSION, Attempt, Execution, Outcome, Problem, Reason, Results, Run, State, Summary,
-    TestId, TestResult, Verdict, Why,
+    API_VERSION, Attempt, Execution, Location, Origin, Outcome, Problem, Reason, Results, Run,
+    State, Summary, TestId, TestResult, Verdict, Why,
 };
 
 /// The most problems that a run lists. They are stored in the head of the record, which must stay
@@ -39,7 +39,7 @@ impl Gaps {
     fn apply_to(&self, attempt: &mut Attempt) {
         attempt.log_incomplete |= attempt.log.as_deref().is_some_and(|it| self.tails.contains(it));
         attempt.log.take_if(|path| self.missing.contains(&**path));
-        for path in [&mut attempt.sidecar_logs, &mut attempt.artifacts] {
+        for path in [&mut attempt.sidecar_logs, &mut attempt.artifacts, &mut attempt.worker_log] {
             path.take_if(|path| self.missing.contains(path));
         }
     }
@@ -83,11 +83,6 @@ pub fn coverage_path(part: Option<&str>) -> String {
     part.map_or("coverage".into(), |name| format!("coverage/{}", unique(name)))
 }
 
-/// The command that runs the tests of one Job together again.
-pub fn repeat_command(run: &str, job: &str) -> String {
-    format!("kubectl testjobs rerun {run} --job {job}")
-}
-
 impl Ledger {
     /// The run without its tests. `unfinished` is the state to report if the journal has not ended.
     pub fn overview(&self, identity: &Identity, unfinished: State) -> Run {
@@ -109,10 +104,9 @@ impl Ledger {
                     (Reason::WorkerFailed, format!("worker {number} {how} after its last test"))
                 }
                 _ => {
-                    let (tests, command) = (tests.len(), repeat_command(&identity.id, &job.name));
                     let message = format!(
-                        "a batch of {tests} tests {how}, and they all passed when run apart. To \
-                         repeat it: {command}"
+                        "a batch of {} tests {how}, and they all passed when run apart",
+                        tests.len()
                     );
                     (Reason::BatchFailed, message)
                 }
@@ -189,11 +183,24 @@ impl Ledger {
         let stop = self.stop().filter(|_| verdict == Some(Verdict::Cancelled));
         // `collect` would allocate room for four attempts, and nearly every test has only one.
         let mut attempts = Vec::with_capacity(self.attempts(id).count());
-        attempts.extend(self.attempts(id).map(|(job, outcome)| job.attempt(outcome)));
+        attempts.extend(self.attempts(id).map(|(job, outcome)| Attempt {
+            worker_log: self.worker_logs.contains(&job.pod.job).then(|| log_path(&job.pod.job)),
+            ..job.attempt(outcome)
+        }));
+        let (mut cases, mut location) =
+            (verdict.map(|_| self.cases(id)).unwrap_or_default(), Location::default());
+        if let Some(framework) = &self.plan().part(test.part).framework {
+            let told = self.outcomes(id).map(|it| &it.origin).rfind(|it| **it != Origin::default());
+            location = framework.locate(test, told.unwrap_or(&Origin::default()));
+            cases
+                .iter_mut()
+                .for_each(|case| case.location = framework.locate_case(&location, case));
+        }
         TestResult {
             name: test.name.clone(),
             part: self.plan().part(test.part).name.clone(),
-            cases: verdict.map(|_| self.cases(id)).unwrap_or_default(),
+            cases,
+            location,
             group: test.group.clone(),
             iteration: test.iteration,
             verdict,
@@ -260,6 +267,8 @@ impl Execution {
             duration_seconds: outcome.seconds,
             log_tail: outcome.tail.clone(),
             log_ranges: outcome.log_ranges.clone(),
+            follows_others: self.outcomes[0].test != outcome.test
+                || (self.is_assignment() && self.name != assignment_name(&self.pod.job, 1)),
             ..self.open_attempt()
         }
     }
@@ -268,7 +277,7 @@ impl Execution {
     pub fn open_attempt(&self) -> Attempt {
         Attempt {
             exit_code: self.exit_code,
-            job: Some(self.pod.job.clone()),
+            job: Some(self.pod.job.clone()).filter(|it| !it.is_empty()),
             worker: self.pod.worker,
             turn: self.is_assignment().then(|| self.name.clone()),
             pod: self.pod.name.as_deref().map(Arc::from),

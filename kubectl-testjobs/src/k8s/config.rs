@@ -114,6 +114,24 @@ fn is_loopback(server: &http::Uri) -> bool {
 }
 
 impl GlobalArgs {
+    /// The flags that another command needs to reach the same namespace. Credentials are left out.
+    pub fn connection(&self) -> Vec<String> {
+        let kubeconfig = self.kubeconfig.as_ref().map(|it| it.display().to_string());
+        let flags = [
+            ("--kubeconfig", &kubeconfig),
+            ("--context", &self.context),
+            ("--cluster", &self.cluster),
+            ("--user", &self.user),
+            ("--as", &self.as_user),
+            ("-n", &self.namespace),
+        ];
+        flags
+            .into_iter()
+            .filter_map(|(flag, value)| Some([flag.into(), value.clone()?]))
+            .flatten()
+            .collect()
+    }
+
     pub fn request_timeout(&self) -> Duration {
         self.request_timeout.filter(|timeout| !timeout.is_zero()).unwrap_or(DEFAULT_REQUEST_TIMEOUT)
     }

@@ -102,6 +102,20 @@ pub async fn require_rights(cluster: &Cluster, plan: &Plan) -> anyhow::Result<()
     Ok(())
 }
 
+pub async fn require_exec(cluster: &Cluster) -> anyhow::Result<()> {
+    let needed = ["get", "create"].map(|verb| Right { verb, resource: "pods/exec" });
+    let missing: Vec<String> =
+        missing_rights(cluster, &needed).await?.iter().map(Right::to_string).collect();
+    if !missing.is_empty() {
+        bail!(
+            "in namespace {} you may not: {}. The built-in role \"edit\" grants that: ask an administrator for it",
+            cluster.namespace(),
+            missing.join(", ")
+        );
+    }
+    Ok(())
+}
+
 /// Reads the namespace's rules for pods. Rules that the user may not read are treated as absent.
 pub async fn namespace_rules(cluster: &Cluster) -> anyhow::Result<NamespaceRules> {
     fn unless_forbidden<T: Default>(result: Result<T, ApiError>) -> Result<T, ApiError> {

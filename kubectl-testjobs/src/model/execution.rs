@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::coverage::Measurement;
+use super::origin::Origin;
 use super::plan::{PartId, TestId};
 use super::reason::{Cause, Reason};
 use super::run::{Case, Verdict};
@@ -109,6 +110,7 @@ pub struct Outcome {
     pub cases: Vec<Case>,
     /// The list of cases is complete, and nothing went wrong outside the cases.
     pub cases_say_all: bool,
+    pub origin: Origin,
 }
 
 /// What becomes of a test after an execution.
@@ -270,6 +272,7 @@ impl Outcome {
             log_ranges: Vec::new(),
             cases: Vec::new(),
             cases_say_all: false,
+            origin: Origin::default(),
         }
     }
 }

@@ -8,6 +8,7 @@ mod exit;
 mod history;
 mod image;
 mod limits;
+mod origin;
 mod past;
 mod plan;
 mod quarantine;
@@ -29,6 +30,7 @@ pub use self::exit::Exit;
 pub use self::history::{History, PastRun, PastVerdict, RUNS_KEPT, Track};
 pub use self::image::{Adjustment, Digests, PullPolicy, is_registry_tag, untagged};
 pub use self::limits::{Bounds, NamespaceRules, amount};
+pub use self::origin::{JunitName, LoadError, Names, Origin};
 pub use self::past::{Past, Urgency};
 pub use self::plan::{
     FrameworkConfig, JobBase, Overrides, PLACEHOLDER, Part, PartId, PartOverrides, Plan, Setup,
@@ -37,8 +39,8 @@ pub use self::plan::{
 pub use self::reason::{Cause, Reason};
 pub use self::results::Results;
 pub use self::run::{
-    API_VERSION, Attempt, Case, Counts, Problem, QuarantineNotes, Run, State, Summary, TestResult,
-    Verdict, title,
+    API_VERSION, Attempt, Case, Counts, Location, Problem, QuarantineNotes, Run, State, Summary,
+    TestResult, Verdict, title,
 };
 pub use self::settings::{Batch, DriverPod, HistoryUse, Keep, Quarantine, Settings};
 pub use self::source::{CHUNK, Source, SourceStore, SourceSummary};

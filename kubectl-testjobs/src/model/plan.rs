@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 
 use super::env::Env;
+use super::origin::LoadError;
 use super::past::{Past, Urgency};
 use super::settings::{Batch, Settings};
 
@@ -140,6 +141,8 @@ pub struct Overrides {
     pub env: Env,
     pub requests: BTreeMap<String, String>,
     pub limits: BTreeMap<String, String>,
+    /// Set if the test is a file that did not load while the tests were listed. It never runs.
+    pub load_error: Option<LoadError>,
 }
 
 impl Overrides {
@@ -171,6 +174,10 @@ impl Test {
             unit: None,
             bytes: 0,
         }
+    }
+
+    pub fn load_error(&self) -> Option<&LoadError> {
+        self.overrides.as_ref()?.load_error.as_ref()
     }
 
     pub fn selector(&self) -> &str {

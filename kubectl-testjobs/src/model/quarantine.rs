@@ -4,8 +4,12 @@
 use super::{Plan, TestId};
 
 impl Plan {
-    /// The quarantine entry that names this test, if any.
+    /// The quarantine entry that names this test, if any. A file that does not load may have kept
+    /// any number of tests from running, so it cannot be quarantined.
     pub fn quarantine_of(&self, id: TestId) -> Option<&String> {
+        if self.test(id).load_error().is_some() {
+            return None;
+        }
         self.names_of(id).into_iter().find_map(|name| self.settings.quarantine.0.get(name))
     }
 

@@ -46,6 +46,8 @@ reasons! {
     Timeout,
     /// The test's Job failed, and the pod that would show how is gone.
     JobFailed,
+    /// The test is a file that the framework cannot load.
+    DoesNotLoad,
 
     // The test ran, but cannot be judged.
     /// The process ended, and no result for the test could be read.

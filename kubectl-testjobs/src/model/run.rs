@@ -1,12 +1,13 @@
 //! A run as people and programs see it: the content of `run.json`.
 
 use std::fmt;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Coverage, Digests, Past, Reason, Results, SourceSummary};
+use super::{Coverage, Digests, JunitName, Origin, Past, Reason, Results, SourceSummary};
 
 pub const API_VERSION: &str = "testjobs.dev/v1";
 
@@ -119,7 +120,7 @@ pub struct Summary {
 }
 
 /// One test's verdict, and the attempts that led to it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TestResult {
     pub name: String,
@@ -128,6 +129,8 @@ pub struct TestResult {
     pub part: Option<String>,
     pub group: Option<Arc<str>>,
     pub iteration: u32,
+    #[serde(flatten)]
+    pub location: Location,
     pub verdict: Option<Verdict>,
     pub reason: Option<Reason>,
     pub message: Option<String>,
@@ -155,6 +158,39 @@ pub struct Case {
     pub duration_seconds: Option<f64>,
     #[serde(default)]
     pub quarantined: bool,
+    /// What the framework told, from which a run's report fills in `location`.
+    #[serde(skip)]
+    pub origin: Origin,
+    #[serde(flatten)]
+    pub location: Location,
+}
+
+/// Where a test or a case is, as far as its framework tells.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Location {
+    /// Relative to the working directory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<NonZeroU32>,
+    /// Its place in the framework's own JUnit report.
+    #[serde(skip)]
+    pub junit: Option<JunitName>,
+}
+
+impl Case {
+    pub fn new(name: impl Into<String>, verdict: Verdict) -> Self {
+        let (message, duration_seconds, origin, location) = Default::default();
+        Self {
+            name: name.into(),
+            verdict,
+            message,
+            duration_seconds,
+            quarantined: false,
+            origin,
+            location,
+        }
+    }
 }
 
 /// One test's share of an execution. The tests of a batch share its Job, times and log.
@@ -194,6 +230,12 @@ pub struct Attempt {
     /// The logs of the pod's other containers are in this folder.
     pub sidecar_logs: Option<String>,
     pub artifacts: Option<String>,
+    /// The log of the attempt's worker outside its tests.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worker_log: Option<String>,
+    /// Other tests had run before this one in its process, or on its worker.
+    #[serde(skip)]
+    pub follows_others: bool,
 }
 
 impl Attempt {

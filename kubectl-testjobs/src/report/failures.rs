@@ -7,7 +7,8 @@ use std::path::Path;
 use anstyle::Style;
 
 use super::lines::{clock, line, look, plural, why};
-use crate::console::{BAD, BOLD, Printable};
+use super::next_step::NextStep;
+use crate::console::{BAD, BOLD, Printable, command};
 use crate::model::{Attempt, Plan, Reason, Run, Test, TestResult, Verdict};
 
 /// The summary shows the logs of this many failures, and only names the other failures.
@@ -41,6 +42,9 @@ pub fn failures(run: &Run, troubled: &[TestResult], folder: &Path) -> String {
         if let Some(attempt) = deciding_attempt(test).filter(|_| index < MAX_LOGS) {
             log_end(&mut text, attempt, folder);
         }
+        text.extend(
+            NextStep::for_test(&run.id, test).filter(|_| index < MAX_LOGS).map(|it| next(&it)),
+        );
         if !others.is_empty() {
             let count = plural(others.len() + 1);
             text += &line(style, "Same", format!("message in {count}: the test above, and"));
@@ -59,8 +63,13 @@ pub fn failures(run: &Run, troubled: &[TestResult], folder: &Path) -> String {
         text += "\n";
         text += &line(BAD, "PROBLEM", format!("Job {}{cause}", Printable(&problem.job)));
         text.extend(problem.log.iter().map(|log| log_line(folder, log, "")));
+        text.extend(NextStep::for_problem(&run.id, problem).map(|it| next(&it)));
     }
     text
+}
+
+fn next(step: &NextStep) -> String {
+    line(Style::new(), "next:", &step.command)
 }
 
 fn remarks(test: &TestResult) -> String {
@@ -82,7 +91,7 @@ fn failed_cases(text: &mut String, test: &TestResult) {
 
 /// Groups the tests that failed alike. Returns the first test of each group with the group's other
 /// tests.
-fn alike(tests: &[TestResult]) -> Vec<(&TestResult, Vec<&TestResult>)> {
+pub(super) fn alike(tests: &[TestResult]) -> Vec<(&TestResult, Vec<&TestResult>)> {
     let troubled = |test: &&TestResult| {
         test.verdict
             .is_some_and(|v| !matches!(v, Verdict::Passed | Verdict::Skipped | Verdict::Cancelled))
@@ -113,7 +122,7 @@ fn is_failure(attempt: &Attempt) -> bool {
 }
 
 /// The last attempt that failed, or else the last that went wrong.
-fn deciding_attempt(test: &TestResult) -> Option<&Attempt> {
+pub(super) fn deciding_attempt(test: &TestResult) -> Option<&Attempt> {
     let went_wrong = |attempt: &&Attempt| attempt.verdict.is_some_and(|verdict| !verdict.is_good());
     test.attempts.iter().rfind(|it| is_failure(it)).or(test.attempts.iter().rfind(went_wrong))
 }
@@ -183,12 +192,12 @@ pub fn batch_hint(run: &Run, troubled: &[TestResult], grouping: Grouping) -> Opt
             test.attempts.iter().filter(|it| is_failure(it)).filter_map(Attempt::execution);
         jobs.clone().next().filter(|_| jobs.all(|job| sizes[job] > 1))
     });
-    let job = Printable(batches.next()?);
+    let job = batches.next()?;
     let advice = format!(
         "{} failed only in a batch, and may depend on order or on other tests{remedy}. \
-         To repeat a batch: kubectl testjobs rerun {} --job {job}",
+         To repeat a batch: {}",
         plural(1 + batches.count()),
-        run.id,
+        command("rerun", &[&run.id, "--job", job]),
     );
     Some(line(BOLD, "Hint", advice))
 }
@@ -223,6 +232,7 @@ mod tests {
                 message: attempt.message.clone(),
                 duration_seconds: None,
                 attempts: vec![attempt],
+                location: crate::model::Location::default(),
             }
         };
         Run { tests: (0..3).map(test).collect(), ..sample_run() }

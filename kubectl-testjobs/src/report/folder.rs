@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::Context;
 
 use super::contents::Contents;
-use super::{Output, html, junit};
+use super::{Output, html, junit, markdown};
 use crate::evidence::temporary_file;
 use crate::journal::Identity;
 use crate::model::{Exit, Run};
@@ -18,6 +18,9 @@ const REPORTS: &[(&str, Format)] = &[
     ("run.json", |run, out| Output::Json.write(out, run)),
     ("junit.xml", junit::write),
     ("report.html", html::write),
+    ("summary.md", |run, out| {
+        out.write_all(markdown::summary(run, markdown::MAX_BYTES).as_bytes())
+    }),
 ];
 
 /// Refuses a folder that can never be created, without creating anything. A full disk is accepted,

@@ -60,6 +60,7 @@ struct Tally {
 }
 
 impl Tally {
+    /// The schema of Jenkins' xUnit plugin allows `skipped` only on a suite.
     fn heading<'e, W>(&self, element: ElementWriter<'e, W>, name: &str) -> ElementWriter<'e, W> {
         let count = |status| self.counts[status as usize];
         element.with_attributes([
@@ -67,7 +68,6 @@ impl Tally {
             ("tests", &self.counts.iter().sum::<usize>().to_string()),
             ("failures", &count(Status::Failure).to_string()),
             ("errors", &count(Status::Error).to_string()),
-            ("skipped", &count(Status::Skipped).to_string()),
             ("time", &seconds(Some(self.seconds))),
         ])
     }
@@ -169,22 +169,43 @@ impl<'a> Report<'a> {
     ) -> io::Result<()> {
         let started = self.run.started_at.map(|at| format!("{at:.0}"));
         (tally.heading(xml.create_element("testsuite"), name))
+            .with_attribute(("skipped", &*tally.counts[Status::Skipped as usize].to_string()))
             .with_attributes(started.as_deref().map(|at| ("timestamp", at)))
             .write_inner_content(|xml| {
                 tests.try_for_each(|test| {
                     let class = Place::of(&test).class;
-                    entries(&test).try_for_each(|entry| self.case(xml, &class, &entry))
+                    entries(&test).try_for_each(|entry| {
+                        // Several parts may have a test of the same name.
+                        let own = entry.location.junit.as_ref().filter(|_| test.part.is_none());
+                        let (class, name) =
+                            own.map_or((&class, &entry.name), |it| (&it.class, &it.name));
+                        self.case(xml, class, name, &entry)
+                    })
                 })
             })?;
         Ok(())
     }
 
-    fn case(&self, xml: &mut Xml<'_>, class: &str, test: &TestResult) -> io::Result<()> {
+    fn case(
+        &self,
+        xml: &mut Xml<'_>,
+        class: &str,
+        name: &str,
+        test: &TestResult,
+    ) -> io::Result<()> {
         let case = xml.create_element("testcase").with_attributes([
-            ("name", printable(&self.titles.get(test)).as_str()),
+            ("name", printable(&self.titles.numbered(name, test.iteration)).as_str()),
             ("classname", &printable(class)),
             ("time", &seconds(test.duration_seconds)),
         ]);
+        let (file, line) = (
+            test.location.file.as_deref().map(printable),
+            test.location.line.map(|it| it.to_string()),
+        );
+        let place = [("file", &file), ("line", &line)];
+        let case = case.with_attributes(
+            place.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?))),
+        );
         let status = self.status(test);
         if status == Status::Success && test.verdict == Some(Verdict::Passed) {
             case.write_empty()?;
@@ -200,20 +221,7 @@ fn error_case(name: String, reason: &str, message: &str, log: Option<&str>) -> T
         (Some(Verdict::Error), Some(reason.into()), Some(message.into()));
     let log = log.map(Into::into);
     let attempts = vec![Attempt { verdict, message: message.clone(), log, ..Attempt::default() }];
-    TestResult {
-        name,
-        part: None,
-        cases: Vec::new(),
-        group: None,
-        iteration: 1,
-        verdict,
-        reason,
-        message,
-        duration_seconds: None,
-        quarantined: false,
-        history: None,
-        attempts,
-    }
+    TestResult { name, iteration: 1, verdict, reason, message, attempts, ..TestResult::default() }
 }
 
 fn outcome(xml: &mut Xml<'_>, test: &TestResult, status: Status) -> io::Result<()> {
@@ -376,22 +384,23 @@ mod tests {
             verdict,
             message: None,
             duration_seconds: None,
+            origin: crate::model::Origin::default(),
+            location: crate::model::Location::default(),
         };
         run.tests.to_mut()[0].name = "cart.test.js".into();
         run.tests.to_mut()[0].cases =
             vec![case("adds", Verdict::Passed), case("adds", Verdict::Skipped)];
         let hook_failed = xml(&run);
         assert!(
-            hook_failed.contains(r#"tests="3" failures="1" errors="0" skipped="1""#),
+            hook_failed.contains(r#"tests="3" failures="1" errors="0" time="4.000" skipped="1""#),
             "{hook_failed}"
         );
-        assert!(
-            hook_failed.contains(r#"name="adds (2)" classname="cart.test.js""#),
-            "{hook_failed}"
-        );
+        assert!(hook_failed.contains(r#"name="adds (2)" classname="cart_test""#), "{hook_failed}");
 
         run.tests.to_mut()[0].cases[1].verdict = Verdict::Failed;
-        assert!(xml(&run).contains(r#"tests="2" failures="1" errors="0" skipped="0""#));
+        assert!(
+            xml(&run).contains(r#"tests="2" failures="1" errors="0" time="0.000" skipped="0""#)
+        );
     }
 
     #[test]
@@ -405,6 +414,8 @@ mod tests {
             verdict: Verdict::Failed,
             message: None,
             duration_seconds: None,
+            origin: crate::model::Origin::default(),
+            location: crate::model::Location::default(),
         }];
         assert_eq!(xml(&run), without);
     }

@@ -28,7 +28,7 @@ impl Place {
         let group = test.group.as_deref();
         let file = name.split_once(".py::");
         let (suite, class): (&str, Cow<'_, str>) = match (file, group) {
-            _ if !listed_cases(test).is_empty() => (name, name.into()),
+            _ if !listed_cases(test).is_empty() => (name, class_of_file(name)),
             // Follow pytest's own report. Parameters may contain any text, so ignore them.
             (Some((module, rest)), _) => {
                 let names = rest.split('[').next().unwrap_or_default();
@@ -49,7 +49,7 @@ impl Place {
                 // other runs.
                 let file = Some(name).filter(|name| name.contains('/') && !name.contains(' '));
                 let place = prefix.or(file).unwrap_or(NOWHERE);
-                (place, place.into())
+                (place, class_of_file(place))
             }
         };
         match part {
@@ -58,6 +58,19 @@ impl Place {
             }
             None => Self { suite: suite.to_owned(), class: class.into_owned() },
         }
+    }
+}
+
+/// Jenkins takes what follows a class's last dot for its name, so a script's class has no extension.
+fn class_of_file(name: &str) -> Cow<'_, str> {
+    let is_script = |extension: &str| {
+        ["js", "ts", "jsx", "tsx"].contains(&extension.trim_start_matches(['c', 'm']))
+    };
+    match name.rsplit_once('.') {
+        Some((stem, extension)) if is_script(extension) => {
+            stem.replace('.', "_").replace('/', ".").into()
+        }
+        _ => name.into(),
     }
 }
 
@@ -81,8 +94,14 @@ pub fn entries(test: &TestResult) -> impl Iterator<Item = Cow<'_, TestResult>> {
     });
     let (mut seen, mut troubled) = (HashMap::<&str, usize>::new(), 0);
     let cases = listed.iter().map(move |case| {
+        let mut location = case.location.clone();
         let count = seen.entry(&case.name).or_default();
         *count += 1;
+        location
+            .junit
+            .iter_mut()
+            .filter(|_| *count > 1)
+            .for_each(|it| it.name = format!("{} ({count})", it.name));
         // CI systems show only one test of each name, so number the duplicates.
         let name = if *count > 1 { format!("{} ({count})", case.name) } else { case.name.clone() };
         troubled += usize::from(matches!(case.verdict, Verdict::Failed | Verdict::Flaky));
@@ -98,6 +117,7 @@ pub fn entries(test: &TestResult) -> impl Iterator<Item = Cow<'_, TestResult>> {
             quarantined: case.quarantined,
             history: None,
             cases: Vec::new(),
+            location,
             attempts: attempts(test, case, troubled <= CASES_WITH_LOGS),
         })
     });
@@ -151,7 +171,7 @@ mod tests {
             (None, Some("/t/cart"), "All/Sizes.Fit/0", "/t/cart", "All/Sizes"),
             (None, Some("/t/cart"), "cart::tests::total", "/t/cart", "cart::tests"),
             (None, Some("/t/cart"), "total", "/t/cart", "/t/cart"),
-            (None, None, "src/cart.test.js", "src/cart.test.js", "src/cart.test.js"),
+            (None, None, "src/cart.test.js", "src/cart.test.js", "src.cart_test"),
             (None, None, "smoke", "testjobs", "testjobs"),
         ] {
             let (part, group) = (part.map(String::from), group.map(Into::into));

@@ -24,11 +24,11 @@ impl Titles {
     }
 
     pub fn get(self, test: &TestResult) -> Cow<'_, str> {
-        if self.repeated {
-            format!("{} #{}", test.name, test.iteration).into()
-        } else {
-            test.name.as_str().into()
-        }
+        self.numbered(&test.name, test.iteration)
+    }
+
+    pub fn numbered(self, name: &str, iteration: u32) -> Cow<'_, str> {
+        if self.repeated { format!("{name} #{iteration}").into() } else { name.into() }
     }
 }
 

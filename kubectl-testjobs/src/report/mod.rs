@@ -5,11 +5,14 @@ mod html;
 mod junit;
 mod junit_cases;
 mod lines;
+mod markdown;
 mod markup;
+mod next_step;
 
 mod contents;
 pub mod coverage_files;
 pub mod folder;
+pub mod github;
 pub mod ndjson;
 mod output;
 mod reporter;

@@ -20,11 +20,12 @@ use super::{
     Driver, OnSignal, Session, coverage_merge, history, log_upload, new_holder, results_folder,
 };
 use crate::console::signals::Signals;
+use crate::console::{command, is_github_actions};
 use crate::evidence::Collector;
 use crate::inspect::{Foreign, POLL};
 use crate::journal::Gaps;
 use crate::model::{Exit, Plan, Run, State};
-use crate::report::{Output, Reporter, folder};
+use crate::report::{Output, Reporter, folder, github};
 use crate::store::Record;
 
 /// How long to spend fetching logs that another driver did not save here. They are optional, and
@@ -121,15 +122,14 @@ impl RunClient {
     ) -> anyhow::Result<Exit> {
         let (exit, run) = Box::pin(self.drive_and_report(session, record, plan, on_signal)).await;
         if !run.state.is_over() && matches!(exit, Exit::Interrupted | Exit::Terminated) {
-            let id = &run.id;
+            let (id, [wait, cancel]) =
+                (&run.id, ["wait", "cancel"].map(|verb| command(verb, &[&run.id])));
             session.console.note(match on_signal {
                 OnSignal::Cancel => format!(
-                    "Run {id} is not fully cancelled, and its pods may still be running. Stop \
-                     them with `kubectl testjobs cancel {id}`."
+                    "Run {id} is not fully cancelled, and its pods may still be running. Stop them with `{cancel}`."
                 ),
                 OnSignal::Detach => format!(
-                    "Run {id} is still in the cluster. Finish it with `kubectl testjobs wait \
-                     {id}`, or stop it with `kubectl testjobs cancel {id}`."
+                    "Run {id} is still in the cluster. Finish it with `{wait}`, or stop it with `{cancel}`."
                 ),
             });
         }
@@ -146,7 +146,15 @@ impl RunClient {
         on_signal: OnSignal,
     ) -> (Exit, Run) {
         let Self {
-            holder, folder, output, mut signals, setup, in_cluster, preparing_since, ..
+            holder,
+            folder,
+            output,
+            mut signals,
+            setup,
+            in_cluster,
+            preparing_since,
+            checkout,
+            ..
         } = self;
         let identity = record.identity();
         folder::claim(&folder, &identity, []);
@@ -189,7 +197,7 @@ impl RunClient {
         if let Err(error) = &result {
             run.message = Some(format!("{error:#}"));
         }
-        write_results(session, &mut reporter, &run, &folder);
+        write_results(session, &mut reporter, &run, &folder, checkout.as_ref());
         if signal.is_none() {
             let save = async {
                 history::save(&record, &plan, &run).await;
@@ -228,7 +236,7 @@ async fn await_foreign(
         reporter.progress(&foreign.ledger, None);
         if foreign.ledger.finished_at().is_some() {
             let run = foreign.run();
-            write_results(session, &mut reporter, &run, folder);
+            write_results(session, &mut reporter, &run, folder, None);
             return Ok(foreign.exit());
         }
         if let Some(message) = foreign.missing_jobs_message() {
@@ -241,9 +249,18 @@ async fn await_foreign(
 }
 
 /// A report that cannot be written affects neither the other reports nor the exit code.
-fn write_results(session: &Session, reporter: &mut Reporter, run: &Run, folder: &Path) {
+fn write_results(
+    session: &Session,
+    reporter: &mut Reporter,
+    run: &Run,
+    folder: &Path,
+    checkout: Option<&Checkout>,
+) {
     for error in folder::write_reports(folder, run) {
         session.console.warn(format!("{error:#}"));
     }
     reporter.end(run, folder);
+    if is_github_actions() {
+        github::report(&session.console, run, checkout.map(|it| it.root.as_path()));
+    }
 }

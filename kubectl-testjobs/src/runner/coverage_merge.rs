@@ -10,7 +10,7 @@ use anyhow::{Context, anyhow, bail};
 use futures::FutureExt;
 use futures::future::{LocalBoxFuture, join_all};
 use testjobs_common::naming::RunId;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use super::driver::MergeOrder;
 use super::helper_run;
@@ -19,22 +19,20 @@ use crate::framework::{Merge, Merged};
 use crate::inspect::without_marks;
 use crate::job;
 use crate::journal::{Unmerged, coverage_path};
+use crate::k8s::Cluster;
 use crate::k8s::exec::{self, Download};
-use crate::k8s::logs::{self, ContainerRef};
-use crate::k8s::{Cluster, workloads};
-use crate::model::{Coverage, Plan, Run, TestId};
-use crate::observe::Container;
+use crate::k8s::logs::ContainerRef;
+use crate::model::{Coverage, Plan, TestId};
 use crate::report::coverage_files;
 use crate::store::Record;
 
 /// The least time that a merge gets. It may have to load every test file.
 const LEAST_TIMEOUT: Duration = Duration::from_mins(30);
 
-const POLL: Duration = Duration::from_millis(100);
-const MAX_REPORTS_MIB: u64 = 2048;
+/// The time that a merge gets if `--run-timeout` has less left.
+const GRACE: Duration = Duration::from_mins(5);
 
-/// The end of the merge's log that is kept, in bytes.
-const MAX_LOG: usize = 8 << 20;
+const MAX_REPORTS_MIB: u64 = 2048;
 
 /// The tool's message is stored in the record's head, which must stay small.
 const MAX_MESSAGE: usize = 2000;
@@ -111,13 +109,16 @@ async fn merge_in_pod(order: &MergeOrder, unmerged: &Unmerged) -> anyhow::Result
     };
     let run =
         helper_run::drive(cluster, &id, &plan, logs.path(), &mut signals, until_merged).await?;
-    result.ok_or_else(|| why_it_ended(&run))
+    result.ok_or_else(|| anyhow!("the pod that merges it: {}", helper_run::how_it_ended(&run)))
 }
 
 async fn helper_plan(order: &MergeOrder, unmerged: &Unmerged) -> anyhow::Result<Plan> {
     let MergeOrder { record, plan, digests, refusal, .. } = order;
-    let chunks = record.coverage_chunks(unmerged.part, unmerged.deliveries).await;
-    let chunks = chunks.map_err(|error| refusal.clone().map_or(error, anyhow::Error::msg))?;
+    // The count of chunks could hide a refusal, since an earlier driver may have stored some data twice.
+    if let Some(refusal) = refusal {
+        bail!("{refusal}");
+    }
+    let chunks = record.coverage_chunks(unmerged.part, unmerged.deliveries).await?;
     let own = || plan.ids().filter(|&id| plan.test(id).part == unmerged.part);
     // A test with overrides is not typical of its part.
     let typical = own().min_by_key(|&id| plan.test(id).overrides.is_some()).unwrap_or(TestId(0));
@@ -132,30 +133,23 @@ async fn helper_plan(order: &MergeOrder, unmerged: &Unmerged) -> anyhow::Result<
         + part.setup.as_ref().map(|it| it.timeout).unwrap_or_default();
     let mut merging = record.borrowed_part(plan, typical, command);
     job::coverage::mount(&mut merging, bundle, &chunks);
-    Ok(job::borrowed::plan(plan, digests, merging, "merge coverage", timeout))
+    let mut helper = job::borrowed::plan(plan, digests, merging, "merge coverage", timeout);
+    let elapsed =
+        record.cluster().now().duration_since(record.identity().started_at).unsigned_abs();
+    let left = |limit: Duration| limit.saturating_sub(elapsed).max(limit.min(GRACE));
+    helper.settings.run_timeout = plan.settings.run_timeout.map(left);
+    Ok(helper)
 }
 
 /// Waits for a pod of the helper run to have merged the data, and saves that pod's reports in `folder`.
 async fn await_result(record: &Record, plan: &Plan, scratch: &Path, folder: &Path) -> Merged {
-    let (cluster, start) = (record.cluster(), Instant::now());
-    let mut tries_left = 3;
+    let (cluster, mut tries_left) = (record.cluster(), 3);
     loop {
-        sleep(POLL.max(start.elapsed() / 50)).await;
-        // Errors are ignored here, since the helper's driver reports an outage.
-        let pods = workloads::list(cluster, &record.uid, plan).await.unwrap_or_default().pods;
-        let Some(pod) = pods.iter().find(|it| matches!(it.test, Container::Running(_))) else {
-            continue;
-        };
-        let (source, mut log) =
-            (ContainerRef { pod: &pod.name, container: &pod.container }, Vec::new());
-        let keep_end = |bytes: &[u8]| {
-            log.extend(bytes);
-            log.drain(..log.len().saturating_sub(MAX_LOG));
-        };
-        _ = logs::stream(cluster, source, false, keep_end).await;
-        let Some(merged) = Merged::in_log(&String::from_utf8_lossy(&log)) else { continue };
+        let find = |log: &str| Some((Merged::in_log(log)?, without_marks(log.as_bytes())));
+        let (pod, (merged, log)) = helper_run::await_log(record, plan, find).await;
+        let source = ContainerRef { pod: &pod.name, container: &pod.container };
         tries_left -= 1;
-        match download(cluster, source, &merged, &without_marks(&log), scratch, folder).await {
+        match download(cluster, source, &merged, &log, scratch, folder).await {
             Ok(()) => return merged,
             Err(_) if tries_left > 0 => sleep(Duration::from_secs(1)).await,
             Err(error) => {
@@ -186,13 +180,4 @@ async fn download(
     let (merged, log, folder) = (merged.clone(), log.to_vec(), folder.to_owned());
     Ok(tokio::task::spawn_blocking(move || coverage_files::unpack(file, &merged, &log, &folder))
         .await??)
-}
-
-/// The error for a helper run that ended with no result.
-fn why_it_ended(run: &Run) -> anyhow::Error {
-    let attempt = run.tests.iter().find_map(|it| it.attempts.last().cloned()).unwrap_or_default();
-    let how = attempt.message.or_else(|| run.message.clone()).unwrap_or_else(|| "ended".into());
-    let tail = without_marks(attempt.log_tail.unwrap_or_default().as_bytes());
-    let tail = String::from_utf8_lossy(&tail[tail.len().saturating_sub(MAX_MESSAGE * 3 / 4)..]);
-    anyhow!("the pod that merges it: {how}\n{}", tail.trim_end())
 }

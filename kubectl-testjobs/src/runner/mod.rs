@@ -1,10 +1,12 @@
 //! Takes a run from its input to its results. Begin with [`start::run`], which calls the rest.
 
+pub mod bisect;
 pub mod checkout;
 mod client;
 mod coverage_merge;
 mod coverage_upload;
 pub mod create;
+pub mod debug;
 pub mod discovery;
 mod driver;
 mod effects;
@@ -18,6 +20,7 @@ mod plan;
 mod probe;
 pub mod remote;
 
+pub mod repeat;
 mod session;
 pub mod start;
 pub mod started;

@@ -4,6 +4,7 @@ mod batches;
 mod coverage;
 mod direct;
 mod discovery;
+mod explaining;
 mod green;
 mod javascript;
 mod neighbours;

@@ -22,10 +22,10 @@ fn a_flaky_test_hides_no_fault_of_its_neighbour_and_its_batch_can_be_repeated() 
     let report = run(&ns, &tests, &["--batch=2", "--retries=1"]).run().exits(1).report();
 
     assert_eq!(report.verdicts(), [("TestFailsBesideOthers", "flaky"), ("TestLeaks", "failed")]);
-    let message = report.test("TestFailsBesideOthers").message.clone().unwrap();
-    let (_, command) =
-        message.split_once("passed alone. To repeat its batch: kubectl testjobs ").unwrap();
-    let again = ns.testjobs(&command.split(' ').collect::<Vec<_>>()).arg("-ojson").run().report();
+    let flaky = report.test("TestFailsBesideOthers");
+    assert!(flaky.message.as_ref().unwrap().contains("passed alone"), "{flaky:?}");
+    let job = flaky.attempts[0].job.as_deref().unwrap();
+    let again = ns.testjobs(&["rerun", "shop", "--job", job, "-ojson"]).run().report();
     assert_eq!(again.test("TestFailsBesideOthers").history(), ["failed", "failed"]);
 }
 

@@ -48,10 +48,14 @@ fn a_kept_pytest_worker_never_runs_stale_code_and_starts_with_what_failed() {
         assert_eq!(watch.events("runFinished")[rounds - 1]["exitCode"], exit);
         save(&ns, "shop.py", next);
     }
-    watch.until("the error", |it| it.stderr().contains("test_shop.py does not load: SyntaxError"));
+    watch.until("the error", |it| it.events("runFinished").len() == 3);
+    let broken = watch.events("testFinished").pop().unwrap();
+    assert_eq!([&broken["name"], &broken["reason"]], ["test_shop.py", "DoesNotLoad"]);
+    assert!(broken["message"].as_str().unwrap().contains("SyntaxError"), "{broken}");
     save(&ns, "shop.py", "PRICE = 3\n");
-    watch.until("a third run", |it| it.events("runFinished").len() == 3);
-    let attempts = watch.events("attemptFinished");
+    watch.until("a fourth run", |it| it.events("runFinished").len() == 4);
+    let mut attempts = watch.events("attemptFinished");
+    attempts.retain(|it| it["reason"] != "DoesNotLoad");
     let told: Vec<_> = attempts
         .iter()
         .map(|it| format!("{} {}", it["name"], it["verdict"]).replace(['"'], ""))
@@ -59,13 +63,13 @@ fn a_kept_pytest_worker_never_runs_stale_code_and_starts_with_what_failed() {
     let expected = ["a passed", "b failed", "b passed", "a passed"]
         .map(|it| format!("test_shop.py::test_{it}"));
     assert_eq!(told[..4], expected);
-    assert_eq!(watch.events("runFinished")[2]["exitCode"], 1);
+    assert_eq!(watch.events("runFinished")[3]["exitCode"], 1);
     assert!(attempts.iter().all(|it| it["pod"] == attempts[0]["pod"]), "{attempts:#?}");
     save(&ns, "shop.py", "import time; time.sleep(999)\n");
     watch.until("a fifth round", |it| it.stderr().matches("Listing the tests").count() == 5);
     save(&ns, "shop.py", "PRICE = 1\n");
-    watch.until("a run after it", |it| it.events("runFinished").len() == 4);
-    assert_eq!(watch.events("runFinished")[3]["exitCode"], 0);
+    watch.until("a run after it", |it| it.events("runFinished").len() == 5);
+    assert_eq!(watch.events("runFinished")[4]["exitCode"], 0);
     watch.signal(Signal::Int);
     watch.wait().exits(130);
     assert_eq!(ns.contents(), [""; 0]);

@@ -5,6 +5,7 @@ mod checkout;
 mod cleanup;
 mod commands;
 mod dead_ends;
+mod debug;
 mod disruptive;
 mod dry_runs;
 mod folder;

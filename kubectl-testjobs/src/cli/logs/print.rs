@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use super::ranges::{LogRange, LogRanges};
-use crate::console::{Console, Printable};
+use crate::console::{Console, Defused, Printable};
 use crate::inspect::without_marks;
 use crate::journal::log_path;
 use crate::k8s::Cluster;
@@ -185,7 +185,7 @@ impl Lines {
         let out: Box<dyn Write> = if io::stdout().is_terminal() {
             Box::new(anstream::StripStream::new(io::stdout()))
         } else {
-            Box::new(io::stdout())
+            Box::new(Defused::new(io::stdout()))
         };
         Self { prefix, hides_marks, partial: Vec::new(), out }
     }

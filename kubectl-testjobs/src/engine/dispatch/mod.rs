@@ -18,7 +18,10 @@ use super::grade::{Ended, grade_after, recheck};
 use super::pins::Pins;
 use super::queue::{NextAssignment, Queue};
 use crate::journal::{Entry, Ledger, Stop};
-use crate::model::{Adjustment, Coverage, Execution, PartId, TestId, since};
+use crate::model::{
+    Adjustment, Coverage, Execution, Names, Next, Origin, Outcome, PartId, Reason, TestId, Verdict,
+    since,
+};
 use crate::worker::Assignment;
 
 /// The least time between two writes while tests are queued, so that one write carries many
@@ -28,8 +31,6 @@ const STORE_PAUSE: Duration = Duration::from_millis(100);
 /// Owns the queue of tests and the writes to the journal.
 #[derive(Debug)]
 pub struct Dispatcher<'a> {
-    /// The run's id.
-    run: String,
     /// The stored journal. An entry is applied here only after its write has succeeded.
     ledger: &'a mut Ledger,
     queue: Queue,
@@ -48,12 +49,11 @@ pub struct Dispatcher<'a> {
 }
 
 impl<'a> Dispatcher<'a> {
-    /// Starts or resumes the run with the id `run`, from the end of its ledger.
-    pub fn new(ledger: &'a mut Ledger, run: &str) -> Self {
+    /// Starts or resumes a run, from the end of its ledger.
+    pub fn new(ledger: &'a mut Ledger) -> Self {
         Self {
-            run: run.to_owned(),
             queue: Queue::new(ledger),
-            unwritten: Vec::new(),
+            unwritten: load_failures(ledger).into_iter().collect(),
             writing: None,
             unstored_retries: 0,
             pins: Pins::new(ledger),
@@ -137,8 +137,7 @@ impl<'a> Dispatcher<'a> {
     /// Grades an execution that has ended, and adds the result to the next write.
     pub fn ended(&mut self, ended: Ended<'_>) {
         self.use_image(ended.tests[0], ended.facts.pod.image_id.as_deref());
-        let execution =
-            grade_after(self.ledger, self.unstored_retries, self.digests(), &self.run, ended);
+        let execution = grade_after(self.ledger, self.unstored_retries, self.digests(), ended);
         self.unstored_retries += execution.retries();
         // A worker's next assignment is sized at once, so the estimate cannot wait for the write.
         if execution.is_assignment() {
@@ -237,4 +236,22 @@ impl<'a> Dispatcher<'a> {
             [self.ledger.entries(), self.writing.as_deref().unwrap_or_default(), &self.unwritten];
         all.iter().any(|entries| matches!(entries.last(), Some(Entry::Finished(_))))
     }
+}
+
+/// Fails the files that did not load, unless the journal already does. The listing has shown their
+/// errors, so they need no Job.
+fn load_failures(ledger: &Ledger) -> Option<Entry> {
+    let failure = |test| {
+        let error = ledger.plan().test(test).load_error()?;
+        Some(Outcome {
+            reason: Some(Reason::DoesNotLoad),
+            message: Some(error.message.clone()),
+            tail: Some(error.details.clone()),
+            origin: Origin::new(error.line, Names::default()),
+            ..Outcome::new(test, Verdict::Failed, Next::Done)
+        })
+    };
+    let outcomes: Vec<_> = ledger.open_tests().filter_map(failure).collect();
+    (!outcomes.is_empty())
+        .then(|| Entry::Ended(Box::new(Execution { outcomes, ..Execution::default() })))
 }

@@ -41,6 +41,7 @@ fn execute(dispatcher: &mut Dispatcher<'_>, results: &str) {
             output: None,
             cases: Vec::new(),
             cases_say_all: false,
+            origin: crate::model::Origin::default(),
         })
     };
     let reading = Reading { reports: results.chars().map(report).collect(), ..Reading::default() };
@@ -60,7 +61,7 @@ fn execute(dispatcher: &mut Dispatcher<'_>, results: &str) {
 fn a_provisional_pass_stands_once_any_test_has_a_final_failure() {
     for retries in [["F", "P"], ["P", "F"]] {
         let mut ledger = ledger();
-        let mut dispatcher = Dispatcher::new(&mut ledger, "run");
+        let mut dispatcher = Dispatcher::new(&mut ledger);
         for results in ["FFP"].into_iter().chain(retries) {
             execute(&mut dispatcher, results);
         }
@@ -72,8 +73,8 @@ fn a_provisional_pass_stands_once_any_test_has_a_final_failure() {
 #[test]
 fn provisional_passes_run_again_when_the_failure_was_flaky_also_under_another_driver() {
     let mut ledger = ledger();
-    execute(&mut Dispatcher::new(&mut ledger, "run"), "FPP");
-    let mut dispatcher = Dispatcher::new(&mut ledger, "run");
+    execute(&mut Dispatcher::new(&mut ledger), "FPP");
+    let mut dispatcher = Dispatcher::new(&mut ledger);
     execute(&mut dispatcher, "P");
     assert!(dispatcher.recheck());
     store(&mut dispatcher);
@@ -84,7 +85,7 @@ fn provisional_passes_run_again_when_the_failure_was_flaky_also_under_another_dr
 fn after_a_stop_a_provisional_pass_stands_only_in_a_run_that_is_red() {
     for (retry, counts) in [(None, (1, 2, 0)), (Some("P"), (0, 0, 2))] {
         let mut ledger = ledger();
-        let mut dispatcher = Dispatcher::new(&mut ledger, "run");
+        let mut dispatcher = Dispatcher::new(&mut ledger);
         ["FPP"].into_iter().chain(retry).for_each(|results| execute(&mut dispatcher, results));
         dispatcher.stop(Stop::Cancelled);
         dispatcher.recheck();
@@ -100,7 +101,7 @@ fn a_provisional_pass_stands_if_a_flaky_test_fails_the_run() {
     let mut plan = (**ledger().plan()).clone();
     plan.settings.fail_on_flaky = true;
     let mut ledger = Ledger::new(Arc::new(plan));
-    let mut dispatcher = Dispatcher::new(&mut ledger, "run");
+    let mut dispatcher = Dispatcher::new(&mut ledger);
     execute(&mut dispatcher, "FPP");
     execute(&mut dispatcher, "P");
     assert!(!dispatcher.recheck());
@@ -110,7 +111,7 @@ fn a_provisional_pass_stands_if_a_flaky_test_fails_the_run() {
 fn no_digest_is_pinned_after_tests_have_run_in_another_image() {
     for (first, pinned) in [("sha256:loaded", false), ("image@sha256:a", true)] {
         let mut ledger = ledger();
-        let mut dispatcher = Dispatcher::new(&mut ledger, "run");
+        let mut dispatcher = Dispatcher::new(&mut ledger);
         let (tests, mut facts) = (dispatcher.take(1).unwrap(), Execution::default());
         facts.pod.image_id = Some(first.into());
         let (end, evidence) = (&End::Exited(0), &Evidence::default());
@@ -121,6 +122,6 @@ fn no_digest_is_pinned_after_tests_have_run_in_another_image() {
             !dispatcher.digests().is_empty()
         };
         assert_eq!(pins(&mut dispatcher), pinned);
-        assert_eq!(pins(&mut Dispatcher::new(&mut ledger, "run")), pinned);
+        assert_eq!(pins(&mut Dispatcher::new(&mut ledger)), pinned);
     }
 }

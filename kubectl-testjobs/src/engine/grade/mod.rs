@@ -74,9 +74,9 @@ pub struct Ended<'a> {
     pub follows_failure: bool,
 }
 
-/// Gives an execution of the run with the id `run` its outcomes.
-pub fn grade(ledger: &Ledger, run: &str, ended: Ended<'_>) -> Execution {
-    grade_after(ledger, 0, ledger.digests(), run, ended)
+/// Gives an execution its outcomes.
+pub fn grade(ledger: &Ledger, ended: Ended<'_>) -> Execution {
+    grade_after(ledger, 0, ledger.digests(), ended)
 }
 
 /// Does as [`grade`], after entries that are not yet in the ledger have granted this many `retries`, and
@@ -85,7 +85,6 @@ pub fn grade_after(
     ledger: &Ledger,
     retries: usize,
     digests: &Digests,
-    run: &str,
     ended: Ended<'_>,
 ) -> Execution {
     let (plan, evidence) = (ledger.plan(), ended.evidence);
@@ -97,7 +96,7 @@ pub fn grade_after(
     let next = reschedule(Budget { ledger, unstored: retries }, &ended, &result);
 
     Execution {
-        outcomes: outcomes(ledger, run, &ended, &result, &next),
+        outcomes: outcomes(ledger, &ended, &result, &next),
         log: evidence.log,
         log_incomplete: evidence.log_incomplete,
         artifacts: evidence.artifacts,

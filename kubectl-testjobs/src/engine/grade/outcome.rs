@@ -3,7 +3,7 @@
 use super::Ended;
 use super::attribute::{ProcessResult, State};
 use crate::framework::{Report, Reported, Status};
-use crate::journal::{Ledger, repeat_command};
+use crate::journal::Ledger;
 use crate::model::{Cause, End, Next, Outcome, Reason, TestId, Verdict, Why, since};
 
 /// Bounds what a batch in which every test fails adds to the record in one entry.
@@ -22,7 +22,6 @@ struct Attempt<'a> {
 
 pub fn outcomes(
     ledger: &Ledger,
-    run: &str,
     ended: &Ended<'_>,
     result: &ProcessResult,
     next: &[Next],
@@ -36,7 +35,7 @@ pub fn outcomes(
         outcome.tail.take_if(|tail| tail.len() > room);
         room -= outcome.tail.as_ref().map_or(0, String::len);
         if outcome.verdict == Verdict::Passed && !is_shared {
-            outcome.message = failed_beside_others(ledger, run, outcome.test);
+            outcome.message = failed_beside_others(ledger, outcome.test);
         }
         outcome
     };
@@ -72,6 +71,7 @@ impl Attempt<'_> {
             log_ranges: share.map(|it| it.ranges.clone()).unwrap_or_default(),
             cases: report.map(|it| it.cases.clone()).unwrap_or_default(),
             cases_say_all,
+            origin: report.map(|it| it.origin.clone()).unwrap_or_default(),
             ..Outcome::new(tests[position], verdict, self.next)
         }
     }
@@ -160,13 +160,12 @@ impl Attempt<'_> {
 }
 
 /// What to say of a test that has now passed alone, if it failed beside other tests.
-fn failed_beside_others(ledger: &Ledger, run: &str, test: TestId) -> Option<String> {
+fn failed_beside_others(ledger: &Ledger, test: TestId) -> Option<String> {
     let (job, _) = ledger.attempts(test).rfind(|(_, outcome)| outcome.verdict.is_failure())?;
     if job.tests().all(|other| ledger.plan().same_unit(test, other)) {
         return job
             .is_assignment()
             .then(|| "failed on a worker and passed in a Job of its own".into());
     }
-    let command = repeat_command(run, &job.name);
-    Some(format!("failed beside other tests and passed alone. To repeat its batch: {command}"))
+    Some("failed beside other tests and passed alone".into())
 }

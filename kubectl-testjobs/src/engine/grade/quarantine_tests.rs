@@ -25,11 +25,20 @@ fn execute(ledger: &mut Ledger, end: &End, verdicts: [Verdict; 2], cases_say_all
         message: None,
         duration_seconds: None,
         quarantined: false,
+        origin: crate::model::Origin::default(),
+        location: crate::model::Location::default(),
     };
     let cases = ["add", "pay"].into_iter().zip(verdicts).map(case).collect();
     let status = if verdicts.contains(&Verdict::Failed) { Status::Failed } else { Status::Passed };
-    let report =
-        Report { status, duration: None, message: None, output: None, cases, cases_say_all };
+    let report = Report {
+        status,
+        duration: None,
+        message: None,
+        output: None,
+        cases,
+        cases_say_all,
+        origin: crate::model::Origin::default(),
+    };
     let reports = vec![Reported::Ended(report); ledger.plan().tests.len()];
     apply(ledger, end, Reading { reports, ..Reading::default() });
 }
@@ -38,7 +47,7 @@ fn apply(ledger: &mut Ledger, end: &End, reading: Reading) {
     let tests: Vec<TestId> = ledger.plan().ids().collect();
     let (facts, evidence) = (Execution::default(), &Evidence { reading, ..Evidence::default() });
     let ended = Ended::new(facts, &tests, end, evidence);
-    ledger.apply(Entry::Ended(Box::new(grade(ledger, "shop", ended)))).unwrap();
+    ledger.apply(Entry::Ended(Box::new(grade(ledger, ended)))).unwrap();
 }
 
 #[test]
@@ -97,6 +106,7 @@ fn an_early_exit_in_quarantine_proves_no_pass_in_its_group() {
             output: None,
             cases,
             cases_say_all: false,
+            origin: crate::model::Origin::default(),
         });
         let reading = Reading { reports: vec![passed, Reported::Started], ..Reading::default() };
         apply(&mut ledger, &End::Exited(0), reading);

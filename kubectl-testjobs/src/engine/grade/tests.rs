@@ -89,7 +89,7 @@ impl Trial {
         }
         let ended =
             Ended { interruption: self.interruption, ..Ended::new(facts, &tests, &how, &evidence) };
-        let entry = grade(&self.ledger, "shop", ended);
+        let entry = grade(&self.ledger, ended);
         let word = |it: &Outcome| format!("{}{}", it.verdict, suffix(it.next));
         let words: Vec<String> = entry.outcomes.iter().map(word).collect();
         self.ledger.apply(Entry::Ended(Box::new(entry))).unwrap();
@@ -172,6 +172,7 @@ fn letter(letter: char) -> Reported {
         output: None,
         cases: Vec::new(),
         cases_say_all: true,
+        origin: crate::model::Origin::default(),
     };
     if letter.is_uppercase() { Reported::Ended(report) } else { Reported::Unconfirmed(report) }
 }
@@ -356,10 +357,7 @@ fn a_fault_that_no_test_is_blamed_for_keeps_the_run_from_success() {
             assert!(case.problems().is_empty());
             case.run(End::Exited(0), log);
         }
-        let message = format!(
-            "a batch of 2 tests {how}, and they all passed when run apart. \
-             To repeat it: kubectl testjobs rerun shop --job job-1"
-        );
+        let message = format!("a batch of 2 tests {how}, and they all passed when run apart");
         assert_eq!((case.problems(), case.ledger.exit()), (vec![message], Exit::Incomplete));
         assert_eq!(case.ledger.unsuccessful().collect::<Vec<_>>(), [TestId(0), TestId(1)]);
     }
@@ -512,7 +510,7 @@ fn a_shared_fixture_that_fails_on_a_worker_leaves_the_earlier_passes_unproven() 
 }
 
 #[test]
-fn a_test_that_fails_beside_others_and_passes_alone_says_how_to_repeat_its_batch() {
+fn a_test_that_fails_beside_others_and_passes_alone_says_so() {
     let mut case = Trial::with_retry();
     case.run(End::Exited(0), "FP");
     case.run(End::Exited(0), "  F");
@@ -521,8 +519,7 @@ fn a_test_that_fails_beside_others_and_passes_alone_says_how_to_repeat_its_batch
     }
     let [beside, alone] = [0, 2].map(|id| case.ledger.result(TestId(id)));
     assert_eq!([beside.verdict, alone.verdict], [Some(Verdict::Flaky); 2]);
-    let message = "failed beside other tests and passed alone. \
-                   To repeat its batch: kubectl testjobs rerun shop --job job-0";
+    let message = "failed beside other tests and passed alone";
     assert_eq!((beside.message.as_deref(), alone.message), (Some(message), None));
 }
 
@@ -563,6 +560,8 @@ fn a_case_that_failed_and_then_passed_is_flaky_and_its_twin_is_not() {
         verdict,
         message: None,
         duration_seconds: None,
+        origin: crate::model::Origin::default(),
+        location: crate::model::Location::default(),
     };
     for (status, second) in [(Status::Failed, Verdict::Failed), (Status::Passed, Verdict::Passed)] {
         let cases = vec![case(Verdict::Passed), case(second)];
@@ -573,11 +572,12 @@ fn a_case_that_failed_and_then_passed_is_flaky_and_its_twin_is_not() {
             output: None,
             cases,
             cases_say_all: true,
+            origin: crate::model::Origin::default(),
         };
         let reading = Reading { reports: vec![Reported::Ended(report)], ..Reading::default() };
         let evidence = &Evidence { reading, ..Evidence::default() };
         let ended = Ended::new(Execution::default(), &[TestId(0)], &End::Exited(0), evidence);
-        ledger.apply(Entry::Ended(Box::new(grade(&ledger, "shop", ended)))).unwrap();
+        ledger.apply(Entry::Ended(Box::new(grade(&ledger, ended)))).unwrap();
     }
     assert_eq!(ledger.result(TestId(0)).cases, [case(Verdict::Passed), case(Verdict::Flaky)]);
     let counts = ledger.case_summary().unwrap();

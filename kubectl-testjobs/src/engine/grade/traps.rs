@@ -134,7 +134,7 @@ impl Player<'_> {
             let name = format!("job-{}", ledger.entries().len());
             let facts = Execution { name, exit_code: exit, ..Execution::default() };
             let ended = Ended::new(facts, &tests, end, evidence);
-            ledger.apply(Entry::Ended(Box::new(grade(&ledger, "run", ended)))).unwrap();
+            ledger.apply(Entry::Ended(Box::new(grade(&ledger, ended)))).unwrap();
 
             let split = |test| match ledger.next(test)?.rerun()?.on {
                 Placement::Batch(size) => Some(size),

@@ -97,7 +97,7 @@ impl<'a> Engine<'a> {
         let any_test_started = ledger.executions().any(|it| it.started_at.is_some());
         Self {
             plan: Arc::clone(ledger.plan()),
-            dispatcher: Dispatcher::new(ledger, namer.run.as_str()),
+            dispatcher: Dispatcher::new(ledger),
             namer,
             started_at,
             began_at: now,

@@ -123,7 +123,9 @@ impl Queue {
             lanes: BTreeSet::new(),
         };
         ledger.executions().for_each(|job| queue.learn(job));
-        ledger.open_tests().for_each(|id| queue.push(id, ledger));
+        let runnable =
+            ledger.open_tests().filter(|&id| ledger.plan().test(id).load_error().is_none());
+        runnable.for_each(|id| queue.push(id, ledger));
         queue
     }
 

@@ -232,6 +232,8 @@ impl Process {
             message: None,
             duration_seconds: None,
             quarantined: false,
+            origin: crate::model::Origin::default(),
+            location: crate::model::Location::default(),
         };
         let names = ["first", "second"]
             .into_iter()
@@ -243,6 +245,7 @@ impl Process {
             output: None,
             cases: names.filter(|_| self.dialect.has_cases).map(case).collect(),
             cases_say_all: self.dialect.has_cases && !matches!(act, Act::Fail | Act::FailWithExit0),
+            origin: crate::model::Origin::default(),
         };
         if self.dialect.confirms_at_the_end {
             Reported::Unconfirmed(report)

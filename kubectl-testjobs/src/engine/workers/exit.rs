@@ -163,12 +163,19 @@ impl Worker {
         let own_exit = facts.exit_code.filter(|_| interruption.is_some_and(|it| it.exit_in_doubt));
         let fault = end.fault().or_else(|| End::Exited(own_exit?).fault());
         let fault = fault.map(|cause| evidence.problem().unwrap_or(cause));
+        // Any other worker has its data in its assignments. What its own log has is from one of them.
+        let is_resident = cx
+            .plan
+            .part(self.id.part)
+            .framework
+            .as_ref()
+            .is_some_and(crate::model::FrameworkConfig::has_resident);
         cx.dispatcher.store(Execution {
             log: evidence.log,
             log_incomplete: evidence.log_incomplete,
             artifacts: evidence.artifacts,
             fault: fault.filter(|_| !is_explained).map(|cause| Fault { cause, suspects }),
-            coverage: evidence.measurement(self.id.part, end),
+            coverage: evidence.measurement(self.id.part, end).filter(|_| is_resident),
             checks: if is_clean { Checks::Passed } else { Checks::Unproven },
             ..facts
         });

@@ -7,6 +7,7 @@ mod tap;
 mod tests;
 mod xml;
 
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 pub use self::progress::Step;
@@ -14,6 +15,7 @@ use super::cases::{Cases, MAX_CASES, NAME_BYTES};
 use super::output::Output;
 use super::reader::{Parser, Selection};
 use super::{Report, Reported, Status};
+use crate::model::{Names, Origin};
 
 /// The size limit for one report file, or for a process's output from the start of its XML.
 const MAX_BYTES: usize = 32 << 20;
@@ -42,6 +44,8 @@ pub struct Entry {
     pub marker: Option<String>,
     /// Whether the report stated its number of cases before the first case.
     pub is_planned: bool,
+    pub file: Option<String>,
+    pub line: Option<NonZeroU32>,
 }
 
 impl Entry {
@@ -56,6 +60,8 @@ impl Entry {
             details,
             marker,
             is_planned: false,
+            file: None,
+            line: None,
         }
     }
 
@@ -93,7 +99,11 @@ impl Findings {
             entry.details = String::new();
         }
         self.detail_bytes += entry.details.len();
-        for text in [&mut entry.class, &mut entry.name].into_iter().chain(&mut entry.message) {
+        for text in [&mut entry.class, &mut entry.name]
+            .into_iter()
+            .chain(&mut entry.message)
+            .chain(&mut entry.file)
+        {
             *text = first_bytes(text, NAME_BYTES).to_owned();
         }
         self.entries.push(entry);
@@ -142,6 +152,13 @@ impl Findings {
                     }
                     let name = entry.full_name();
                     tests[test].add(&name, *status, *duration, message.as_deref(), details);
+                    let class = Some(entry.class.clone()).filter(|it| !it.is_empty());
+                    // The case's name leaves out the class if the report's name begins with it.
+                    let title = (class.is_some() && name == entry.name).then_some(name);
+                    tests[test].locate_last(Origin::new(
+                        entry.line,
+                        Names { file: entry.file, class, title },
+                    ));
                 }
                 None if *status == Status::Failed => {
                     self.fault(&format!("{} failed", entry.full_name()), details);

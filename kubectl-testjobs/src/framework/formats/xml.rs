@@ -191,6 +191,8 @@ impl Walk<'_> {
                     entry.class = self.suite().into();
                 }
                 entry.duration = time(get("time"));
+                entry.file = Some(get("file")).filter(|it| !it.is_empty()).map(Into::into);
+                entry.line = get("line").parse().ok();
                 let asserts_nothing = get("assertions") == "0";
                 let mut case = Case { entry, output: String::new(), asserts_nothing };
                 case.mark(status(get("status"))?);

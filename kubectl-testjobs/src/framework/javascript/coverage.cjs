@@ -101,8 +101,10 @@ class Istanbul {
  * Saves the files that `NODE_V8_COVERAGE` has left in a folder.
  * @param {string} folder
  * @param {boolean} withPackages Whether files in `node_modules` count.
+ * @returns {string[]} The files that were whole.
  */
 function saveV8(folder, withPackages) {
+  const whole = [];
   /** @param {{url: string}} script */
   const counts = ({ url }) =>
     /^(file:|\/)/.test(url) && !url.includes(`${__dirname}/`) && (withPackages || !url.includes("/node_modules/"));
@@ -122,7 +124,9 @@ function saveV8(folder, withPackages) {
       ...scripts.map(({ url, functions }) => ["v8", url, functions]),
       ...mapped.map(({ url }) => ["map", url, { lineLengths: maps[url].lineLengths, data: withoutSource(maps[url].data) }]),
     ]);
+    whole.push(path.join(folder, name));
   }
+  return whole;
 }
 
 /**

@@ -144,7 +144,7 @@ function report(events, number, ms) {
   // The failure may have caused the skip. Fail the file itself, so that a quarantined case cannot hide another case.
   if (skip) events.push({ failure: `${skip.name} skipped itself after a failure, which may be why` });
   for (const { case: it, failure } of events) {
-    if (it) markJson("CASE", { ...it, name: clip(it.name, 1000), why: it.why ? clip(it.why) : undefined });
+    if (it) markJson("CASE", { ...it, name: clip(it.name, 1000), class: it.class && clip(it.class, 1000), line: it.line || undefined, why: it.why ? clip(it.why) : undefined });
     else markJson("FAILURE", clip(failure ?? ""));
   }
   mark("END", `${number} ${ms / 1000}s ${events.length}`);

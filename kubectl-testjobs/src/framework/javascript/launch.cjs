@@ -31,6 +31,8 @@ async function list() {
   for (let event; (event = await start.next()); ) {
     for (const test of event.tests ?? []) tests.set(test.name, test);
     isOrdered ||= Boolean(event.isOrdered);
+    const { file, line, why = "" } = event.broken ?? {};
+    if (file) markJson("BROKEN", [file, line || null, clip(why, 500), clip(why)]);
   }
   if (start.fault || !start.isWhole) {
     return void markJson("PROBLEM", start.fault || `${request.framework} ended before it had listed its tests`);
@@ -77,7 +79,8 @@ async function runAllAtOnce(names) {
   for (let event; (event = await start.next()); ) {
     if (event.began) mark("START", `${numbers.get(event.began)} ${event.began}`);
     if (!event.result) continue;
-    const { name, status, ms, why = "" } = event.result;
+    const { name, status, ms, why = "", line } = event.result;
+    if (event.result.class) markJson("TITLE", event.result.class);
     if (event.isBlocked) blocked.add(name);
     else blocked.delete(name);
     if (status === "failed") {
@@ -85,7 +88,7 @@ async function runAllAtOnce(names) {
       mark("----", "Traceback");
       print(`${clip(why)}\n`);
     }
-    mark(status.toUpperCase(), `${numbers.get(name)} ${(ms ?? 0) / 1000}s ${clip(why).trim()}`);
+    mark(status.toUpperCase(), `${numbers.get(name)} ${(ms ?? 0) / 1000}s@${line ?? ""} ${clip(why).trim()}`);
   }
   if (start.fault) print(`${start.fault}\n`);
   if (start.hasSavedCoverage) deliverCoverage();

@@ -8,9 +8,9 @@ const { real } = require("./report.cjs");
 /** Jest would take a flag that is given twice for a list, so our flags replace the command's own. */
 function dropRepeatedJestFlags() {
   const { argv } = process;
-  for (const flag of ["--testSequencer", "--testFailureExitCode", "--outputFile"]) {
+  for (const flag of ["--testSequencer", "--testFailureExitCode", "--outputFile", "--testLocationInResults"]) {
     const [first, second] = argv.flatMap((word, at) => (word.split("=")[0] === flag ? at : []));
-    if (second) argv.splice(first, argv[first] === flag ? 2 : 1);
+    if (second) argv.splice(first, argv[first] === flag && flag !== "--testLocationInResults" ? 2 : 1);
   }
 }
 

@@ -11,10 +11,11 @@ const [kill, memoryInUse] = [process.kill.bind(process), process.memoryUsage.rss
 
 /**
  * @typedef {"passed" | "flaky" | "failed" | "skipped"} Status
- * @typedef {{name: string, status: Status, ms?: number | null, why?: string}} Case
+ * @typedef {{name: string, status: Status, ms?: number | null, why?: string, line?: number, class?: string}} Case
  * @typedef {{name: string, unit?: string, bytes?: number}} Listed A test, the group that it must stay in, and its size.
  * @typedef {object} Event
  * @property {Listed[]} [tests] A listing.
+ * @property {{file: string, line?: number, why: string}} [broken] A file that does not load, and ends the listing.
  * @property {boolean} [isOrdered] With `tests`: the project has chosen their order.
  * @property {{hasTeardown: boolean, isSpent: boolean}} [ready] The last file is over, and the process waits for the next.
  * @property {Case} [case] A case of the file that is running.

@@ -36,8 +36,8 @@ function c8() {
       return outputReport({ ...options, "reports-dir": REPORTS, reporter: [options.reporter, "lcovonly"].flat() });
     }
     if (!wrapsTests || isListing) return;
-    saveV8(options.tempDirectory, options.excludeNodeModules === false);
-    emit({ coverage: "saved" });
+    // A process that a signal has ended leaves no file.
+    if (saveV8(options.tempDirectory, options.excludeNodeModules === false).length > 0) emit({ coverage: "saved" });
   };
   if (!process.argv.some((it) => ["report", "check-coverage"].includes(it))) emit({ coverage: "measuring" });
 }

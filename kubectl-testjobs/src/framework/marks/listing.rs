@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::MarkReader;
-use crate::framework::{Listed, counted};
+use crate::framework::{Listed, Unloadable, counted};
 
 /// A `TESTS` mark: the start that some names share, the group that those tests must stay in, the
 /// rest of each name, and the size of their file if that hints at their duration.
@@ -28,6 +28,17 @@ pub fn listed(log: &str) -> Result<Vec<Listed>, String> {
         }
     }
     counted(listed, count)
+}
+
+/// The files of a listing's `BROKEN` marks.
+pub fn unloadable(log: &str) -> Vec<Unloadable> {
+    let mut marks = MarkReader::default();
+    let broken = log.lines().filter_map(|line| marks.find(line)).filter(|it| it.word == "BROKEN");
+    let parsed =
+        broken.filter_map(|it| serde_json::from_str::<(String, _, String, String)>(it.text).ok());
+    parsed
+        .map(|(file, line, message, details)| Unloadable::new(&file, line, &message, &details))
+        .collect()
 }
 
 /// Whether a listing says that a plugin or a hook has chosen the order of its tests.

@@ -4,6 +4,7 @@
 //! A test's marks carry its number: its position among the tests of the process, counted from 1.
 
 use std::borrow::Cow;
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -16,6 +17,7 @@ use crate::framework::output::{MESSAGE_BYTES, seconds};
 use crate::framework::reader::{Notes, Parser, Selection};
 use crate::framework::timing::Change;
 use crate::framework::{Report, Reported, Status, Unrunnable};
+use crate::model::{Names, Origin};
 
 #[derive(Deserialize)]
 struct Case {
@@ -24,6 +26,8 @@ struct Case {
     status: Status,
     ms: Option<f64>,
     why: Option<String>,
+    line: Option<NonZeroU32>,
+    class: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -44,6 +48,8 @@ struct Pending {
     marks: usize,
     /// Whether a failure has details of its own, which the test's output would only repeat.
     is_explained: bool,
+    line: Option<NonZeroU32>,
+    names: Names,
 }
 
 pub struct Log {
@@ -88,6 +94,8 @@ impl Log {
             "----" => self.pending.sections.open(text),
             "CASE" => self.pending.add(from_str(text).ok()?),
             "FAILURE" => self.pending.fail(&from_str::<String>(text).ok()?),
+            "FILE" => self.pending.names.file = Some(from_str(text).ok()?),
+            "TITLE" => self.pending.names.title = Some(from_str(text).ok()?),
             "WARNING" => self.notes.warn(from_str(text).ok()?),
             "PROBLEM" => _ = self.notes.problem.get_or_insert(from_str(text).ok()?),
             "CLOSED" => self.is_confirmed = true,
@@ -101,9 +109,10 @@ impl Log {
         let test = number.parse::<usize>().ok()?.checked_sub(1)?;
         let name = self.selection.names().get(test)?;
         let (duration, message) = first_word(rest);
+        let (duration, line) = duration.split_once('@').unwrap_or((duration, ""));
         let duration = duration.strip_suffix('s').and_then(seconds);
         let message = &message[..message.floor_char_boundary(MESSAGE_BYTES)];
-        let pending = std::mem::take(&mut self.pending);
+        let pending = Pending { line: line.parse().ok(), ..std::mem::take(&mut self.pending) };
         let report = match word {
             "START" => Reported::Started,
             "PASSED" => pending.result(Status::Passed, duration, message),
@@ -132,9 +141,10 @@ impl Log {
 }
 
 impl Pending {
-    fn add(&mut self, Case { name, status, ms, why }: Case) {
+    fn add(&mut self, Case { name, status, ms, why, line, class }: Case) {
         let duration = ms.and_then(|ms| Duration::try_from_secs_f64(ms / 1000.0).ok());
         self.cases.add(&name, status, duration, why.as_deref(), why.as_deref().unwrap_or_default());
+        self.cases.locate_last(Origin::new(line, Names { class, ..Names::default() }));
         self.is_explained |= status == Status::Failed;
         self.marks += 1;
     }
@@ -153,6 +163,7 @@ impl Pending {
         Reported::Ended(Report {
             cases: Vec::new(),
             cases_say_all: false,
+            origin: Origin::new(self.line, self.names),
             status,
             duration,
             message: (!message.is_empty()).then(|| message.to_owned()),

@@ -12,7 +12,7 @@ mod split;
 mod tests;
 
 pub use self::listing::problem;
-pub(super) use self::listing::{is_ordered, listed};
+pub(super) use self::listing::{is_ordered, listed, unloadable};
 pub(super) use self::log::Log;
 pub use self::split::{MarkSplitter, Span};
 

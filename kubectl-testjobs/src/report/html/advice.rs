@@ -1,7 +1,7 @@
 //! Suggests flags that would shorten a run, based on the run's timeline.
 
 use super::duration;
-use super::timeline::Timeline;
+use super::timeline::{Bar, Timeline};
 
 /// A phase is worth advice if it takes at least this share of the run.
 const LARGE: f64 = 0.25;
@@ -19,13 +19,14 @@ pub struct Advice {
     pub effect: &'static str,
 }
 
-pub fn of(timeline: &Timeline) -> Vec<Advice> {
+/// `title` gives the name of a bar's test.
+pub fn of(timeline: &Timeline, title: impl Fn(&Bar) -> String) -> Vec<Advice> {
     let bars = &timeline.bars;
     let matters = |seconds: f64| seconds >= LEAST_SECONDS.max(timeline.seconds * LARGE);
     // Time before the first Job, such as for listing the tests, is not time spent waiting for a
     // slot.
     let begun = bars.first().map_or(0.0, |bar| bar.phases.created);
-    let queue = bars.iter().rfind(|bar| bar.first).map_or(0.0, |bar| bar.phases.created - begun);
+    let queue = bars.iter().rfind(|bar| bar.first).map_or(0.0, |bar| bar.waited - begun);
     let crowded = bars.iter().filter(|bar| bar.first).count() > timeline.lanes as usize;
     let queued = crowded && matters(queue);
     let mut all = Vec::new();
@@ -47,16 +48,26 @@ pub fn of(timeline: &Timeline) -> Vec<Advice> {
     }
     if queued {
         let finding = format!("The last test waited {} for a slot.", duration(queue));
-        add(finding, "--parallelism", "with a higher number helps if the cluster has room.");
+        let flag = if bars.iter().any(|bar| bar.on_worker) { "--workers" } else { "--parallelism" };
+        add(finding, flag, "with a higher number helps if the cluster has room.");
     }
     let last = bars.iter().max_by(|a, b| a.phases.finished.total_cmp(&b.phases.finished));
-    if let Some(last) = last.filter(|bar| matters(bar.phases.testing())) {
+    let with_retries = |last: &Bar| {
+        bars.iter().filter(|bar| bar.test == last.test).map(|bar| bar.phases.testing()).sum()
+    };
+    if let Some(last) = last.filter(|bar| matters(with_retries(bar))) {
         let long = duration(last.phases.testing());
         let mut ends: Vec<f64> = bars.iter().map(|bar| bar.phases.finished).collect();
         ends.sort_by(f64::total_cmp);
         let straggled = matters(last.phases.finished - ends[ends.len() / 2]);
         if last.stopped && last.batched == 0 {
-            let finding = format!("The run ended with a test that timed out after {long}.");
+            let own = Vec::from_iter(bars.iter().filter(|bar| bar.test == last.test));
+            let total = duration(own.iter().map(|bar| bar.phases.finished - bar.begins()).sum());
+            let attempts =
+                if own.len() == 1 { "attempt".into() } else { format!("{} attempts", own.len()) };
+            let (title, all) = (title(last), duration(timeline.seconds));
+            let finding =
+                format!("{title} timed out, and its {attempts} took {total} of the run's {all}.");
             add(
                 finding,
                 "--test-timeout",

@@ -62,10 +62,7 @@ impl Browser {
         self.events.clear();
         let url = format!("file://{}{fragment}", path.display());
         self.call("Page.navigate", &json!({"url": url}));
-        while self.events("Page.loadEventFired").is_empty() {
-            let event = self.receive();
-            self.events.push(event);
-        }
+        self.await_load();
     }
 
     pub fn evaluate(&mut self, expression: &str) -> Value {
@@ -91,6 +88,37 @@ impl Browser {
             let event =
                 json!({"type": kind, "key": key, "text": character, "windowsVirtualKeyCode": code});
             self.call("Input.dispatchKeyEvent", &event);
+        }
+    }
+
+    /// Clicks with the mouse in the middle of the first element that matches the selector.
+    pub fn click(&mut self, selector: &str) {
+        let at = self.middle_of(selector);
+        for kind in ["mousePressed", "mouseReleased"] {
+            let event =
+                json!({"type": kind, "x": at[0], "y": at[1], "button": "left", "clickCount": 1});
+            self.call("Input.dispatchMouseEvent", &event);
+        }
+    }
+
+    pub fn middle_of(&mut self, selector: &str) -> Value {
+        self.evaluate(&format!(
+            "(it => [it.x + it.width / 2, it.y + it.height / 2].map(Math.round))(document.querySelector({}).getBoundingClientRect())",
+            json!(selector)
+        ))
+    }
+
+    /// Loads the page anew, as going back to it does.
+    pub fn reload(&mut self) {
+        self.events.clear();
+        self.call("Page.reload", &json!({}));
+        self.await_load();
+    }
+
+    fn await_load(&mut self) {
+        while self.events("Page.loadEventFired").is_empty() {
+            let event = self.receive();
+            self.events.push(event);
         }
     }
 

@@ -137,10 +137,23 @@ impl<'a> Evidence<'a> {
         if all.is_empty() { "no message".into() } else { all.join(": ") }
     }
 
-    /// The start of a multi-line message, or else the end of the log.
+    /// The failing line and what follows it, if the log marks that line as pytest does. Otherwise the start of a
+    /// multi-line message, or else the end of the log.
     pub fn excerpt(&self) -> String {
         let message = self.message.unwrap_or_default().trim().lines();
-        let mut lines: Vec<&str> = message.skip(1).take(LINES).collect();
+        let log: Vec<&str> = self.tail.lines().collect();
+        let explanation = log.iter().position(|line| line.starts_with("E   "));
+        let failing = explanation
+            .map(|at| log[..at].iter().rposition(|line| line.starts_with(">  ")).unwrap_or(at));
+        let mut lines: Vec<&str> = match failing {
+            Some(at) => log[at..]
+                .iter()
+                .copied()
+                .take_while(|line| !line.is_empty())
+                .take(3 * LINES)
+                .collect(),
+            None => message.skip(1).take(LINES).collect(),
+        };
         if lines.is_empty() {
             lines.extend(self.tail.trim_end().lines().rev().take(LINES));
             lines.reverse();

@@ -126,7 +126,10 @@ impl<'a> Page<'a> {
     }
 
     fn advice(&self) -> Vec<Advice> {
-        self.timeline.as_ref().map(advice::of).unwrap_or_default()
+        self.timeline
+            .as_ref()
+            .map(|it| advice::of(it, |bar| self.row_of(bar).title))
+            .unwrap_or_default()
     }
 
     fn tooltip(&self, bar: &Bar) -> String {
@@ -139,6 +142,9 @@ impl<'a> Page<'a> {
             others => format!("{title} and {others} more: {verdict}"),
         };
         let (starting, testing) = (took(bar.phases.starting()), took(bar.phases.testing()));
+        if bar.on_worker {
+            return format!("{what} (testing {testing})");
+        }
         format!("{what} (starting {starting}, testing {testing})")
     }
 }

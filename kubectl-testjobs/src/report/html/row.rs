@@ -9,6 +9,7 @@ use super::timeline::Timeline;
 use super::{UNFOLDED, WITH_LOGS, brief, duration, in_words, needs_attention, took, word};
 use crate::model::{Attempt, Case, Reason, TestResult, Verdict};
 use crate::report::markup::{Titles, printable};
+use crate::report::next_step::NextStep;
 
 #[derive(Template)]
 #[template(path = "row.html", whitespace = "minimize")]
@@ -38,8 +39,16 @@ impl<'a> Row<'a> {
     ) -> Self {
         let hash = digest(format!("{} {twin} {}", test.iteration, test.name).as_bytes());
         let phases = timeline.and_then(|timeline| {
-            let it = timeline.phases(test.attempts.last()?)?;
-            Some([it.created, it.started, it.finished].map(|at| at / timeline.seconds * 100.0))
+            let last = test.attempts.last()?;
+            let it = timeline.phases(last)?;
+            Some(
+                [
+                    if last.worker.is_some() { it.started } else { it.created },
+                    it.started,
+                    it.finished,
+                ]
+                .map(|at| at / timeline.seconds * 100.0),
+            )
         });
         let (title, id) = (printable(&titles.get(&test)), format!("t-{hash:.12}"));
         Self { run, test, title, id, phases, place: 0, part: None, kind: None }
@@ -97,9 +106,11 @@ impl<'a> Row<'a> {
     fn own_lines(&self) -> Option<String> {
         let shared = |it: &Attempt| !is_quiet(it.verdict) && !it.log_ranges.is_empty();
         let name = self.test.attempts.iter().any(shared).then_some(&self.test.name)?;
-        let dashes = if name.starts_with('-') { "-- " } else { "" };
-        let name = shlex::try_quote(name).ok()?;
-        Some(printable(&format!("kubectl testjobs logs {} {dashes}{name}", self.run)))
+        Some(crate::console::command("logs", &[self.run, name]))
+    }
+
+    pub fn next_step(&self) -> Option<NextStep> {
+        NextStep::for_test(self.run, &self.test)
     }
 
     fn case_counts(&self) -> String {

@@ -49,7 +49,15 @@ pub fn failure(name: &str, reason: Reason, message: &str, tail: &str) -> TestRes
 
 pub fn case(name: &str, verdict: Verdict, message: Option<&str>) -> Case {
     let message = message.map(Into::into);
-    Case { name: name.into(), verdict, message, duration_seconds: Some(0.012), quarantined: false }
+    Case {
+        name: name.into(),
+        verdict,
+        message,
+        duration_seconds: Some(0.012),
+        quarantined: false,
+        origin: crate::model::Origin::default(),
+        location: crate::model::Location::default(),
+    }
 }
 
 pub fn run_of(tests: Vec<TestResult>) -> Run {
@@ -78,4 +86,41 @@ pub fn red_run(count: i64) -> Run {
         }
     }
     run
+}
+
+/// Two workers take 4s to start. They run 40 short tests, of which the tenth fails, and then a test hangs three times.
+pub fn run_on_workers() -> Run {
+    let assigned = |name: &str, worker: u32, number: i64, verdict, [from, to]: [i64; 2]| {
+        let mut test = test(name, &format!("worker-{worker}"), verdict, [0, from, to]);
+        let attempt = &mut test.attempts[0];
+        attempt.created_at.take_if(|_| number > 0);
+        (attempt.worker, attempt.turn) = (Some(worker), Some(format!("worker-{worker}-{number}")));
+        attempt.worker_log = Some(format!("logs/worker-{worker}.log"));
+        attempt.duration_seconds = Some(0.25);
+        test
+    };
+    let short = |n: u32| {
+        let (verdict, number) =
+            (if n == 10 { Verdict::Failed } else { Verdict::Passed }, i64::from(n / 2));
+        assigned(
+            &format!("short_{n}"),
+            n % 2,
+            number,
+            verdict,
+            [4 + number / 8, 4 + (number + 1) / 8],
+        )
+    };
+    let mut tests: Vec<_> = (0..40).map(short).collect();
+    let diff: Vec<_> = (0..12).map(|n| format!("E     - line {n}")).collect();
+    let tail = format!(
+        "    def test():\n>       assert cart == []\nE   AssertionError\n{}\n\ntest.py:3",
+        diff.join("\n")
+    );
+    tests[10].attempts[0].log_tail = Some(tail);
+    let mut hung = assigned("hangs", 0, 20, Verdict::Timeout, [6, 22]);
+    for (job, times) in [("second", [22, 23, 38]), ("third", [38, 39, 53])] {
+        hung.attempts.extend(test("hangs", job, Verdict::Timeout, times).attempts);
+    }
+    tests.push(hung);
+    run_of(tests)
 }

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::browser::Browser;
-use super::samples::{case, failure, large_run, red_run, run_of, test};
+use super::samples::{case, failure, large_run, red_run, run_of, run_on_workers, test};
 use super::*;
 use crate::model::{Attempt, Reason, TestResult};
 use crate::report::markup::sample_run;
@@ -285,4 +285,76 @@ fn a_problem_is_shown_with_its_log() {
 fn durations_are_short() {
     let said = [0.0, 0.34, 4.25, 59.7, 185.0, 3600.0, 7384.0].map(duration);
     assert_eq!(said, ["0s", "340ms", "4.3s", "1m", "3m 5s", "1h", "2h 3m"]);
+}
+
+#[test]
+fn in_a_browser_a_run_on_workers_says_where_its_time_went_and_what_to_do() {
+    let mut browser = Browser::start();
+    browser.open(&run_on_workers());
+    let page = text(&mut browser);
+    for expected in [
+        "4 Jobs, up to 2 at once",
+        "hangs timed out, and its 3 attempts took 47s of the run's 53s.",
+        "median 1s, longest 2s",
+        "10s in all",
+        "debug shop-7k2xq short_10",
+        "250ms",
+        "worker's log",
+    ] {
+        assert!(page.contains(expected), "{expected:?} is not in {page}");
+    }
+    let excerpt = browser.evaluate("document.querySelector('.kind.failed pre').textContent");
+    let excerpt = excerpt.as_str().unwrap();
+    assert!(
+        excerpt.starts_with(">       assert cart") && excerpt.ends_with("line 11"),
+        "{excerpt}"
+    );
+
+    let opened =
+        "document.activeElement.closest('.test').querySelector('.name').firstChild.data.trim()";
+    browser.evaluate("document.querySelector('.chart').scrollIntoView()");
+    browser.click(".bar.failed");
+    assert_eq!(browser.evaluate(opened), "short_10");
+    browser.open(&run_on_workers());
+    browser.tab_to(".bar.timeout");
+    assert_eq!(browser.evaluate("document.activeElement.innerText"), "hangs");
+    browser.press("Enter", '\r');
+    assert_eq!(browser.evaluate(opened), "hangs");
+
+    browser.resize(360, 640);
+    let least = "Math.min(...[...document.querySelectorAll('a[href^=\"./\"]')].filter(it => it.checkVisibility())
+        .flatMap(it => [it.offsetWidth, it.offsetHeight]))";
+    assert_eq!(browser.evaluate(least), 44);
+}
+
+#[test]
+fn in_a_browser_the_filters_stay_in_place_and_agree_with_the_list() {
+    let mut browser = Browser::start();
+    browser.open(&red_run(100));
+    for scroll in [
+        "document.getElementById('all').scrollIntoView({block: 'start'}); scrollBy(0, -300)",
+        "scrollBy(0, 2000)",
+    ] {
+        browser.evaluate(scroll);
+        let before = browser.middle_of("button.skipped");
+        browser.click("button.skipped");
+        assert_eq!(visible(&mut browser), json!(["web::pay::wallet"]));
+        assert_eq!(browser.middle_of("button.skipped"), before, "{scroll}");
+        browser.click("button.skipped");
+    }
+
+    browser.search("pay::");
+    browser.evaluate("document.querySelector('button.skipped').click()");
+    browser.reload();
+    assert_eq!(visible(&mut browser), json!(["web::pay::wallet"]));
+    assert_eq!(browser.evaluate("document.getElementById('search').value"), "pay::");
+
+    browser.evaluate("document.querySelector('.kind .title').click()");
+    assert_eq!(visible(&mut browser).as_array().unwrap().len(), 114);
+    assert!(text(&mut browser).contains("Showing 114 of 114"));
+    assert_eq!(browser.evaluate("document.querySelectorAll('[aria-pressed=true]').length"), 0);
+    browser.evaluate(
+        "new Promise(done => (addEventListener('popstate', () => done()), history.back()))",
+    );
+    assert_eq!(visible(&mut browser), json!(["web::pay::wallet"]));
 }

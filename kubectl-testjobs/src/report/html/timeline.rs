@@ -14,6 +14,12 @@ pub const WIDTH: f64 = 1000.0;
 /// The height of the chart of waiting tests, in SVG units.
 const QUEUE_HEIGHT: f64 = 100.0;
 
+/// A bar is long if it takes this share of the run.
+const LONG: f64 = 0.15;
+
+/// How many bars that did not pass get a label.
+const LABELS: usize = 50;
+
 /// The times of one attempt, in seconds from the start of the run. The three times never decrease.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Phases {
@@ -32,9 +38,13 @@ impl Phases {
     }
 }
 
-/// One Job's bar in the chart.
+/// A bar in the chart: a Job, or one assignment of a worker.
 pub struct Bar {
     pub phases: Phases,
+    /// Whether this is an assignment. Its starting phase is then the worker's, and not its test's.
+    pub on_worker: bool,
+    /// How long after the run's start the bar got its slot, without its worker's start.
+    pub waited: f64,
     pub lane: u32,
     /// The position in the run of the Job's test. For a batch, this is the test that was running
     /// when time ran out, or else the test with the worst verdict.
@@ -49,6 +59,11 @@ pub struct Bar {
 }
 
 impl Bar {
+    /// When the time begins that counts for the bar's tests.
+    pub fn begins(&self) -> f64 {
+        if self.on_worker { self.phases.started } else { self.phases.created }
+    }
+
     /// A batch's bar is named after the test with the lowest rank.
     fn rank(&self) -> (bool, u8) {
         (!self.stopped, super::urgency(self.verdict))
@@ -60,9 +75,12 @@ pub struct Timeline {
     pub seconds: f64,
     pub bars: Vec<Bar>,
     pub lanes: u32,
+    pub jobs: usize,
+    /// How long each test waited for a slot, sorted.
+    waits: Vec<f64>,
     /// When each test's first Job was created, sorted. A test that got no Job waits until the end
     /// of the run.
-    waits: Vec<f64>,
+    departures: Vec<f64>,
 }
 
 impl Timeline {
@@ -71,15 +89,24 @@ impl Timeline {
         let attempts = run.tests.iter().flat_map(|test| test.into_owned().attempts);
         let first = attempts.filter_map(|a| a.created_at.or(a.started_at)).min()?;
         let origin = run.started_at.map_or(first, |started| started.min(first));
-        let mut timeline =
-            Self { origin, seconds: 1.0, bars: Vec::new(), lanes: 0, waits: Vec::new() };
+        let mut timeline = Self {
+            origin,
+            seconds: 1.0,
+            bars: Vec::new(),
+            lanes: 0,
+            jobs: 0,
+            waits: Vec::new(),
+            departures: Vec::new(),
+        };
         timeline.add_bars(run);
         let ends = timeline.bars.iter().map(|bar| bar.phases.finished);
         let end = run.finished_at.map(|at| timeline.since_start(at));
         timeline.seconds = ends.chain(end).fold(1.0, f64::max);
         timeline.assign_lanes();
-        timeline.waits.iter_mut().for_each(|wait| *wait = wait.min(timeline.seconds));
-        timeline.waits.sort_unstable_by(f64::total_cmp);
+        for times in [&mut timeline.waits, &mut timeline.departures] {
+            times.iter_mut().for_each(|time| *time = time.min(timeline.seconds));
+            times.sort_unstable_by(f64::total_cmp);
+        }
         Some(timeline)
     }
 
@@ -99,18 +126,49 @@ impl Timeline {
         at.duration_since(self.origin).as_secs_f64()
     }
 
+    /// How long each Job's pod took to start, by the Job's name.
+    fn starts(&self, run: &Run) -> HashMap<String, f64> {
+        let mut starts = HashMap::<_, f64>::new();
+        for attempt in run.tests.iter().flat_map(|test| test.into_owned().attempts) {
+            if let Some((phases, job)) = self.phases(&attempt).zip(attempt.job) {
+                let start = starts.entry(job).or_default();
+                *start = start.max(phases.starting());
+            }
+        }
+        starts
+    }
+
     fn add_bars(&mut self, run: &Run) {
-        let mut by_job = HashMap::new();
+        let (mut by_job, starts) = (HashMap::new(), self.starts(run));
+        self.jobs = starts.len();
+        // Only a worker's first assignment has the time at which the worker was created.
+        let waited = |attempt: &Attempt, phases: Phases| {
+            let job = attempt.job.as_ref().filter(|_| attempt.created_at.is_none());
+            (phases.created - job.and_then(|it| starts.get(it)).unwrap_or(&0.0)).max(0.0)
+        };
         for (test, result) in run.tests.iter().enumerate() {
-            let first = result.attempts.first().and_then(|attempt| self.phases(attempt));
-            self.waits.push(first.map_or(f64::INFINITY, |phases| phases.created));
+            let first = result.attempts.first().and_then(|it| Some((it, self.phases(it)?)));
+            self.departures.push(first.map_or(f64::INFINITY, |(_, phases)| phases.created));
+            self.waits
+                .push(first.map_or(f64::INFINITY, |(attempt, phases)| waited(attempt, phases)));
             for (earlier, attempt) in result.attempts.iter().enumerate() {
                 let Some(phases) = self.phases(attempt) else { continue };
                 let stopped = attempt.verdict == Some(Verdict::Timeout)
                     || attempt.reason == Some(Reason::Unfinished);
                 let verdict = if stopped { Some(Verdict::Timeout) } else { attempt.verdict };
                 let first = earlier == 0;
-                let own = Bar { phases, lane: 0, test, verdict, stopped, batched: 0, first };
+                let (on_worker, waited) = (attempt.worker.is_some(), waited(attempt, phases));
+                let own = Bar {
+                    phases,
+                    on_worker,
+                    waited,
+                    lane: 0,
+                    test,
+                    verdict,
+                    stopped,
+                    batched: 0,
+                    first,
+                };
                 let next = self.bars.len();
                 let index = attempt
                     .execution()
@@ -181,16 +239,33 @@ impl Timeline {
         bars.take(super::TOOLTIPS).collect()
     }
 
+    /// The bars that get a label and take the focus: the longest that passed, and then those that did not.
+    pub fn labelled(&self) -> Vec<&Bar> {
+        let (troubled, mut long): (Vec<_>, Vec<_>) =
+            self.bars.iter().partition(|bar| super::needs_attention(bar.verdict));
+        long.retain(|bar| bar.phases.testing() >= self.seconds * LONG);
+        long.sort_by(|a, b| b.phases.testing().total_cmp(&a.phases.testing()));
+        long.into_iter().take(super::EXAMPLES).chain(troubled.into_iter().take(LABELS)).collect()
+    }
+
+    /// The CSS properties that put a bar's label over its testing phase.
+    pub fn place(&self, bar: &Bar) -> String {
+        let [left, width] =
+            [bar.phases.started, bar.phases.testing()].map(|it| it / self.seconds * 100.0);
+        let top = f64::from(bar.lane) / f64::from(self.lanes) * 100.0;
+        format!("--x:{left:.2}%;--w:{width:.2}%;top:{top:.2}%")
+    }
+
     pub fn stopped_batches(&self) -> Vec<&Bar> {
         self.bars.iter().filter(|bar| bar.stopped && bar.batched > 0).collect()
     }
 
     /// The number of tests that wait for a slot, over time, as SVG path data.
     pub fn queue(&self) -> String {
-        let step = QUEUE_HEIGHT / count(self.waits.len());
+        let step = QUEUE_HEIGHT / count(self.departures.len());
         let mut path = format!("M0 {QUEUE_HEIGHT}V0");
         let mut left = 0;
-        for together in self.waits.chunk_by(|a, b| self.x(*a).round() >= self.x(*b).round()) {
+        for together in self.departures.chunk_by(|a, b| self.x(*a).round() >= self.x(*b).round()) {
             left += together.len();
             let _ = write!(path, "H{:.0}V{:.1}", self.x(together[0]), count(left) * step);
         }

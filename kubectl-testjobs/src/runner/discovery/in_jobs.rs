@@ -17,7 +17,7 @@ use crate::evidence::ROTATION_RISK;
 use crate::framework::Unreadable;
 use crate::input::Request;
 use crate::k8s::Cluster;
-use crate::model::{Digests, Exit, Plan, TestResult, Verdict};
+use crate::model::{Digests, Exit, Plan, Reason, TestResult, Verdict};
 use crate::runner::helper_run;
 use crate::runner::plan::from_listings;
 use crate::store::Record;
@@ -155,7 +155,12 @@ fn check(request: &Request, command: &TestResult, folder: &Path) -> anyhow::Resu
         if let Some(file) = attempt.log.and_then(|log| fs::File::open(folder.join(&*log)).ok()) {
             file.take(MAX_LOG_MIB << 20).read_to_end(&mut log)?;
         }
-        bail!(failure::explain(command, &String::from_utf8_lossy(&log)));
+        let has_exited = command.reason == Some(Reason::ExitCode) && !attempt.log_incomplete;
+        if !(has_exited
+            && request.has_unloadable(command.part.as_deref(), &String::from_utf8_lossy(&log)))
+        {
+            bail!(failure::explain(command));
+        }
     }
     Ok(())
 }

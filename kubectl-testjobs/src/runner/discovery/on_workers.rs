@@ -133,6 +133,7 @@ fn output_of_command(request: &Request, log: &str) -> anyhow::Result<String> {
     let (code, output) = parse().ok_or(NotListed)?;
     if code != 0
         && !request.means_no_tests(None, code)
+        && !request.has_unloadable(None, output)
         && let Some(message) = failure::explain_on_worker(output, Some(code))
     {
         bail!(message);

@@ -99,7 +99,12 @@ fn run_of([owner, head, plan, journal]: [&str; 4]) -> String {
     }
     assert_eq!(entries(written(ledger.entries()).as_bytes()).unwrap(), ledger.entries());
 
-    let overview = serde_json::from_str::<Head>(head).unwrap().overview;
+    let mut overview = serde_json::from_str::<Head>(head).unwrap().overview;
+    // A version 2 head has the next command in a problem's message. Reports derive it from the Job.
+    for problem in &mut overview.problems {
+        let command = format!(". To repeat it: kubectl testjobs rerun shop --job {}", problem.job);
+        problem.message = problem.message.replace(&command, "");
+    }
     let started_at = overview.started_at.unwrap();
     let identity = Identity { id: "shop".into(), namespace: "fixture".into(), started_at };
     assert_eq!(ledger.overview(&identity, State::Abandoned), overview);

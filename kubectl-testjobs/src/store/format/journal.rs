@@ -1,6 +1,8 @@
 //! The stored form of the journal's entries. Each version has only added fields and values, so one
 //! reader serves all versions, and this release can add to a journal that an earlier release began.
 
+use std::num::NonZeroU32;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -104,6 +106,33 @@ struct Outcome {
     /// Version 2 stores this field only if the failed cases are in quarantine.
     #[serde(default, alias = "excused", skip_serializing_if = "std::ops::Not::not")]
     cases_say_all: bool,
+    // Since version 3.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<NonZeroU32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    names: Option<Names>,
+}
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Names {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    class: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    title: Option<String>,
+}
+mirror!(struct Names = model::Names { file class title });
+
+impl Names {
+    fn of(origin: &model::Origin) -> Option<Self> {
+        Some(origin.names().into()).filter(|it| *it != Self::default())
+    }
+}
+
+fn origin(line: Option<NonZeroU32>, names: Option<Names>) -> model::Origin {
+    model::Origin::new(line, names.unwrap_or_default().into())
 }
 
 #[derive(Serialize, Deserialize)]
@@ -115,12 +144,30 @@ struct Case {
     message: Option<String>,
     #[serde(rename = "seconds", skip_serializing_if = "Option::is_none")]
     duration_seconds: Option<f64>,
+    // Since version 3.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<NonZeroU32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    names: Option<Names>,
 }
-mirror!(@struct model::Case, Case, name verdict message duration_seconds);
+
+impl From<model::Case> for Case {
+    fn from(
+        model::Case { name, verdict, message, duration_seconds, origin, .. }: model::Case,
+    ) -> Self {
+        let (line, names) = (origin.line, Names::of(&origin));
+        Self { name, verdict: verdict.into(), message, duration_seconds, line, names }
+    }
+}
 
 impl From<Case> for model::Case {
-    fn from(Case { name, verdict, message, duration_seconds }: Case) -> Self {
-        Self { name, verdict: verdict.into(), message, duration_seconds, quarantined: false }
+    fn from(Case { name, verdict, message, duration_seconds, line, names }: Case) -> Self {
+        Self {
+            message,
+            duration_seconds,
+            origin: origin(line, names),
+            ..Self::new(name, verdict.into())
+        }
     }
 }
 
@@ -268,6 +315,8 @@ impl From<model::Execution> for Execution {
             log_ranges: it.log_ranges,
             cases: all(it.cases),
             cases_say_all: it.cases_say_all,
+            line: it.origin.line,
+            names: Names::of(&it.origin),
         };
         let model::Pod { job, name: pod, node, image_id, created_at, sidecars, worker } = it.pod;
         Self {
@@ -321,6 +370,7 @@ impl From<Execution> for model::Execution {
             log_ranges: it.log_ranges,
             cases: all(it.cases),
             cases_say_all: it.cases_say_all,
+            origin: origin(it.line, it.names),
         };
         let Execution { job, pod: name, node, image_id, created_at, sidecars, worker, .. } = it;
         Self {

@@ -146,7 +146,18 @@ struct Test {
     past: Option<[u8; 3]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     urgency: Option<Urgency>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    load_error: Option<Box<LoadError>>,
 }
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LoadError {
+    line: Option<NonZeroU32>,
+    message: String,
+    details: String,
+}
+mirror!(struct LoadError = model::LoadError { line message details });
 
 impl File {
     pub fn new(plan: &Arc<model::Plan>) -> Self {
@@ -166,6 +177,7 @@ impl File {
             template: part.template,
         };
         let test = |test: model::Test| Test {
+            load_error: test.load_error().map(|it| Box::new(it.clone().into())),
             name: test.name,
             part: Some(test.part.0).filter(|&part| part > 0),
             group: test.group,
@@ -232,7 +244,10 @@ impl File {
             selector: test.selector,
             iteration: test.iteration,
             expected_seconds: test.expected_seconds,
-            overrides: test.overrides.map(|own| Box::new((*own).into())),
+            overrides: test.overrides.map(|own| {
+                let load_error = test.load_error.map(|it| (*it).into());
+                Box::new(model::Overrides { load_error, ..(*own).into() })
+            }),
             unit: test.tie,
             bytes: 0,
             past: test.past.map(|[runs, failed, flaky]| model::Past { runs, failed, flaky }),

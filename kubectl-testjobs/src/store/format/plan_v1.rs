@@ -114,7 +114,7 @@ pub struct Overrides {
     requests: BTreeMap<String, String>,
     limits: BTreeMap<String, String>,
 }
-mirror!(struct Overrides = model::Overrides { test_timeout retries command verbatim env requests limits });
+mirror!(struct Overrides = model::Overrides { test_timeout retries command verbatim env requests limits .. });
 
 impl Plan {
     pub fn open(self, template: Value) -> model::Plan {

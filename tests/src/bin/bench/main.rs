@@ -5,6 +5,7 @@ mod admission;
 mod against;
 mod baselines;
 mod edit;
+mod explaining;
 mod plain_runs;
 mod plugin;
 mod real_pods;
@@ -43,6 +44,8 @@ const ROWS: &[Row] = &[
     ("workers-loud", workers::loud),
     ("edit", edit::edit),
     ("setup", setup::run),
+    ("bisect", explaining::bisect),
+    ("debug", explaining::debug),
     ("history", edit::history),
     ("stock-controller", scale::stock_controller),
     ("many-jobs", scale::many_jobs),

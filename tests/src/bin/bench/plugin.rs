@@ -6,7 +6,7 @@ use std::{fs, thread};
 use testjobs_tests::{CommandExt, Kind, Namespace, Output, RunReport, Shell, eventually_within};
 
 /// A timeout that no benchmark comes near.
-const LIMIT: Duration = Duration::from_mins(30);
+pub const LIMIT: Duration = Duration::from_mins(30);
 
 /// The share of the machine's CPU that an idle cluster stays below.
 const IDLE: f64 = 0.25;

@@ -6,6 +6,9 @@ use crate::framework::{Bundle, Merge, join};
 const MEASURING: [&str; 5] =
     ["cover", "covermode", "coverpkg", "coverprofile", "test.coverprofile"];
 
+/// The flags that decide which packages there are. `go` wants `-C` first.
+const LISTING: [&str; 4] = ["C", "mod", "modfile", "tags"];
+
 /// Each flag of a command, with the value that it has if it takes one.
 fn flags(command: &[String]) -> impl Iterator<Item = (&str, &str)> {
     command.iter().enumerate().filter_map(|(at, word)| {
@@ -37,19 +40,36 @@ pub fn merge(command: &[String], listed: Option<(&[String], &[&str])>) -> Merge 
     let profile =
         value("coverprofile").and_then(|it| it.rsplit('/').next()).unwrap_or("coverage.out");
     let (list_args, tested) = listed.unwrap_or_default();
-    let mut packages: Vec<&str> =
-        list_args.iter().map(String::as_str).filter(|it| !it.starts_with('-')).collect();
+    let is_value = |at: usize| {
+        at > 0
+            && LISTING.iter().any(|it| {
+                list_args[at - 1].strip_prefix('-').map(|flag| flag.trim_start_matches('-'))
+                    == Some(it)
+            })
+    };
+    let words =
+        list_args.iter().enumerate().filter(|&(at, word)| !word.starts_with('-') && !is_value(at));
+    let mut packages: Vec<&str> = words.map(|(_, word)| word.as_str()).collect();
+    let shared = LISTING.iter().filter_map(|name| {
+        let (_, value) =
+            flags(list_args).chain(flags(command)).filter(|it| it.0 == *name).last()?;
+        // Build tags may be separated by spaces too.
+        Some(format!(
+            "-{name}={}",
+            if *name == "tags" { value.replace(' ', ",") } else { value.to_owned() }
+        ))
+    });
     if packages.is_empty() && listed.is_some() {
         packages.push("./...");
     }
     let go =
         command.iter().find(|it| it.rsplit('/').next() == Some("go")).map_or("go", String::as_str);
-    let ours =
-        ["sh", "/testjobs-coverage/merge.sh", profile, go, value("tags").unwrap_or_default()];
+    let ours = ["sh", "/testjobs-coverage/merge.sh", profile, go];
     let files = [
         ("merge.sh", include_str!("merge.sh")),
         ("send.sh", include_str!("send.sh")),
         ("packages", &packages.join("\n")),
+        ("flags", &Vec::from_iter(shared).join("\n")),
         ("tested", &tested.join("\n")),
     ];
     Merge::new(join(&ours, command), &files)

@@ -1,19 +1,20 @@
 #!/bin/sh
-# merge.sh PROFILE GO TAGS COMMAND...: joins the stored profiles into one with this name, and writes it as lcov too.
+# merge.sh PROFILE GO COMMAND...: joins the stored profiles into one with this name, and writes it as lcov too.
 # ../../coverage.rs describes the folders and the result. The file `packages` has the patterns of a whole run, if this is
-# one, and `tested` has the packages that have tests.
+# one, `tested` has the packages that have tests, and `flags` has the command's flags that `go list` needs too.
 set -euf
-profile=$1 go=$2 tags=$3 here=${0%/*} reports=/testjobs-coverage-reports
-shift 3
+profile=$1 go=$2 here=${0%/*} reports=/testjobs-coverage-reports
+shift 2
 
 : >$reports/.untested
 : >$reports/.modules
 if command -v "$go" >/dev/null; then
-  "$go" list -m -f '{{.Path}} {{.Dir}}' >$reports/.modules || :
+  # shellcheck disable=SC2046 # Each line is one flag.
+  "$go" list $(cat "$here/flags") -m -f '{{.Path}} {{.Dir}}' >$reports/.modules || :
 fi
 if [ -s "$here/packages" ]; then
-  # shellcheck disable=SC2046 # Each line is one pattern.
-  listed=$("$go" list -tags="$tags" $(cat "$here/packages"))
+  # shellcheck disable=SC2046 # Each line is one flag or pattern.
+  listed=$("$go" list $(cat "$here/flags") $(cat "$here/packages"))
   untested=$(echo "$listed" | grep -vxFf "$here/tested" || :)
   # shellcheck disable=SC2086 # Each line is one package.
   [ -z "$untested" ] || "$@" -run='^$' -coverprofile=$reports/.untested $untested

@@ -4,12 +4,11 @@
 //! output is as reliable as `-json`, and stays readable for people.
 
 mod cover;
+mod packages;
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::time::Duration;
-
-use serde::Deserialize;
 
 use crate::framework::output::{Output, last_bytes, seconds};
 use crate::framework::reader::{Parser, Selection};
@@ -18,7 +17,7 @@ use crate::framework::subtests::Subtests;
 use crate::framework::timing::Change;
 use crate::framework::{
     BuiltIn, Bundle, Capabilities, Framework, Listed, Merge, PathKind, PathSyntax, Reported,
-    Status, join, refuse_flags,
+    Status, Unloadable, join, refuse_flags,
 };
 use crate::model::FrameworkConfig;
 
@@ -108,38 +107,26 @@ impl Framework for GoTest<'_> {
     }
 
     fn listed(&self, log: &str) -> Result<Vec<Listed>, String> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "PascalCase")]
-        struct Event {
-            action: String,
-            package: String,
-            #[serde(default)]
-            output: String,
-        }
-        let mut packages = BTreeMap::<String, (String, bool)>::new();
-        for line in log.lines().filter(|line| line.contains(r#""Package":"#)) {
-            let event: Event =
-                serde_json::from_str(line).map_err(|error| format!("{error} in {line:.200}"))?;
-            let (output, complete) = packages.entry(event.package).or_default();
-            if !event.output.starts_with("ok  \t") {
-                output.push_str(&event.output);
-            }
-            *complete = matches!(event.action.as_str(), "pass" | "skip");
-        }
+        let packages = packages::parse(log)?;
         if packages.is_empty() {
             return Err("the output names no Go package. Check --workdir and the packages".into());
         }
         let mut listed = Vec::new();
-        for (package, (output, complete)) in packages {
-            if !complete {
-                return Err(format!(
-                    "the listing of {package} did not succeed. Check that its tests compile"
-                ));
-            }
+        for (package, packages::Package { output, state, .. }) in packages {
             let test = |name| Listed { package: Some(package.clone()), ..Listed::new(name) };
-            listed.extend(names(&output).map(test));
+            match state {
+                packages::State::Listed => listed.extend(names(&output).map(test)),
+                packages::State::Failed => {}
+                packages::State::Unfinished => {
+                    return Err(format!("the listing of {package} does not end as it should"));
+                }
+            }
         }
         Ok(listed)
+    }
+
+    fn unloadable(&self, log: &str) -> Vec<Unloadable> {
+        packages::unloadable(log)
     }
 
     fn run(&self, program: &[String], group: Option<&str>, selectors: &[&str]) -> Vec<String> {

@@ -56,7 +56,7 @@ module.exports = {
     const sequencer = `--testSequencer=${path.join(__dirname, "sequencer.cjs")}`;
     const report = ["--testFailureExitCode=0", "--json", `--outputFile=${scratch}`];
     // The pattern matches every file, whatever patterns the command has. The sequencer then chooses among them.
-    return { args: [...projectFlags(listArgs), "--bail=0", sequencer, ...report, "."] };
+    return { args: [...projectFlags(listArgs), "--bail=0", "--testLocationInResults", sequencer, ...report, "."] };
   },
 
   afterExit({ isListing, scratch }) {

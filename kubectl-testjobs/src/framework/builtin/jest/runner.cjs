@@ -8,7 +8,7 @@ const OWN_FAILURE = /^.*Test suite failed to run.*$/m;
 /**
  * @typedef {{config: Record<string, any>}} Project
  * @typedef {{path: string, context: Project}} Test
- * @typedef {{fullName: string, status: string, duration?: number, invocations?: number, failureMessages?: string[]}} Case
+ * @typedef {{fullName: string, status: string, duration?: number, invocations?: number, failureMessages?: string[], ancestorTitles?: string[], location?: {line: number}}} Case
  * @typedef {{testResults: Case[], testExecError?: unknown, failureMessage?: string, numFailingTests: number, leaks?: boolean}} Result
  */
 
@@ -24,11 +24,14 @@ function status({ status, invocations = 1 }) {
   return ["pending", "todo", "skipped", "disabled"].includes(status) ? "skipped" : "failed";
 }
 
+/** @param {Case} test */
+const placeOf = ({ location, ancestorTitles }) => ({ line: location?.line, class: ancestorTitles?.length ? undefined : "" });
+
 /** @param {Result} result */
 function report({ testResults, testExecError, failureMessage, numFailingTests, leaks }) {
   for (const test of testResults) {
     const why = test.status === "todo" ? "todo" : test.failureMessages?.join("\n");
-    emit({ case: { name: test.fullName, status: status(test), ms: test.duration, why } });
+    emit({ case: { name: test.fullName, status: status(test), ms: test.duration, why, ...placeOf(test) } });
   }
   if (testExecError || (numFailingTests && !testResults.some((it) => status(it) === "failed"))) {
     emit({ failure: failureMessage?.replace(OWN_FAILURE, "") ?? describe(testExecError) });

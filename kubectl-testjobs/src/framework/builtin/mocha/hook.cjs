@@ -185,7 +185,7 @@ class Session {
     this.file.hasFailed ||= status === "failed";
     // A test that was declared as skipped has no function.
     const atRunTime = this.file.hasFailed && status === "skipped" && Boolean(test.fn);
-    this.events.push({ case: { name: test.fullTitle(), status, ms: test.duration, why }, atRunTime });
+    this.events.push({ case: { name: test.fullTitle(), class: test.parent?.fullTitle(), status, ms: test.duration, why }, atRunTime });
   }
 
   /** @param {any} runner */

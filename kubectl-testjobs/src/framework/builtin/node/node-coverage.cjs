@@ -28,8 +28,14 @@ class Measurement {
     emit({ coverage: "measuring" });
   }
 
+  /** Saves the data so far. V8's own files are large, and would fill a worker's scratch folder. */
+  collect() {
+    const saved = saveV8(this.folder, this.withPackages);
+    if (this.folder === `${scratch}.v8`) for (const file of saved) fs.rmSync(file);
+  }
+
   save() {
-    saveV8(this.folder, this.withPackages);
+    this.collect();
     emit({ coverage: "saved" });
   }
 }

@@ -41,9 +41,10 @@ module.exports = async function* (events) {
       if (failed && details.error?.failureType !== "subtestsFailed") emit({ failure: `${name}: ${error}` });
     } else {
       const why = [skip, todo, todo && "todo", error].find((it) => typeof it === "string");
+      const line = real(String(data.file).replace(/^file:\/\//, "")) === target ? data.line : undefined;
       const status = failed ? "failed" : excused ? "skipped" : "passed";
       // The events do not distinguish `t.skip()` from a declared skip.
-      emit({ case: { name, status, ms: details.duration_ms, why }, atRunTime: status === "skipped" && !todo });
+      emit({ case: { name, status, ms: details.duration_ms, why, line }, atRunTime: status === "skipped" && !todo });
     }
   }
   // Node reports no event for the file itself once one of its tests has failed.

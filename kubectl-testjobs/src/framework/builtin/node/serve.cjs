@@ -39,7 +39,10 @@ function run(file) {
 }
 
 async function main() {
-  for await (const file of requestedFiles({ hasTeardown: false })) run(file);
+  for await (const file of requestedFiles({ hasTeardown: false })) {
+    run(file);
+    if (measurement?.folder === `${scratch}.v8`) measurement.collect();
+  }
   measurement?.save();
   if (isMeasured && isMerging) merge([...options, ...projectsReporter()]);
   emit({ end: true });

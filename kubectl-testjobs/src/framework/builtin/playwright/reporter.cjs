@@ -28,6 +28,16 @@ function serialGroup(test) {
 }
 
 /**
+ * A test's line, and its file as Playwright's own reports name it.
+ * @param {any} test
+ */
+function placeOf(test) {
+  let file = test;
+  while (file.type !== "file") file = file.parent;
+  return { line: test.location.file === file.location.file ? test.location.line : undefined, class: file.title };
+}
+
+/**
  * @param {any} test
  * @returns {import("./report.cjs").Case}
  */
@@ -35,7 +45,7 @@ function resultOf(test) {
   /** @type {{results: {status: string, duration: number, errors: unknown[]}[], annotations: any[]}} */
   const { results, annotations } = test;
   const errors = results.findLast((it) => it.errors.length)?.errors ?? [];
-  const common = { name: nameOf(test), ms: results.at(-1)?.duration, why: errors.map(describe).join("\n") };
+  const common = { ...placeOf(test), name: nameOf(test), ms: results.at(-1)?.duration, why: errors.map(describe).join("\n") };
   const outcome = test.outcome();
   if (outcome === "expected") return { ...common, status: "passed", why: "" };
   if (outcome === "flaky") return { ...common, status: "flaky" };
@@ -115,9 +125,12 @@ module.exports = class Reporter {
     else if (result.status === "failed") emit({ problem: `${result.name} failed: ${result.why}` });
   }
 
-  /** @param {unknown} error */
+  /** @param {any} error */
   onError(error) {
     this.hasErrors = true;
+    const { file, line } = error?.location ?? {};
+    // Playwright runs no test if a file does not load.
+    if (file && task().isListing) emit({ broken: { file: path.relative(".", real(file)), line, why: describe(error) } });
     emit({ output: `${describe(error)}\n` });
   }
 

@@ -19,11 +19,12 @@ macro_rules! modules {
 }
 
 /// Each module comes after the modules that it imports.
-const MODULES: [(&str, &str); 14] = modules![
+const MODULES: [(&str, &str); 15] = modules![
     "testjobs_log",
     "testjobs_watch",
     "testjobs_order",
     "testjobs_session",
+    "testjobs_broken",
     "testjobs_coverage",
     "testjobs_select",
     "testjobs_depends",

@@ -44,6 +44,8 @@ module Testjobs
 
     # @return [void]
     def list
+      return if @is_broken
+
       if RSpec.configuration.inclusion_filter.rules.key?(:focus)
         abort "A focus mark would hide the other examples. Take out fit, fdescribe, fcontext or `focus: true`."
       end
@@ -65,7 +67,13 @@ module Testjobs
     # @param message [String, nil]
     # @return [void]
     def result(word, example, message = nil)
-      mark(word, "#{@latest} #{example.execution_result.run_time}s #{message}") if @latest
+      return unless @latest
+
+      # A shared example is defined in another file than the one that its id names.
+      file = example.metadata[:file_path].delete_prefix("./")
+      mark("FILE", quote(file)) unless name_of(example).start_with?("#{file}[")
+      mark("TITLE", quote(example.full_description[0, 1000]))
+      mark(word, "#{@latest} #{example.execution_result.run_time}s@#{example.metadata[:line_number]} #{message}")
     end
 
     # @param text [String]
@@ -89,11 +97,30 @@ module Testjobs
       result("FAILED", example, "#{example.full_description}: #{clip(example.execution_result.exception.message)}")
     end
 
+    # Reports a file that does not load. RSpec then runs no example.
+    # @param file [String] a path, or what was given to `--require`
+    # @param error [Exception]
+    # @return [void]
+    def broken(file, error)
+      @is_broken = true
+      file = $LOAD_PATH.map { |folder| File.join(folder, "#{file}.rb") }.find { |path| File.file?(path) } || file
+      file = File.expand_path(file).delete_prefix("#{Dir.pwd}/")
+      frames = error.backtrace.to_a.select { |frame| frame.start_with?(Dir.pwd) }
+      details = ["#{error.class}: #{error.message}", *frames].join("\n")
+      line = details[/#{Regexp.escape(file)}:([1-9]\d*)/, 1] || "null"
+      LOG.write("[testjobs #{TOKEN}] BROKEN [#{quote(file)},#{line},#{quote(details)},#{quote(details)}]\n")
+    end
+
     # Blames an error outside any example. A group's `after` hook runs after the group's last example.
     # @param context [String]
     # @param error [Exception]
     # @return [void]
     def fault(context, error)
+      file = context[/while loading (.+)\.\z/, 1]
+      return broken(file, error) if file && RSpec.configuration.dry_run?
+
+      return unless reporter
+
       numbers = context.include?(":context") ? [@latest].compact : NUMBERS.values
       numbers.each { |number| mark("FAILED", "#{number} - #{context} #{clip(error.message)[0, 500]}") }
     end
@@ -140,7 +167,7 @@ module Testjobs
     # @param context [String]
     # @return [void]
     def notify_non_example_exception(error, context)
-      Testjobs.fault(context, error) if equal?(Testjobs.reporter)
+      Testjobs.fault(context, error) if equal?(Testjobs.reporter || self)
       super
     end
   end

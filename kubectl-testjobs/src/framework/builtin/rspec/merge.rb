@@ -68,9 +68,16 @@ module Testjobs
 
     # @return [String, nil]
     def floor
-      whole = ::SimpleCov.minimum_coverage.map { |criterion, percent| "#{criterion} #{percent}%" }
-      by_file = ::SimpleCov.minimum_coverage_by_file.map { |criterion, percent| "#{criterion} #{percent}% in each file" }
+      whole = floors(::SimpleCov.minimum_coverage)
+      by_file = floors(::SimpleCov.minimum_coverage_by_file).map { |text| "#{text} in each file" }
       (whole + by_file).join(", ").then { |text| text unless text.empty? }
+    end
+
+    # @param setting [Hash, Numeric] a number in versions before 0.21
+    # @return [Array<String>]
+    def floors(setting)
+      by_criterion = setting.is_a?(Numeric) ? { line: setting } : setting
+      by_criterion.filter_map { |criterion, percent| "#{criterion} #{percent}%" unless percent.zero? }
     end
 
     # @param file [SimpleCov::SourceFile]

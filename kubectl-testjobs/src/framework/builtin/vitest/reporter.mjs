@@ -7,7 +7,7 @@ const { NOT_A_TEST, byName, describe, emit, listedFile, real, requestedFiles } =
 
 /**
  * @typedef {{state: string, duration?: number, retryCount?: number, note?: string, errors?: unknown[]}} Result
- * @typedef {{name: string, mode: string, filepath?: string, projectName?: string, tasks?: Task[], result?: Result}} Task
+ * @typedef {{name: string, mode: string, filepath?: string, projectName?: string, tasks?: Task[], result?: Result, location?: {line: number}}} Task
  * @typedef {Record<string, string[]>} Files Paths by kind: ordinary tests, and type tests.
  * @typedef {{moduleId: string}} Specification A file in one project.
  * @typedef {{runTests: (specifications: Specification[], invalidated?: string[]) => Promise<void>}} Pool
@@ -18,7 +18,7 @@ const { NOT_A_TEST, byName, describe, emit, listedFile, real, requestedFiles } =
  * @param {Task} task
  * @param {string[]} names The names of the enclosing suites, and then the task's name.
  */
-function walk({ mode, tasks, result }, names) {
+function walk({ mode, tasks, result, location }, names) {
   const name = names.join(" > ");
   const errors = result?.errors?.map(describe).join("\n");
   if (tasks) {
@@ -29,13 +29,13 @@ function walk({ mode, tasks, result }, names) {
   // A stray `.only` has kept the other cases from running, so the whole file fails.
   if (errors?.includes("Unexpected .only")) emit({ failure: `${name}: ${errors}` });
   const state = result?.state ?? mode;
-  const ms = result?.duration;
+  const [ms, line] = [result?.duration, location?.line];
   // A test that was declared as skipped has no result, or a result with only a state.
   const atRunTime = Object.keys(result ?? {}).length > 1;
-  if (state === "pass") emit({ case: { name, ms, status: result?.retryCount ? "flaky" : "passed" } });
-  else if (state === "skip") emit({ case: { name, status: "skipped", why: result?.note }, atRunTime });
-  else if (state === "todo") emit({ case: { name, status: "skipped", why: "todo" } });
-  else emit({ case: { name, ms, status: "failed", why: errors || "it did not finish" } });
+  if (state === "pass") emit({ case: { name, line, ms, status: result?.retryCount ? "flaky" : "passed" } });
+  else if (state === "skip") emit({ case: { name, line, status: "skipped", why: result?.note }, atRunTime });
+  else if (state === "todo") emit({ case: { name, line, status: "skipped", why: "todo" } });
+  else emit({ case: { name, line, ms, status: "failed", why: errors || "it did not finish" } });
 }
 
 /**
@@ -71,7 +71,7 @@ export default class Reporter {
     const { isListing } = report.task();
     if (vitest.coverageProvider) takeOverCoverage(vitest.coverageProvider);
     for (const it of [config, ...projects.map((/** @type {Project} */ project) => project.config)]) {
-      Object.assign(it, { bail: 0 }, isListing ? { passWithNoTests: true } : {});
+      Object.assign(it, { bail: 0, includeTaskLocation: true }, isListing ? { passWithNoTests: true } : {});
     }
     report.hideFromTests();
     return isListing ? this.list() : this.prepareRun();

@@ -24,7 +24,7 @@ LINE_BYTES = 2250
 COLLECTED = ["collected"]
 
 # The script of ours that a process starts with is in this folder, and a bare `--cov` measures it too.
-OURS = "/testjobs-"
+OURS = ("/testjobs-pytest/", "/testjobs-coverage/")
 
 
 class Coverage:

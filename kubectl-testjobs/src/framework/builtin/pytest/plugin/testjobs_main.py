@@ -17,6 +17,7 @@ from typing import Any
 
 import pytest
 
+from testjobs_broken import BrokenFiles
 from testjobs_coverage import Delivery
 from testjobs_log import Log
 from testjobs_order import Order
@@ -55,8 +56,8 @@ def main(manager: pytest.PytestPluginManager, folder: str) -> int:
         return int(merge(log, arguments, plugins, is_complete=request["complete"]))
     if not names:
         # Rewriting assertions would take most of a listing's time, and only helps to explain a failure.
-        order = Order()
-        plugins += [Settings(collectonly=True, verbose=-2), order, Listing(log, order)]
+        order, broken = Order(), BrokenFiles(log)
+        plugins += [Settings(collectonly=True, verbose=-2), order, Listing(log, order, broken), broken]
         return int(pytest.main([*arguments, "--assert=plain"], plugins))
 
     watch = Watch(log, timeout, alone=len(names) == 1)

@@ -120,7 +120,12 @@ class Merge(Coverage):
         if outcome.excinfo is not None or self.plugin is None:
             return
         self.log.write("\n".join(said))
-        has_branches = self.plugin.cov_controller.cov.config.branch
+        coverage = self.plugin.cov_controller.cov
+        if not self.analyses and self.tracers:
+            # Before 7.1, pytest-cov makes no text report unless one is asked for.
+            with suppress(Exception):
+                coverage.report(file=io.StringIO(), ignore_errors=True)
+        has_branches = coverage.config.branch
         with suppress(FileExistsError), (REPORTS / "lcov.info").open("x", encoding="utf-8") as report:
             for file, analysis in sorted(self.analyses.items()):
                 report.writelines(f"{line}\n" for line in lcov(file, analysis, has_branches=has_branches))

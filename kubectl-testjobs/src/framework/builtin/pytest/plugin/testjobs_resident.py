@@ -13,6 +13,7 @@ from typing import Any, Callable
 
 import pytest
 
+from testjobs_broken import BrokenFiles
 from testjobs_commands import Assignment, Commands
 from testjobs_coverage import Delivery
 from testjobs_heartbeat import Heartbeat, Progress
@@ -35,7 +36,7 @@ def serve(log: Log, timeout: float, arguments: list[str], plugins: list[Any]) ->
     watch.fork()
     resident = Resident(log, watch, Everything(), commands, heartbeat)
     plugins += [Settings(collectonly=False, continue_on_collection_errors=True), *resident.plugins]
-    plugins.append(Delivery(log, collects_everything=True))
+    plugins += [Delivery(log, collects_everything=True), resident.broken]
     return resident.exit_code(int(pytest.main(arguments, plugins)))
 
 
@@ -106,16 +107,12 @@ class Resident(Run):
     def __init__(self, log: Log, watch: Watch, selection: Selection, commands: Commands, heartbeat: Heartbeat) -> None:
         super().__init__(log, watch, selection)
         self.commands, self.heartbeat, self.memory = commands, heartbeat, Memory()
-        self.order = Order()
+        self.order, self.broken = Order(), BrokenFiles(log)
         self.plugins.append(self.order)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:  # type: ignore[override]
-        write_list(self.log, session, self.order)
-        # pytest would say why a file does not load only at the session's end, and the driver needs to know now.
-        terminal: Any = session.config.pluginmanager.get_plugin("terminalreporter")
-        if terminal and session.testsfailed:
-            terminal.summary_errors()
+        write_list(self.log, session, self.order, self.broken)
         self.log.write("[testjobs -] collected")
         self.nothing = Nothing.from_parent(session, name="testjobs")
         self.heartbeat.publish(Progress())

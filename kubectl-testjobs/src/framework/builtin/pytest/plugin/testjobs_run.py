@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import os
 from contextlib import suppress
@@ -12,7 +13,7 @@ from testjobs_depends import Prerequisites
 from testjobs_forks import Forks
 from testjobs_log import Log
 from testjobs_select import Selection
-from testjobs_session import Muted, Wrapper, name_of
+from testjobs_session import Muted, Wrapper, name_of, relative
 from testjobs_teardown import SharedTeardowns, may_hide_more
 from testjobs_watch import CAPTURE, Watch
 
@@ -169,7 +170,18 @@ class Run:
         self.any_failed |= result.word == "FAILED"
         self.watch.note_progress(in_test=False)
         message = next(iter(result.message.strip().splitlines()), "")
-        self.log.mark(result.word, f"{self.numbers[name]} {max(result.seconds - result.waited, 0):.4f}s {message}")
+        seconds, line = max(result.seconds - result.waited, 0), self.locate(name)
+        self.log.mark(result.word, f"{self.numbers[name]} {seconds:.4f}s{line} {message}")
+
+    def locate(self, name: str) -> str:
+        """Returns the suffix for the test's line. Also marks the test's file if its name has another, as when inherited."""
+        item = next(iter(self.selection.items.get(name, ())), None)
+        if item is None or item.location[1] is None or item.location[1] < 0:
+            return ""
+        if not item.nodeid.startswith(item.location[0] + "::"):
+            file = relative(self.config.rootpath / item.location[0], self.config.invocation_params.dir)
+            self.log.mark("FILE", json.dumps(file))
+        return f"@{item.location[1] + 1}"
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self) -> None:

@@ -8,12 +8,15 @@ import json
 import os
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Generator
+from typing import TYPE_CHECKING, Any, Generator
 
 import pytest
 
 from testjobs_log import Log, printable
 from testjobs_order import Order, units_of
+
+if TYPE_CHECKING:
+    from testjobs_broken import BrokenFiles
 
 Wrapper = Generator[None, Any, None]
 NAMES_IN_A_LINE = 200
@@ -71,8 +74,8 @@ class Settings:
 
 
 class Listing:
-    def __init__(self, log: Log, order: Order) -> None:
-        self.log, self.order = log, order
+    def __init__(self, log: Log, order: Order, broken: BrokenFiles) -> None:
+        self.log, self.order, self.broken = log, order, broken
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Wrapper:
@@ -88,11 +91,11 @@ class Listing:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Wrapper:
         yield
-        write_list(self.log, session, self.order)
+        write_list(self.log, session, self.order, self.broken)
 
 
-def write_list(log: Log, session: pytest.Session, order: Order) -> None:
-    if session.testsfailed:
+def write_list(log: Log, session: pytest.Session, order: Order, broken: BrokenFiles) -> None:
+    if session.testsfailed and not broken.carries_on:
         return
     units = dict(zip(map(name_of, session.items), units_of(session.items)))
     for (file, unit), names in itertools.groupby(units, lambda name: (name.partition("::")[0], units[name])):
