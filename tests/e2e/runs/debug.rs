@@ -15,7 +15,7 @@ fn failed_run(ns: &Namespace) {
     let mut run = ns.plugin("run --source=project --workdir=/project --env=COLOUR=red --keep=none --run-id=shop --test=it's");
     run.args(["--image", testjobs_tests::busybox(), "--setup", "export READY=yes"]);
     run.args(["--", "sh", "-c", "echo \"testing $1\"; exit 7", "sh", "{test}"]);
-    run.run().exits(1).says("kubectl testjobs debug shop \"it's\"");
+    run.run().exits(1).says(r"kubectl testjobs debug shop 'it'\''s'");
 }
 
 fn has_only_the_record(ns: &Namespace) -> bool {

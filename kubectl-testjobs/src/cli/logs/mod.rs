@@ -17,7 +17,7 @@ use self::ranges::LogRanges;
 use super::status::{is_settled, select};
 use super::which_run::RunBeforeTest;
 use crate::inspect::POLL;
-use crate::model::{Attempt, Exit, Run, TestResult};
+use crate::model::{Attempt, Exit, Reason, Run, TestResult};
 use crate::runner::Session;
 
 /// The most logs followed at once. Each uses one of its node's 128 inotify instances.
@@ -71,6 +71,12 @@ impl LogsArgs {
         loop {
             let ranges = LogRanges::of(&run);
             select(&mut run, self.test.as_deref())?;
+            let broken = run.tests.iter().filter(|it| it.reason == Some(Reason::DoesNotLoad));
+            for test in broken.filter(|it| begun.insert(it.name.clone())) {
+                if let Err(error) = print::load_error(&test, run.tests.len() > 1) {
+                    return finish(Err(error));
+                }
+            }
             for mut excerpt in self.excerpts(&run, ranges, &mut begun) {
                 if let Some(viewer) = &viewer {
                     viewer.container(&excerpt.job).clone_into(&mut excerpt.container);

@@ -10,7 +10,7 @@ use crate::inspect::without_marks;
 use crate::journal::log_path;
 use crate::k8s::Cluster;
 use crate::k8s::logs::{self, ContainerRef};
-use crate::model::Attempt;
+use crate::model::{Attempt, TestResult};
 
 /// A longer line is split when a log is printed by lines, so that memory stays bounded.
 const MAX_LINE: usize = 64 << 10;
@@ -169,6 +169,18 @@ impl LogPrinter<'_> {
         });
         tails.into_iter().try_for_each(|(test, tail)| writeln!(excerpt.lines(test), "{tail}"))
     }
+}
+
+/// A file that does not load has had no Job, so the record has all that there is.
+pub fn load_error(test: &TestResult, labelled: bool) -> io::Result<()> {
+    let prefix = if labelled { format!("[{}] ", Printable(&test.name)) } else { String::new() };
+    let details =
+        test.attempts.iter().find_map(|it| it.log_tail.as_deref()).filter(|it| !it.is_empty());
+    writeln!(
+        Lines::new(prefix, false),
+        "{}",
+        details.or(test.message.as_deref()).unwrap_or_default()
+    )
 }
 
 /// Writes one log to stdout. A prefixed log is written by whole lines, so that logs can interleave.
