@@ -26,7 +26,7 @@ const RETRY_DEADLINE: Duration = Duration::from_secs(2);
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Exits 3 if a check fails.\n\nExamples:\n  kubectl testjobs doctor -n ci")]
 pub struct DoctorArgs {
-    /// Fail unless the webhook enforces its policy in this namespace. The plugin itself does not
+    /// Fail unless the webhook or the admission policy is in force in this namespace. The plugin itself does not
     /// need the webhook
     #[arg(long)]
     require_webhook: bool,
@@ -229,7 +229,8 @@ fn by_webhook(refusal: &str) -> Option<Finding> {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Treatment {
-    Mutated,
+    /// The webhook, or else the admission policy of `manifests/policy`, has mutated the Job.
+    Mutated(&'static str),
     Warned,
     Untouched,
 }
@@ -237,11 +238,13 @@ enum Treatment {
 async fn webhook(cluster: &Cluster) -> Finding {
     let treat = async |labels| cluster.persist(|| treatment(cluster, probe(&labels))).await;
     match treat(json!({labels::TEST_JOB: "true"})).await {
-        Ok(Treatment::Mutated) if matches!(treat(json!({})).await, Ok(Treatment::Mutated)) => {
-            Finding::ok("it mutates every Job in this namespace")
+        Ok(Treatment::Mutated(by))
+            if matches!(treat(json!({})).await, Ok(Treatment::Mutated(_))) =>
+        {
+            Finding::ok(format!("{by} mutates every Job in this namespace"))
         }
-        Ok(Treatment::Mutated) => {
-            Finding::ok(format!("it mutates Jobs labelled {}=true", labels::TEST_JOB))
+        Ok(Treatment::Mutated(by)) => {
+            Finding::ok(format!("{by} mutates Jobs labelled {}=true", labels::TEST_JOB))
         }
         Ok(Treatment::Warned) => Finding::warning(
             "it only warns, and changes no Job",
@@ -263,7 +266,8 @@ async fn treatment(cluster: &Cluster, job: Value) -> Result<Treatment, ApiError>
     let job: Value = cluster.decode(response).await?;
     let pod_label = &job["spec"]["template"]["metadata"]["labels"][labels::TEST_JOB];
     Ok(if job["spec"]["backoffLimit"] == 0 && pod_label == "true" {
-        Treatment::Mutated
+        let by_policy = job["metadata"]["labels"]["testjobs.dev/admitted-by"] == "policy";
+        Treatment::Mutated(if by_policy { "an admission policy, with no server," } else { "it" })
     } else if warned {
         Treatment::Warned
     } else {

@@ -9,3 +9,6 @@ patches:
       - {op: remove, path: /webhooks/0}
       - {op: test, path: /webhooks/0/namespaceSelector/matchExpressions/1/key, value: testjobs.dev/policy}
       - {op: remove, path: /webhooks/0/namespaceSelector/matchExpressions/1}
+  - target: {kind: ".*AdmissionPolicyBinding", name: testjobs-namespaces}
+    patch: |
+      - {op: remove, path: /spec/matchResources/namespaceSelector}

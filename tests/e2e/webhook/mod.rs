@@ -5,6 +5,9 @@ mod clients;
 mod components;
 mod driver;
 mod install;
+#[path = "../../../common/tests/policy/jobs.rs"]
+mod jobs;
+mod no_server;
 mod plugin;
 mod policy;
 mod server;

@@ -1,15 +1,12 @@
 //! The policy and the selectors, as a real API server applies them.
 
-#[path = "../../../common/tests/policy/jobs.rs"]
-mod jobs;
-
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::TestRunner;
 use serde_json::json;
 use testjobs_tests::{Cluster, Kind, eventually, name_of, until};
 
 use super::{
-    SYSTEM, TEST_JOB, dry_run, is_mutated, is_untouched, kubectl_create, opt_in, plain_job,
+    SYSTEM, TEST_JOB, dry_run, is_mutated, is_untouched, jobs, kubectl_create, opt_in, plain_job,
     test_job,
 };
 

@@ -1,0 +1,147 @@
+//! `manifests/policy` admits the same Jobs as the webhook, and each can take over from the other.
+
+use proptest::strategy::{Strategy, ValueTree};
+use proptest::test_runner::TestRunner;
+use serde_json::{Value, json};
+use testjobs_tests::{Cluster, CommandExt, Flags, Kind, Namespace, Shell, until};
+
+use super::{
+    Install, TEST_JOB, dry_run, is_mutated, jobs, opt_in, overlay, plain_job, policy_overlay,
+    test_job,
+};
+
+const SETTINGS: &str = "ttlSecondsAfterFinished: {default: 600, min: 100, max: 7200}
+activeDeadlineSeconds: 900
+labels: {team: platform}
+";
+
+/// The overlay of `manifests/policy` with [`SETTINGS`].
+fn serverless_overlay(cluster: &Cluster) -> Shell {
+    let values = [r#"{"default": 600, "min": 100, "max": 7200}"#, "900", r#"{"team": "platform"}"#];
+    let replace = |(at, value)| json!({"op": "replace", "path": format!("/spec/variables/{at}/expression"), "value": value});
+    let patch = Value::from_iter(values.into_iter().enumerate().map(replace)).to_string();
+    overlay(
+        cluster,
+        &json!({
+            "resources": ["manifests/policy"],
+            "components": ["manifests/components/policy-beta"],
+            "patches": [{"target": {"kind": "MutatingAdmissionPolicy"}, "patch": patch}],
+        }),
+    )
+}
+
+fn table() -> Vec<Value> {
+    let owner = json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "a", "uid": "1", "controller": true}]);
+    let metadata = [
+        json!({"labels": {TEST_JOB: "false"}}),
+        json!({"labels": {"argocd.argoproj.io/instance": "app"}}),
+        json!({"labels": {"helm.toolkit.fluxcd.io/name": "app"}}),
+        json!({"labels": {"argocd.argoproj.io/instance": "app"}, "annotations": {"argocd.argoproj.io/hook": "Sync"}}),
+        json!({"labels": {"argocd.argoproj.io/instance": "app"}, "ownerReferences": owner}),
+    ];
+    let named = |mut metadata: Value| {
+        metadata["name"] = "table".into();
+        plain_job(&json!({"metadata": metadata}))
+    };
+    metadata.into_iter().map(named).collect()
+}
+
+/// The labels and the spec of an admitted Job without what the server has made up, or else why it was refused.
+fn outcome(admitted: anyhow::Result<Value>) -> String {
+    match admitted {
+        Ok(job) => {
+            let text = format!("{} {}", job["metadata"]["labels"], job["spec"]);
+            ["uid", "name"]
+                .iter()
+                .fold(text, |text, it| text.replace(job["metadata"][it].as_str().unwrap(), ""))
+        }
+        Err(error) if error.to_string().contains("cannot be a test Job") => "sharded".into(),
+        Err(error) if error.to_string().contains("is invalid") => "invalid".into(),
+        Err(error) => panic!("{error}"),
+    }
+}
+
+/// What becomes of new Jobs with and without the namespace's opt-in, and of updates to stored Jobs.
+fn outcomes(enabled: &Namespace, other: &Namespace) -> Vec<(Value, String)> {
+    let (cluster, mut runner, mut all) = (other.cluster(), TestRunner::deterministic(), Vec::new());
+    let generated = (0..200).map(|_| jobs::jobs().new_tree(&mut runner).unwrap().current());
+    for job in table().into_iter().chain(generated) {
+        // The exempt namespace shows whether a Job is valid as it is.
+        if dry_run(cluster, "kube-system", &job).is_ok() {
+            all.extend(
+                [enabled, other]
+                    .map(|ns| (job.clone(), outcome(dry_run(cluster, ns.name(), &job)))),
+            );
+        }
+    }
+    let removals = [
+        json!({"spec": {"ttlSecondsAfterFinished": null, "activeDeadlineSeconds": null}}),
+        json!({"metadata": {"labels": null}}),
+        json!({"metadata": {"labels": {TEST_JOB: "false", "team": "shop"}}}),
+    ];
+    let generated = (0..20).map(|_| {
+        let mut patch = json!({});
+        jobs::changes()
+            .new_tree(&mut runner)
+            .unwrap()
+            .current()
+            .iter()
+            .for_each(|it| json_patch::merge(&mut patch, it));
+        patch
+    });
+    for patch in removals.into_iter().chain(generated) {
+        for name in ["indexed", "synced", "ordinary"] {
+            let path = format!("{}?dryRun=All", other.path(Kind::Job, name));
+            all.push((json!([name, patch]), outcome(cluster.api().merge_patch(&path, &patch))));
+        }
+    }
+    all
+}
+
+#[test]
+fn the_admission_policy_and_the_webhook_admit_the_same_jobs_and_hand_over_with_no_gap() {
+    let api_server = "--feature-gates=MutatingAdmissionPolicy=true --runtime-config=admissionregistration.k8s.io/v1beta1=true";
+    let cluster = Cluster::own(Flags { api_server, ..Flags::default() });
+    let (enabled, other, install) =
+        (cluster.namespace(), cluster.namespace(), Install(cluster.clone()));
+    let (webhook, policy) = (policy_overlay(&cluster, SETTINGS), serverless_overlay(&cluster));
+    let is_named = || {
+        assert!(is_mutated(&dry_run(&cluster, other.name(), &test_job(&json!({}))).unwrap()));
+        other
+            .testjobs(&["doctor", "--require-webhook"])
+            .run()
+            .success()
+            .stdout
+            .contains("an admission policy")
+    };
+    cluster.load_webhook();
+    install.apply(&webhook);
+    install.await_admission();
+    opt_in(&enabled);
+    other.add(
+        Kind::Job,
+        &test_job(&json!({"metadata": {"name": "indexed"}, "spec": {"completionMode": "Indexed"}})),
+    );
+    other.add(Kind::Job, &test_job(&json!({"metadata": {"name": "synced", "labels": {"argocd.argoproj.io/instance": "app"}}})));
+    other.add(Kind::Job, &plain_job(&json!({"metadata": {"name": "ordinary"}})));
+    let expected = outcomes(&enabled, &other);
+    assert!(expected.len() > 300 && expected.iter().any(|it| it.1 == "sharded") && !is_named());
+
+    policy.kubectl(&["apply", "-k."]).success();
+    until("the policy to be in force", is_named);
+    install.kubectl(&["delete", "mutatingwebhookconfiguration", "testjobs"]).success();
+    // Only the webhook warns.
+    let retrying = test_job(&json!({"spec": {"backoffLimit": 3}})).to_string();
+    until("the webhook to be out of use", || {
+        is_named()
+            && other
+                .editor()
+                .kubectl_with(&["create", "-f-", "--dry-run=server"], &retrying)
+                .success()
+                .stderr
+                .is_empty()
+    });
+    for ((input, expected), (_, actual)) in expected.iter().zip(outcomes(&enabled, &other)) {
+        assert_eq!(actual, *expected, "{input}");
+    }
+}
