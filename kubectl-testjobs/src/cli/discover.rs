@@ -37,12 +37,7 @@ impl DiscoverArgs {
         }
         let plan = discover(session, &request, Lister::Jobs, &mut signals).await?.plan;
         drop(signals);
-        let broken = plan.tests.iter().filter_map(|it| {
-            Some(format!("{} does not load: {}", it.name, it.load_error()?.message))
-        });
-        if let broken @ [_, ..] = &broken.collect::<Vec<_>>()[..] {
-            return Err(Exit::TestsFailed.because(broken.join("\n")));
-        }
+        require_all_loaded(&plan)?;
         let mut tests = plan.tests.iter().filter(|test| test.iteration == 1);
         print(|out| {
             match self.output.filter(|output| output.is_structured()) {
@@ -60,4 +55,13 @@ impl DiscoverArgs {
         })?;
         Ok(Exit::Success)
     }
+}
+
+/// Fails if a test file does not load, for a command that reports no verdicts.
+pub(super) fn require_all_loaded(plan: &crate::model::Plan) -> anyhow::Result<()> {
+    let error = |test: &crate::model::Test| {
+        Some(format!("{} does not load: {}", test.name, test.load_error()?.message))
+    };
+    let errors: Vec<_> = plan.tests.iter().filter_map(error).collect();
+    if errors.is_empty() { Ok(()) } else { Err(Exit::TestsFailed.because(errors.join("\n"))) }
 }

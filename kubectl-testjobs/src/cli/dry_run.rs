@@ -153,7 +153,7 @@ impl PrintArgs {
         let secrets = Secrets { run: id, owner: None }.of_env(&plan.settings.env_secrets);
         let secrets = stream::iter(secrets.map(|secret| Ok(in_namespace(session, secret))));
         let mut jobs = std::pin::pin!(stream::iter(work).map(job).buffered(16).chain(secrets));
-        let mut out = BufWriter::new(io::stdout());
+        let mut out = BufWriter::new(crate::console::Defused::new(io::stdout()));
         let (mut written, mut first) = (Ok(()), true);
         while written.is_ok()
             && let Some(job) = jobs.try_next().await?

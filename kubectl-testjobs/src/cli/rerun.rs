@@ -37,7 +37,7 @@ pub struct RerunArgs {
     /// Rerun the tests of this Job, worker or assignment of a worker, in their order and in one pod
     #[arg(long, value_name = "JOB", conflicts_with = "all")]
     job: Option<String>,
-    /// Rerun this test. If the flag is repeated, the tests run in this order and in one pod
+    /// Rerun this test, with no retry or quarantine. If the flag is repeated, the tests run in this order and in one pod
     #[arg(long, value_name = "NAME", conflicts_with_all = ["all", "job"])]
     test: Vec<String>,
     /// Use the image that the tag refers to now, instead of the digest that the run tested
@@ -61,7 +61,10 @@ pub struct RerunArgs {
 
 impl RerunArgs {
     /// The tests to run again.
-    fn choose(&self, run: &str, ledger: &Ledger, base: Plan) -> anyhow::Result<Plan> {
+    fn choose(&self, run: &str, ledger: &Ledger, mut base: Plan) -> anyhow::Result<Plan> {
+        if !self.test.is_empty() {
+            repeat::judge_strictly(&mut base);
+        }
         let sequence = match &self.job {
             Some(name) => {
                 let is_meant = |it: &&Execution| {

@@ -110,6 +110,10 @@ impl SubmitArgs {
             Some(output) => output.write(out, &overview),
             None => writeln!(out, "{}", record.id),
         })?;
+        // Such a file gets no Job, so with no driver nothing in the cluster would show its failure.
+        if request.driver.is_none() {
+            super::discover::require_all_loaded(&plan)?;
+        }
         Ok(Exit::Success)
     }
 }

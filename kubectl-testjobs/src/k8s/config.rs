@@ -122,13 +122,21 @@ impl GlobalArgs {
             ("--context", &self.context),
             ("--cluster", &self.cluster),
             ("--user", &self.user),
+            ("--server", &self.server),
+            ("--certificate-authority", &self.certificate_authority),
+            ("--tls-server-name", &self.tls_server_name),
             ("--as", &self.as_user),
+            ("--as-uid", &self.as_uid),
             ("-n", &self.namespace),
         ];
         flags
             .into_iter()
             .filter_map(|(flag, value)| Some([flag.into(), value.clone()?]))
+            .chain(self.as_group.iter().map(|group| ["--as-group".into(), group.clone()]))
             .flatten()
+            .chain(
+                self.insecure_skip_tls_verify.map(|it| format!("--insecure-skip-tls-verify={it}")),
+            )
             .collect()
     }
 

@@ -1,5 +1,6 @@
 //! Carries out the rounds of a [`Search`] as ordinary runs.
 
+use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 use std::future::pending;
 use std::num::NonZeroU32;
@@ -14,7 +15,7 @@ use super::{helper_run, repeat};
 use crate::bisect::{Answer, Search, Set};
 use crate::console::signals::Signals;
 use crate::journal::{Ledger, Stop};
-use crate::model::{Keep, Outcome, Plan, Quarantine, Reason, Settings, TestId, Verdict};
+use crate::model::{Keep, Outcome, Plan, Reason, Settings, TestId, Verdict};
 use crate::store::Record;
 
 /// How long a round's runs outlast a client that has vanished.
@@ -55,19 +56,14 @@ impl<'a> Bisection<'a> {
             parallelism,
             test_timeout,
             run_timeout: None,
-            retries: 0,
-            max_fail: None,
-            quarantine: Quarantine::default(),
             history: None,
             keep: Keep::None,
             linger: Duration::ZERO,
             record_ttl: TTL,
             ..base.settings
         };
-        for part in &mut base.parts {
-            (part.overrides.retries, part.overrides.test_timeout) = (None, None);
-        }
-        base.tests.iter_mut().flat_map(|it| &mut it.overrides).for_each(|it| it.retries = None);
+        base.parts.iter_mut().for_each(|it| it.overrides.test_timeout = None);
+        repeat::judge_strictly(&mut base);
         Ok(Self { record, base, victim, candidates })
     }
 
@@ -116,7 +112,8 @@ impl<'a> Bisection<'a> {
             .into_iter()
             .chain(on_workers.iter().map(|it| repeat::on_one_worker(&self.base, it)));
         // Each run deletes itself at a signal, so none is dropped because another has failed.
-        let mut runs = stream::iter(plans)
+        let is_stopped = Cell::new(false);
+        let mut runs = stream::iter(plans.take_while(|_| !is_stopped.get()))
             .map(|plan| self.drive(plan))
             .buffer_unordered(self.base.settings.parallelism.get() as usize);
         let (mut results, mut signals) = (Ok(Vec::new()), Signals::listen()?);
@@ -125,6 +122,7 @@ impl<'a> Bisection<'a> {
             if let Err(stopped) = signals.interruptible(|| ()) {
                 results = Err(stopped);
             }
+            is_stopped.set(results.is_err());
         }
         results
     }

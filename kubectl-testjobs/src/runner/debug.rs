@@ -7,8 +7,8 @@ use anyhow::anyhow;
 use testjobs_common::naming::RunId;
 
 use super::helper_run;
-use crate::console::shell_text;
 use crate::console::signals::Signals;
+use crate::console::{is_github_actions, shell_text};
 use crate::job::{borrowed, debug};
 use crate::journal::Ledger;
 use crate::k8s::logs::ContainerRef;
@@ -49,6 +49,12 @@ pub async fn enter(
             ),
             None => "The test's command is the image's entrypoint.\n".into(),
         });
+        if is_github_actions() {
+            // A pipe must get the output unchanged, so the runner is told to ignore commands for the rest of the step.
+            cluster
+                .console()
+                .annotate(&format!("::stop-commands::{:032x}\n", rand::random::<u128>()));
+        }
         let words: Vec<&str> =
             debug::ENTER.into_iter().chain(command.iter().map(String::as_str)).collect();
         result = Some(

@@ -4,9 +4,11 @@ use std::num::NonZeroU32;
 
 use crate::job::env;
 use crate::journal::Ledger;
-use crate::model::{Batch, Plan, SourceStore, Test, TestId, Urgency};
+use crate::model::{Batch, Plan, Quarantine, SourceStore, Test, TestId, Urgency};
 use crate::source::salted;
 use crate::store::Record;
+
+const MOST_IN_PROCESS: usize = 1000;
 
 /// The stored run's plan, with the values of its variables. The new run stores its
 /// own Secrets, since the old ones are deleted with their record.
@@ -36,13 +38,14 @@ pub async fn load_source(record: &Record, plan: &mut Plan) -> anyhow::Result<()>
 }
 
 /// Whether these tests of one part need a worker to run one after another. Otherwise one process can
-/// run them in any order.
+/// run them. Only a framework with a resident process takes an order from us.
 pub fn needs_worker(plan: &Plan, tests: &[TestId]) -> bool {
     let first = plan.test(tests[0]);
     let bytes: usize = tests.iter().map(|&it| plan.test(it).selector().len() + 1).sum();
     let framework = plan.part(first.part).framework.as_ref().filter(|it| !it.is_own());
     tests.len() > 1
-        && (framework.is_none_or(|it| bytes > it.most_bytes())
+        && (framework
+            .is_none_or(|it| bytes > it.most_bytes() || !(it.has_resident() || tests.is_sorted()))
             || tests.iter().any(|&it| plan.test(it).group != first.group))
 }
 
@@ -62,23 +65,34 @@ pub fn in_processes(base: &Plan, sequences: &[Vec<TestId>]) -> Plan {
     plan
 }
 
-/// A plan that runs `tests` on one worker. The last test runs last, in one process with as many of the
-/// tests before it as can share one.
+/// A plan that runs `tests` on one worker, in their order. Counted from the last test, each process has
+/// as many tests as can share one.
 pub fn on_one_worker(base: &Plan, tests: &[TestId]) -> Plan {
     let mut plan = Plan {
         tests: tests.iter().map(|&it| unranked(base, it)).collect(),
         ..base.without_tests()
     };
-    let shared = (1..=tests.len())
-        .take_while(|count| *count <= 1000 && !needs_worker(base, &tests[tests.len() - count..]))
-        .count();
-    let (earlier, last) = plan.tests.split_at_mut(tests.len() - shared);
-    // Urgent tests start first, and the queue keeps the order of a unit.
-    earlier.iter_mut().for_each(|it| it.urgency = Urgency::New);
-    last.iter_mut().filter(|_| shared > 1).for_each(|it| it.unit = Some(0));
+    let mut end = tests.len();
+    while end > 0 {
+        let fits = |count: &usize| !needs_worker(base, &tests[end - count..end]);
+        let start = end - (1..=end.min(MOST_IN_PROCESS)).take_while(fits).count();
+        plan.tests[start..end]
+            .iter_mut()
+            .filter(|_| end - start > 1)
+            .for_each(|it| it.unit = Some(start));
+        end = start;
+    }
     plan.settings.workers = Some(NonZeroU32::MIN);
-    plan.parts.iter_mut().flat_map(|it| &mut it.framework).for_each(|it| it.keeps_order = false);
+    plan.parts.iter_mut().flat_map(|it| &mut it.framework).for_each(|it| it.keeps_order = true);
     plan
+}
+
+/// Removes all that could excuse a failure, or stop the run before its last test.
+pub fn judge_strictly(plan: &mut Plan) {
+    (plan.settings.retries, plan.settings.max_fail) = (0, None);
+    plan.settings.quarantine = Quarantine::default();
+    plan.parts.iter_mut().for_each(|it| it.overrides.retries = None);
+    plan.tests.iter_mut().flat_map(|it| &mut it.overrides).for_each(|it| it.retries = None);
 }
 
 /// A test without all that would move it in the queue.

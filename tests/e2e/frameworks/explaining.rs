@@ -75,6 +75,25 @@ fn bisect_finds_two_tests_that_share_a_workers_files_and_ctrl_c_leaves_nothing()
 }
 
 #[test]
+fn tests_that_are_rerun_by_name_keep_their_order_and_get_no_retry() {
+    let source = r#"package cart
+import ("os"; "testing")
+func TestFirst(t *testing.T) { if _, err := os.Stat("/dev/shm/left"); err == nil { t.Fail() } }
+func TestSecond(t *testing.T) { os.Create("/dev/shm/left") }
+"#;
+    let files = [("go.mod", "module shop\n"), ("cart/cart_test.go", source)];
+    let (ns, project) = (Namespace::new(), Project::new(Suite::Go, &files));
+    project.compile_go();
+    let flags = ["--binary=/project/cart.test", "--run-id=shop", "--batch=2", "--retries=1"];
+    run_project(&ns, &project, "go").args(flags).run().success();
+
+    let again =
+        ns.plugin("rerun shop --test=TestSecond --test=TestFirst -o json").run().exits(1).report();
+
+    assert_eq!(again.test("TestFirst").history(), ["failed"]);
+}
+
+#[test]
 fn bisect_says_that_a_go_test_of_a_batch_fails_alone() {
     let ns = Namespace::new();
     let flags = [

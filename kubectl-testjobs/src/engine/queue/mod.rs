@@ -155,6 +155,8 @@ impl Queue {
         let is_resident = || {
             self.plan.part(test.part).framework.as_ref().is_some_and(FrameworkConfig::has_resident)
         };
+        let keeps_order =
+            self.plan.part(test.part).framework.as_ref().is_some_and(|it| it.keeps_order);
         let rerun = ledger.next(id).and_then(Next::rerun);
         let backlog = &mut self.backlogs[test.part.0];
         // A resident worker runs all its assignments in one process, so it can neither keep tests
@@ -166,6 +168,8 @@ impl Queue {
             && !(is_quarantined && is_resident());
         let size = match (rerun.map(|it| it.on), self.plan.batch(id)) {
             _ if is_quarantined || test.overrides.is_some() || (on_worker && !backlog.batches) => 1,
+            // A batch would run its units in the framework's order.
+            _ if on_worker && keeps_order => 1,
             (Some(Placement::OwnJob | Placement::SameBatch), _) => 1,
             (Some(Placement::Batch(size)), _) => size,
             (None, Batch::NONE) if on_worker => MAX_BATCH_TESTS,

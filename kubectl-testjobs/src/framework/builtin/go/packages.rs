@@ -61,7 +61,15 @@ pub fn unloadable(log: &str) -> Vec<Unloadable> {
         Err(_) => Some(format!("{line}\n")),
     };
     let built: String = log.lines().filter_map(build_output).collect();
+    let packages = parse(log).unwrap_or_default();
+    // A build that succeeds may print such lines too: cgo's warnings, or the notes of `-gcflags=-m`.
+    if !packages.is_empty() && packages.values().all(|it| it.state != State::Failed) {
+        return Vec::new();
+    }
     let errors = COMPILER_ERROR.captures_iter(&built).map(|it| it.extract::<3>());
+    let errors = errors.filter(|(_, [_, _, message])| {
+        !message.starts_with("warning:") && !message.starts_with("note:")
+    });
     let mut files = BTreeMap::<_, Vec<_>>::new();
     errors.for_each(|(whole, [file, line, message])| {
         files.entry(file).or_default().push((whole, line, message))
@@ -71,7 +79,7 @@ pub fn unloadable(log: &str) -> Vec<Unloadable> {
         Unloadable::new(file, errors[0].1.parse().ok(), errors[0].2, &details.join("\n"))
     };
     let mut all: Vec<_> = files.iter().map(file).collect();
-    for (name, Package { output, state }) in parse(log).unwrap_or_default() {
+    for (name, Package { output, state }) in packages {
         let is_unbuilt = output.contains(" [build failed]") || output.contains(" [setup failed]");
         if state == State::Failed && (files.is_empty() || !is_unbuilt) {
             let details = if is_unbuilt { format!("{built}{output}") } else { output };
