@@ -215,10 +215,15 @@ fn for_worker(
 /// Stops Cluster Autoscaler and Karpenter from removing a running pod's node, unless the user has
 /// set these annotations.
 fn keep_node(pod: &mut Value) {
-    for (key, value) in [
-        ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
-        ("karpenter.sh/do-not-disrupt", "true"),
-    ] {
+    // On GKE Autopilot, the first annotation asks for a kind of node that is never a Spot node.
+    let placement = ["nodeSelector", "affinity"].map(|key| pod["spec"][key].to_string()).concat();
+    let wants_spot =
+        ["cloud.google.com/gke-spot", "autopilot-spot"].iter().any(|it| placement.contains(it));
+    let against_scale_down =
+        (!wants_spot).then_some(("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"));
+    for (key, value) in
+        against_scale_down.into_iter().chain([("karpenter.sh/do-not-disrupt", "true")])
+    {
         let annotation = &mut pod["metadata"]["annotations"][key];
         if annotation.is_null() {
             *annotation = value.into();

@@ -1,6 +1,6 @@
 //! A connection to the API server on which every request has a deadline.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
@@ -10,6 +10,7 @@ use http_body_util::BodyExt;
 use jiff::{SignedDuration, Timestamp};
 use kube::Client;
 use kube::client::{AuthError, Body};
+use regex::Regex;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
@@ -352,10 +353,20 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 }
 
 /// Extracts the text of a `Warning` header. The header has the form `299 - "text"`, whose quoting
-/// is also valid JSON.
+/// is also valid JSON. A Job's name is left out, so that a warning about every Job is shown once.
 fn warning_text(header: &str) -> String {
-    header
-        .strip_prefix("299 - ")
-        .and_then(|text| serde_json::from_str(text).ok())
-        .unwrap_or_else(|| header.into())
+    static JOB: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\bJob [a-z0-9-]+/[a-z0-9.-]+").expect("a valid pattern"));
+    let text: Option<String> =
+        header.strip_prefix("299 - ").and_then(|text| serde_json::from_str(text).ok());
+    JOB.replace_all(text.as_deref().unwrap_or(header), "a Job").into()
+}
+
+#[test]
+fn autopilots_warning_is_the_same_for_every_job() {
+    let header = |job| {
+        format!(r#"299 - "Autopilot updated Job ci/{job}: defaulted unspecified 'cpu' resource""#)
+    };
+    let expected = "Autopilot updated a Job: defaulted unspecified 'cpu' resource";
+    assert_eq!(["shop-a1", "shop-b2"].map(|job| warning_text(&header(job))), [expected; 2]);
 }

@@ -136,7 +136,7 @@ mod tests {
     #[test]
     fn what_no_secret_can_hold_is_refused() {
         let refusal = |values| EnvPacker::default().pack(&mut Env::plain(values)).unwrap_err();
-        assert!(refusal(values(1, CHUNK + 1)).to_string().contains("V0 is over the limit of 900"));
-        assert!(refusal(values(20, CHUNK)).to_string().contains("limit of 16 MiB"));
+        assert!(refusal(values(1, CHUNK + 1)).to_string().contains("V0 is over the limit of 720"));
+        assert!(refusal(values(25, CHUNK)).to_string().contains("limit of 16 MiB"));
     }
 }

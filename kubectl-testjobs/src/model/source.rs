@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-/// The most bytes stored in one object. A ConfigMap or a Secret holds at most 1 MiB.
-pub const CHUNK: usize = 900 << 10;
+/// The most bytes stored in one object. In base64 and with its metadata, that is still less than
+/// the 1 MiB that nginx, as in front of Rancher, lets a request have.
+pub const CHUNK: usize = 720 << 10;
 
 /// What `run.json` says about the source.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

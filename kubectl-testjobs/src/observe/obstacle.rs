@@ -102,6 +102,11 @@ pub(super) fn held_back(container: &ContainerStatus) -> Option<Obstacle> {
         let cause = Cause::new(waiting.reason.as_deref()?, message);
         return Some(Obstacle { kind: ObstacleKind::Fatal, cause });
     }
+    // CRI-O looks for the program when it creates the container, and containerd when it starts it.
+    if waiting.reason.as_deref() == Some("CreateContainerError") && unexecutable(&message).is_some()
+    {
+        return Some(Obstacle { kind: ObstacleKind::Fatal, cause: start_error(&message) });
+    }
     let (kind, reason) = match waiting.reason.as_deref()? {
         "ContainerCreating" | "PodInitializing" => return None,
         "InvalidImageName" | "ErrImageNeverPull" => (ObstacleKind::Fatal, Reason::ImagePull),
@@ -112,14 +117,19 @@ pub(super) fn held_back(container: &ContainerStatus) -> Option<Obstacle> {
     Some(Obstacle { kind, cause: Cause::new(reason, message) })
 }
 
+/// The program that runc or crun could not execute, and why. CRI-O may quote runc's words.
+fn unexecutable(message: &str) -> Option<(&str, &str)> {
+    let marks = [("exec: \"", "\": "), ("exec: \\\"", "\\\": "), ("executable file `", "` ")];
+    marks.iter().find_map(|(before, after)| message.split_once(before)?.1.split_once(after))
+}
+
 /// Rewords the container runtime's `message` for a command that it could not execute.
 pub(super) fn start_error(message: &str) -> Cause {
-    let Some((program, error)) =
-        message.split_once("exec: \"").and_then(|it| it.1.split_once("\": "))
-    else {
+    let message = &message.replace("\\\"", "\"");
+    let Some((program, error)) = unexecutable(message) else {
         return Cause::new(Reason::StartError, message);
     };
-    let error = error.trim_end().trim_end_matches(": unknown");
+    let error = error.trim_end().trim_end_matches('"').trim_end_matches(": unknown");
     let may_be_tests = program.contains(['/', '.']) && !program.starts_with('/');
     let advice = if may_be_tests {
         format!(
@@ -160,5 +170,35 @@ impl WarningEvent {
         };
         let obstacle = Obstacle { kind, cause: Cause::new(reason, message) };
         Some(Self { uid: event.involved_object.uid.clone()?, obstacle })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_missing_program_under_cri_o_is_fatal_and_has_a_remedy() {
+        let obstacle = |message: &str| {
+            let waiting = json!({"reason": "CreateContainerError", "message": message});
+            held_back(&serde_json::from_value(json!({"state": {"waiting": waiting}})).unwrap())
+                .unwrap()
+        };
+        for message in [
+            r#"container create failed: time="2025-04-16" level=error msg="runc create failed: unable to start container process: exec: \"pytest\": executable file not found in $PATH""#,
+            "container create failed: executable file `pytest` not found in $PATH: No such file or directory",
+        ] {
+            let Obstacle { kind, cause } = obstacle(message);
+            assert_eq!((kind, cause.reason), (ObstacleKind::Fatal, Reason::StartError));
+            assert!(
+                cause.message.starts_with("cannot execute \"pytest\": ")
+                    && cause.message.contains("Check that"),
+                "{}",
+                cause.message
+            );
+        }
+        assert_eq!(obstacle("context deadline exceeded").kind, ObstacleKind::Fault);
     }
 }

@@ -29,14 +29,23 @@ pub const MAX_ITEMS: usize = 200;
 /// These annotations are on an item's first chunk, which is stored last.
 const ITEM: &str = "testjobs.dev/item";
 const BYTES: &str = "testjobs.dev/bytes";
+const CHUNKS: &str = "testjobs.dev/chunks";
+
+/// The size of a chunk in a record of version 2, whose items do not state their number of chunks.
+const CHUNK_V2: usize = 900 << 10;
 
 /// The logs and artifact folders that a record holds.
 pub struct StoredEvidence {
     record: Record,
-    /// The size of each stored item, by the digest of its path.
-    items: BTreeMap<String, usize>,
+    /// By the digest of each item's path.
+    items: BTreeMap<String, Item>,
     /// The paths that could not be stored.
     refused: HashSet<String>,
+}
+
+struct Item {
+    bytes: usize,
+    chunks: usize,
 }
 
 fn key(path: &str) -> String {
@@ -48,7 +57,10 @@ impl StoredEvidence {
         let selector = format!("{}={},{}={KIND}", labels::RECORD, record.uid, labels::RECORD_PART);
         let all = record.cluster.list_metadata(Resource::ConfigMaps, &by_label(&selector)).await?;
         let item = |notes: BTreeMap<String, String>| {
-            Some((notes.get(ITEM)?.clone(), notes.get(BYTES)?.parse().ok()?))
+            let number = |key| notes.get(key)?.parse::<usize>().ok();
+            let bytes = number(BYTES)?;
+            let chunks = number(CHUNKS).unwrap_or(bytes.div_ceil(CHUNK_V2));
+            Some((notes.get(ITEM)?.clone(), Item { bytes, chunks }))
         };
         let items = all.into_iter().filter_map(|meta| item(meta.annotations?)).collect();
         Ok(Self { record: record.clone(), items, refused: HashSet::new() })
@@ -64,8 +76,9 @@ impl StoredEvidence {
         {
             return Ok(());
         }
-        let room =
-            (MAX_RUN_MIB << 20).saturating_sub(self.items.values().sum()).min(MAX_ITEM_MIB << 20);
+        let room = (MAX_RUN_MIB << 20)
+            .saturating_sub(self.items.values().map(|it| it.bytes).sum())
+            .min(MAX_ITEM_MIB << 20);
         let (folder, relative) = (folder.to_owned(), path.to_owned());
         let packed = match self.items.len() {
             MAX_ITEMS.. => None,
@@ -77,19 +90,20 @@ impl StoredEvidence {
                 "a run's record holds at most {MAX_ITEMS} logs and folders, of {MAX_ITEM_MIB} MiB each and {MAX_RUN_MIB} MiB in all"
             );
         };
+        let (bytes, chunks) = (packed.len(), packed.len().div_ceil(CHUNK));
         for (index, chunk) in packed.chunks(CHUNK).enumerate().rev() {
             let mut object =
                 self.record.config_map(&format!("{KIND}-{item}"), &index.to_string(), chunk);
             object["metadata"]["labels"][labels::RECORD_PART] = KIND.into();
             if index == 0 {
                 object["metadata"]["annotations"] =
-                    json!({ITEM: item, BYTES: packed.len().to_string()});
+                    json!({ITEM: item, BYTES: bytes.to_string(), CHUNKS: chunks.to_string()});
             }
             let created =
                 self.record.cluster.create::<IgnoredAny>(Resource::ConfigMaps, &object).await;
             created.inspect_err(|_| _ = self.refused.insert(path.to_owned()))?;
         }
-        self.items.insert(item, packed.len());
+        self.items.insert(item, Item { bytes, chunks });
         Ok(())
     }
 
@@ -97,10 +111,10 @@ impl StoredEvidence {
     /// not.
     pub async fn get(&self, folder: &Path, path: &str) -> anyhow::Result<()> {
         let item = key(path);
-        let Some(bytes) = self.items.get(&item).filter(|_| !folder.join(path).exists()) else {
+        let Some(stored) = self.items.get(&item).filter(|_| !folder.join(path).exists()) else {
             return Ok(());
         };
-        let packed = self.record.chunks(&format!("{KIND}-{item}"), bytes.div_ceil(CHUNK)).await?;
+        let packed = self.record.chunks(&format!("{KIND}-{item}"), stored.chunks).await?;
         Ok(artifacts::unpack(GzDecoder::new(&packed[..]), folder).map(drop)?)
     }
 }

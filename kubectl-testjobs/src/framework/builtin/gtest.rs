@@ -126,6 +126,7 @@ struct Printed {
     /// Whether the last line was a heading such as `cart.cc:11: Failure`.
     reason_follows: bool,
     has_failure: bool,
+    has_skip: bool,
 }
 
 impl Printed {
@@ -140,6 +141,7 @@ impl Printed {
         let is_place =
             |it: &str| it == "unknown file" || it.ends_with(|c: char| c.is_ascii_digit());
         self.has_failure |= line.strip_suffix(": Failure").is_some_and(is_place);
+        self.has_skip |= line.strip_suffix(": Skipped").is_some_and(is_place);
         self.reason_follows = line.ends_with(": Failure") || line.ends_with(": Skipped");
     }
 }
@@ -168,6 +170,8 @@ struct State {
     suite: Option<String>,
     /// What the global environment printed, if it failed.
     environment: Option<Printed>,
+    /// What the global environment printed, if its set-up has skipped all tests.
+    skip: Option<Output>,
     failed_suites: HashSet<String>,
     failed_suite_count: usize,
     passed: Option<usize>,
@@ -252,7 +256,10 @@ impl Parser for Log {
                 (_, Some(environment)) => {
                     environment.output.clone().report(Status::Failed, duration)
                 }
-                (None, _) => Reported::Nothing,
+                (None, _) => state
+                    .skip
+                    .clone()
+                    .map_or(Reported::Nothing, |it| it.report(Status::Skipped, None)),
                 (Some(_), _) if state.suite_failed(name, &test) => {
                     test.suite_output.output.report(Status::Failed, duration)
                 }
@@ -330,6 +337,8 @@ impl Log {
 
     fn start(&mut self, name: &str) {
         let Some(test) = self.selection.position(name) else { return };
+        // A set-up that lets a test start has not skipped all tests.
+        self.state.skip = None;
         self.state.phase = Phase::Tests;
         self.state.running = Some(test);
         self.state.changes.push(Change::Began(test));
@@ -341,6 +350,9 @@ impl Log {
     fn close_section(&mut self) {
         let outside = std::mem::take(&mut self.state.outside);
         if !outside.has_failure {
+            if outside.has_skip && self.state.phase == Phase::SetUp {
+                self.state.skip = Some(outside.output);
+            }
             return;
         }
         self.state.any_failed = true;

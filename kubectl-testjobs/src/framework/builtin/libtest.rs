@@ -13,17 +13,19 @@ use crate::framework::{
     BuiltIn, Capabilities, Framework, Listed, PathKind, PathSyntax, Reported,
     SEPARATE_ARGUMENT_BYTES, Status, Together, counted, join, refuse_flags,
 };
+use crate::model::FrameworkConfig;
 
 const PATHS: PathSyntax = PathSyntax::new(
     PathKind::RustNames,
     "--exact --ignored --include-ignored --test --bench --nocapture --show-output",
 );
 
-pub const FRAMEWORK: BuiltIn = BuiltIn { name: "libtest", open: |_| Box::new(Libtest) };
+pub const FRAMEWORK: BuiltIn =
+    BuiltIn { name: "libtest", open: |config| Box::new(Libtest(config)) };
 
-struct Libtest;
+struct Libtest<'a>(&'a FrameworkConfig);
 
-impl Framework for Libtest {
+impl Framework for Libtest<'_> {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
             takes_binaries: true,
@@ -68,6 +70,11 @@ impl Framework for Libtest {
     fn run(&self, program: &[String], _group: Option<&str>, selectors: &[&str]) -> Vec<String> {
         let has = |flag: &str| program.iter().any(|word| word == flag);
         let mut flags = vec!["--exact"];
+        // Without these, a test that the listing has chosen would be ignored.
+        let wanted = self.0.list_args.iter().map(String::as_str);
+        flags.extend(
+            wanted.filter(|it| ["--ignored", "--include-ignored"].contains(it) && !has(it)),
+        );
         if !has("--show-output") {
             flags.push("--show-output");
         }

@@ -98,3 +98,13 @@ fn named_tests_need_a_listing_only_to_find_their_group() {
     assert_eq!(groups("go", &[]), None);
     assert_eq!(groups("gtest", &["/a", "/b"]), None);
 }
+
+#[test]
+fn libtest_runs_the_ignored_tests_that_it_has_listed() {
+    let framework =
+        FrameworkConfig { list_args: words("--ignored cart"), ..config("libtest", &["/t"]) };
+    assert_eq!(
+        framework.command(&[], Some("/t"), &["a", "b"]),
+        words("/t --exact --ignored --show-output -- a b")
+    );
+}

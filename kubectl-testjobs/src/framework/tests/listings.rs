@@ -88,3 +88,9 @@ fn go_set_up_that_prints_before_and_after_the_list_hides_no_test() {
         assert_eq!(names("go", &[], &log.join("\n")).unwrap(), expected, "{output}");
     }
 }
+
+#[test]
+fn a_go_package_that_builds_with_a_warning_loads() {
+    let log = format!("./cart.go:12:5: can inline Total\n{}", recorded!("go-list"));
+    assert_eq!(config("go", &[]).unloadable(&[log]), []);
+}

@@ -271,3 +271,25 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_gtest_environment_that_skips_skips_every_test() {
+    let log = recorded!("gtest-environment-skip");
+    assert_eq!(outcomes("gtest", "Cart.Adds Cart.Totals", log), "Skipped Skipped");
+    let (cut, _) = log.split_once("[==========] 2 tests").unwrap();
+    assert_eq!(outcomes("gtest", "Cart.Adds", cut), "Nothing");
+}
+
+#[test]
+fn the_marks_of_go_1_27_hide_no_message_and_an_escaped_mark_is_text() {
+    let log = "\x16=== RUN   TestA\n\x0f    a_test.go:5: want \x1b\x1b[1m2\x0e\n\
+               \x16--- FAIL: TestA (0.00s)\n\x16=== RUN   TestB\n    b_test.go:9: \x1b\x16--- FAIL: TestB (0.00s)\n\
+               \x16--- SKIP: TestB (0.00s)\n\x16FAIL\n";
+    assert_eq!(outcomes("go", "TestA TestB", log), "Failed Skipped");
+    let Reported::Ended(report) = &read("go", &["TestA"], [log.as_bytes()])[0] else { panic!() };
+    let message = report.message.as_deref().unwrap();
+    assert!(
+        message.contains("want ") && message.ends_with('2') && !message.contains("\x1b\x1b"),
+        "{message:?}"
+    );
+}

@@ -163,3 +163,16 @@ fn what_the_cluster_wrote_into_an_exported_pod_is_dropped() {
     );
     assert!(pod("").contains("node-7"), "a node that the user chose is dropped");
 }
+
+#[test]
+fn a_pod_for_gkes_spot_nodes_may_be_evicted() {
+    for selector in
+        ["cloud.google.com/gke-spot: 'true'", "cloud.google.com/compute-class: autopilot-spot"]
+    {
+        let body = format!(
+            "podTemplate: {{kind: Pod, spec: {{nodeSelector: {{{selector}}}, containers: [{{name: test}}]}}}}"
+        );
+        let pod = job(&planned(suite(&body, "")), &[0])["spec"]["template"].to_string();
+        assert!(!pod.contains("safe-to-evict") && pod.contains("do-not-disrupt"), "{pod}");
+    }
+}

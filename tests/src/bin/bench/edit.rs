@@ -176,7 +176,7 @@ fn fill_history(ns: &Namespace, report: &RunReport) {
     let file = json!({"runs": (0..50).map(run).collect::<Vec<_>>(), "names": names, "verdicts": verdicts, "milliseconds": times});
     let (shell, head) = (ns.editor(), ns.list(Kind::ConfigMap, "testjobs.dev/history").remove(0));
     shell.write("history.json", file.to_string());
-    let split = "gzip -1 history.json; split -d -a1 -b 900k history.json.gz chunk; for it in chunk?; do base64 -w0 $it; echo; done";
+    let split = "gzip -1 history.json; split -d -a1 -b 720k history.json.gz chunk; for it in chunk?; do base64 -w0 $it; echo; done";
     let chunks = shell.command("sh").args(["-ec", split]).run().success().text();
     for (index, chunk) in chunks.lines().enumerate() {
         let mut map = head.clone();

@@ -8,7 +8,10 @@ mod packages;
 
 use std::borrow::Cow;
 use std::collections::HashSet;
+use std::sync::LazyLock;
 use std::time::Duration;
+
+use regex::Regex;
 
 use crate::framework::output::{Output, last_bytes, seconds};
 use crate::framework::reader::{Parser, Selection};
@@ -184,6 +187,14 @@ impl Framework for Prebuilt {
     }
 }
 
+/// Since 1.27, Go puts ^O and ^N around an error, and an escape before each mark or escape that a test logs.
+fn without_error_marks(line: &str) -> Cow<'_, str> {
+    static MARKS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new("\x1b(\x1b)|\x1b[\x0e\x0f\x16]|[\x0e\x0f]").expect("a valid pattern")
+    });
+    MARKS.replace_all(line, "$1")
+}
+
 /// Splits a command before `-args`. The rest of the command is for the test binary.
 fn split_at_args(program: &[String]) -> (&[String], &[String]) {
     program.split_at(program.iter().position(|word| word == "-args").unwrap_or(program.len()))
@@ -343,6 +354,7 @@ impl Log {
 impl Parser for Log {
     fn line(&mut self, line: &str) {
         self.mixed = false;
+        let line = &*without_error_marks(line);
         match line.rsplit_once(MARK) {
             None => self.output(line),
             Some((output, marked)) => {
