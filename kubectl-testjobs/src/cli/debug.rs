@@ -6,7 +6,7 @@ use crate::runner::{Session, debug};
 
 /// Open a shell in a pod like the one that ran a test
 ///
-/// The pod has the run's image, source, set-up, variables and sidecars. $TESTJOBS_COMMAND holds the
+/// The pod has the run's image, source, set-up, variables and sidecars. `$TESTJOBS_COMMAND` holds the
 /// command that runs the test. The pod goes when you leave, and no verdict changes.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:

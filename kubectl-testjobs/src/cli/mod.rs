@@ -140,16 +140,15 @@ pub fn main() -> ExitCode {
     }
     let console = Console::default();
     crate::console::remember_connection(global.connection());
-    let code = execute(command, &Session::new(global, console.clone()))
-        .map(|exit| exit as u8)
-        .unwrap_or_else(|error| {
-            if let Some(debug::CommandFailed(code)) = error.downcast_ref() {
-                return *code;
-            }
-            console.bar.finish_and_clear();
-            console.error(&error);
-            Exit::for_error(&error) as u8
-        });
+    let code = execute(command, &Session::new(global, console.clone())).map(|exit| exit as u8);
+    let code = code.unwrap_or_else(|error| {
+        if let Some(debug::CommandFailed(code)) = error.downcast_ref() {
+            return *code;
+        }
+        console.bar.finish_and_clear();
+        console.error(&error);
+        Exit::for_error(&error) as u8
+    });
     ExitCode::from(code)
 }
 

@@ -59,7 +59,7 @@ mod tests {
     proptest! {
         #![proptest_config(ProptestConfig { cases: 30, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
         #[test]
-        fn a_shell_reads_back_the_same_words(words in prop::collection::vec(r#"([ -~\n\t\x1bé\u202e]|##\[){0,12}"#, 1..20)) {
+        fn a_shell_reads_back_the_same_words(words in prop::collection::vec(r"([ -~\n\t\x1bé\u202e]|##\[){0,12}", 1..20)) {
             let text = shell_text(words.iter().map(String::as_str));
             prop_assert!(!text.contains("##[") && !text.contains(super::super::is_unprintable));
             let output = Command::new("bash").args(["-c", &format!("printf '%s\\0' {text}")]).output().unwrap();

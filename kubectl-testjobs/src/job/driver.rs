@@ -7,7 +7,7 @@ use testjobs_common::labels;
 use testjobs_common::naming::RunId;
 
 use super::container::fit_resources;
-use super::{POD_MARGIN, keep_node, seconds};
+use super::{POD_MARGIN, platforms, seconds};
 use crate::model::{DriverPod, Plan};
 
 pub const CONTAINER: &str = "driver";
@@ -63,8 +63,9 @@ pub fn build(plan: &Plan, pod: &DriverPod, run: &RunId, owner: Option<(&str, &st
             }],
         },
     });
+    platforms::fit_service_meshes(&mut template);
     fit_resources(&mut template["spec"]["containers"][0], &pod.bounds);
-    keep_node(&mut template);
+    platforms::keep_node(&mut template);
     let owners = Vec::from_iter(owner.map(
         |(name, uid)| json!({"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": uid}),
     ));

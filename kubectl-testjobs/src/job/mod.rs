@@ -8,6 +8,7 @@ pub mod debug;
 pub mod driver;
 pub mod env;
 mod name;
+mod platforms;
 pub mod probe;
 pub mod secrets;
 pub mod setup;
@@ -115,7 +116,8 @@ fn draft(plan: &Plan, request: &JobRequest<'_>) -> Value {
         pod["metadata"]["annotations"][labels::PART_INDEX] = json!(position.to_string());
     }
     pod["spec"]["activeDeadlineSeconds"] = seconds(deadline);
-    keep_node(&mut pod);
+    platforms::keep_node(&mut pod);
+    platforms::fit_service_meshes(&mut pod);
     let secrets = Secrets { run: request.run, owner: request.owner };
     let container = container::named(&mut pod["spec"]["containers"], &part.container);
     env::set(container, &part.env, |position| secrets.name(secrets::ENV, position));
@@ -210,25 +212,6 @@ fn for_worker(
     container::remove(container, "tty");
     set_variables(container, [Some(run.to_string()), None, None, Some(number.to_string())]);
     [(labels::WORKER, number.to_string()), (labels::PART_INDEX, position.0.to_string())]
-}
-
-/// Stops Cluster Autoscaler and Karpenter from removing a running pod's node, unless the user has
-/// set these annotations.
-fn keep_node(pod: &mut Value) {
-    // On GKE Autopilot, the first annotation asks for a kind of node that is never a Spot node.
-    let placement = ["nodeSelector", "affinity"].map(|key| pod["spec"][key].to_string()).concat();
-    let wants_spot =
-        ["cloud.google.com/gke-spot", "autopilot-spot"].iter().any(|it| placement.contains(it));
-    let against_scale_down =
-        (!wants_spot).then_some(("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"));
-    for (key, value) in
-        against_scale_down.into_iter().chain([("karpenter.sh/do-not-disrupt", "true")])
-    {
-        let annotation = &mut pod["metadata"]["annotations"][key];
-        if annotation.is_null() {
-            *annotation = value.into();
-        }
-    }
 }
 
 fn label(plan: &Plan, metadata: &mut Value, request: &JobRequest<'_>) {

@@ -192,9 +192,9 @@ impl Ledger {
         if let Some(framework) = &self.plan().part(test.part).framework {
             let told = self.outcomes(id).map(|it| &it.origin).rfind(|it| **it != Origin::default());
             location = framework.locate(test, told.unwrap_or(&Origin::default()));
-            cases
-                .iter_mut()
-                .for_each(|case| case.location = framework.locate_case(&location, case));
+            for case in &mut cases {
+                case.location = framework.locate_case(&location, case);
+            }
         }
         TestResult {
             name: test.name.clone(),

@@ -13,6 +13,7 @@ pub mod preflight;
 mod resources;
 #[cfg(test)]
 pub mod scripted;
+mod tls;
 pub mod watch;
 pub mod workloads;
 

@@ -13,7 +13,7 @@ use super::markdown;
 use super::markup::printable;
 use super::next_step::NextStep;
 use crate::console::Console;
-use crate::model::{Location, Run, TestResult};
+use crate::model::{Location, Run, TestResult, Verdict};
 
 /// GitHub shows this many errors of one step, and this many characters of a title and a message.
 const MOST_ANNOTATIONS: usize = 10;
@@ -107,7 +107,7 @@ fn annotations(run: &Run, repository: &Repository) -> String {
     let tests = run
         .tests
         .iter()
-        .filter(|it| !it.quarantined && it.verdict.is_some_and(|it| it.is_failure()));
+        .filter(|it| !it.quarantined && it.verdict.is_some_and(Verdict::is_failure));
     let of_tests = tests.flat_map(|test| of_test(run, &test, repository));
     let of_problems =
         run.problems.iter().map(|it| error(None, &format!("Job {}", it.job), &it.message));

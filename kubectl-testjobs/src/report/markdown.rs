@@ -114,7 +114,7 @@ fn problem(run: &Run, problem: &Problem) -> String {
 
 fn headline(test: &TestResult) -> String {
     let verdict = test.verdict.map(|it| it.to_string()).unwrap_or_default();
-    let message = test.message.as_deref().or(test.reason.as_ref().map(|it| it.as_str()));
+    let message = test.message.as_deref().or(test.reason.as_ref().map(Reason::as_str));
     format!(
         "**{verdict}** {}{}",
         span(&test.title()),

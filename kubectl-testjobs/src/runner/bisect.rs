@@ -102,7 +102,7 @@ impl<'a> Bisection<'a> {
     /// One run has all trials that fit a process each. Every other trial is a run with one worker.
     async fn try_all(&self, trials: &[Set]) -> anyhow::Result<Vec<(Set, bool)>> {
         let tests = |set: &Set| {
-            Vec::from_iter(set.iter().map(|&at| self.candidates[at]).chain([self.victim]))
+            set.iter().map(|&at| self.candidates[at]).chain([self.victim]).collect::<Vec<_>>()
         };
         let (on_workers, in_processes): (Vec<_>, Vec<_>) =
             trials.iter().map(tests).partition(|it| repeat::needs_worker(&self.base, it));

@@ -122,7 +122,7 @@ async fn helper_plan(order: &MergeOrder, unmerged: &Unmerged) -> anyhow::Result<
     let own = || plan.ids().filter(|&id| plan.test(id).part == unmerged.part);
     // A test with overrides is not typical of its part.
     let typical = own().min_by_key(|&id| plan.test(id).overrides.is_some()).unwrap_or(TestId(0));
-    let groups = BTreeSet::from_iter(own().filter_map(|id| plan.test(id).group.as_deref()));
+    let groups = own().filter_map(|id| plan.test(id).group.as_deref()).collect::<BTreeSet<_>>();
     let (part, is_complete) = (plan.part(unmerged.part), unmerged.coverage.complete);
     let base = job::base_command(part, plan.test(typical));
     let merge =

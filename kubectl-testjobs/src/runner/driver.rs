@@ -101,13 +101,11 @@ impl MergeOrder {
         merger: Option<Merger>,
         ledger: &Ledger,
     ) -> LocalBoxFuture<'static, Vec<Coverage>> {
-        match merger.filter(|_| ledger.stop() != Some(&Stop::Cancelled)) {
-            Some(merge) => merge(self),
-            None => {
-                let parts = self.parts.into_iter();
-                ready(parts.map(|it| it.failed("the run was cancelled")).collect()).boxed_local()
-            }
+        if let Some(merge) = merger.filter(|_| ledger.stop() != Some(&Stop::Cancelled)) {
+            return merge(self);
         }
+        let parts = self.parts.into_iter();
+        ready(parts.map(|it| it.failed("the run was cancelled")).collect()).boxed_local()
     }
 }
 

@@ -53,7 +53,7 @@ pub fn needs_worker(plan: &Plan, tests: &[TestId]) -> bool {
 /// tests of the new plan are those of the sequences, one after another.
 pub fn in_processes(base: &Plan, sequences: &[Vec<TestId>]) -> Plan {
     let in_unit = |(unit, tests): (usize, &Vec<TestId>)| {
-        Vec::from_iter(tests.iter().map(|&it| Test { unit: Some(unit), ..unranked(base, it) }))
+        tests.iter().map(|&it| Test { unit: Some(unit), ..unranked(base, it) }).collect::<Vec<_>>()
     };
     let mut plan = Plan {
         tests: sequences.iter().enumerate().flat_map(in_unit).collect(),

@@ -39,6 +39,24 @@ fn kubeconfig_files_merge_with_the_first_winning_and_missing_ones_skipped() {
     assert_reaches(&ns, dry_run(user, "").env("KUBECONFIG", files));
 }
 
+/// Before 3.2, openssl gives a certificate with no extensions version 1, and so does `MicroK8s`.
+#[test]
+fn a_client_certificate_of_version_1_is_accepted() {
+    let ns = Namespace::new();
+    let user = ns.editor().with_kubeconfig(|config| config["users"][0]["user"] = json!({}));
+    let issue = "openssl req -newkey rsa:2048 -nodes -keyout key -subj /CN=admin/O=system:masters |
+        openssl x509 -req -CA \"$0/ca.crt\" -CAkey \"$0/ca.key\" -set_serial 1 -out certificate &&
+        openssl x509 -in certificate -text";
+    user.command("sh")
+        .args(["-c", issue])
+        .arg(ns.cluster().dir())
+        .run()
+        .success()
+        .prints("Version: 1");
+
+    assert_reaches(&ns, &mut dry_run(&user, "--client-certificate=certificate --client-key=key"));
+}
+
 #[test]
 fn a_mistake_in_the_kubeconfig_is_named_even_inside_a_pod() {
     let ns = Namespace::new();

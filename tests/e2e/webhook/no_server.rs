@@ -19,7 +19,7 @@ labels: {team: platform}
 fn serverless_overlay(cluster: &Cluster) -> Shell {
     let values = [r#"{"default": 600, "min": 100, "max": 7200}"#, "900", r#"{"team": "platform"}"#];
     let replace = |(at, value)| json!({"op": "replace", "path": format!("/spec/variables/{at}/expression"), "value": value});
-    let patch = Value::from_iter(values.into_iter().enumerate().map(replace)).to_string();
+    let patch = values.into_iter().enumerate().map(replace).collect::<Value>().to_string();
     overlay(
         cluster,
         &json!({

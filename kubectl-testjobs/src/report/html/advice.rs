@@ -61,7 +61,7 @@ pub fn of(timeline: &Timeline, title: impl Fn(&Bar) -> String) -> Vec<Advice> {
         ends.sort_by(f64::total_cmp);
         let straggled = matters(last.phases.finished - ends[ends.len() / 2]);
         if last.stopped && last.batched == 0 {
-            let own = Vec::from_iter(bars.iter().filter(|bar| bar.test == last.test));
+            let own = bars.iter().filter(|bar| bar.test == last.test).collect::<Vec<_>>();
             let total = duration(own.iter().map(|bar| bar.phases.finished - bar.begins()).sum());
             let attempts =
                 if own.len() == 1 { "attempt".into() } else { format!("{} attempts", own.len()) };

@@ -104,7 +104,9 @@ impl Timeline {
         timeline.seconds = ends.chain(end).fold(1.0, f64::max);
         timeline.assign_lanes();
         for times in [&mut timeline.waits, &mut timeline.departures] {
-            times.iter_mut().for_each(|time| *time = time.min(timeline.seconds));
+            for time in times.iter_mut() {
+                *time = time.min(timeline.seconds);
+            }
             times.sort_unstable_by(f64::total_cmp);
         }
         Some(timeline)

@@ -160,7 +160,10 @@ fn simplecov() {
 fn go_with_a_package_that_has_no_tests() {
     check(&projects::go(), |ns, id, plain| {
         let blocks = |text: &str| {
-            BTreeSet::from_iter(text.lines().filter(|it| it.contains(".go:")).map(str::to_owned))
+            text.lines()
+                .filter(|it| it.contains(".go:"))
+                .map(str::to_owned)
+                .collect::<BTreeSet<_>>()
         };
         assert_eq!(blocks(&report(ns, id, "c.out")), blocks(plain), "{id}");
         let expected = [("cart/cart.go", (3..=9).collect()), ("unused/unused.go", BTreeSet::new())];

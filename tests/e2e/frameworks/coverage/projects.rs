@@ -151,7 +151,7 @@ pub fn go() -> Case {
     Case { plain, ..Case::new(Suite::Go, "go", "go test -coverprofile=c.out", &files) }
 }
 
-/// SimpleCov has no lcov formatter, so the project brings one.
+/// `SimpleCov` has no lcov formatter, so the project brings one.
 pub fn simplecov() -> Case {
     let helper = r##"require "simplecov"
         class Plain

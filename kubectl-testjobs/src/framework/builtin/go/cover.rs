@@ -69,7 +69,7 @@ pub fn merge(command: &[String], listed: Option<(&[String], &[&str])>) -> Merge 
         ("merge.sh", include_str!("merge.sh")),
         ("send.sh", include_str!("send.sh")),
         ("packages", &packages.join("\n")),
-        ("flags", &Vec::from_iter(shared).join("\n")),
+        ("flags", &shared.collect::<Vec<_>>().join("\n")),
         ("tested", &tested.join("\n")),
     ];
     Merge::new(join(&ours, command), &files)

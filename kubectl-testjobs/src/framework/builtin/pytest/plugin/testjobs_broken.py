@@ -30,7 +30,9 @@ class BrokenFiles:
         error: Any = outcome.excinfo and outcome.excinfo[1]
         if type(error).__name__ == "ConftestImportFailure":
             cause = error.__cause__
-            frames = [it for it in traceback.extract_tb(cause.__traceback__) if not re.search("/_pytest/|^<", it.filename)]
+            frames = [
+                it for it in traceback.extract_tb(cause.__traceback__) if not re.search("/_pytest/|^<", it.filename)
+            ]
             summary = traceback.format_exception_only(type(cause), cause)
             self.report(Path(error.path), summary[-1], "".join([*traceback.format_list(frames), *summary]))
 
@@ -42,11 +44,18 @@ class BrokenFiles:
             # Of chained exceptions, the last is the one that ended the import.
             exceptions = re.findall(r"^E   ([\w.]+(?::.*)?)$", text, re.MULTILINE)
             conftest = collector.path / "conftest.py"
-            self.report(conftest if conftest.is_file() else collector.path, exceptions[-1] if exceptions else text, text)
+            self.report(
+                conftest if conftest.is_file() else collector.path, exceptions[-1] if exceptions else text, text
+            )
 
     def report(self, path: Path, message: str, details: str) -> None:
         lines = re.findall(rf'(?:^|[/"]){re.escape(path.name)}(?::|", line )([1-9]\d*)', details, re.MULTILINE)
-        fields = [relative(path, self.start), int(lines[-1]) if lines else None, message[:500], details[-DETAIL_CHARACTERS:]]
+        fields = [
+            relative(path, self.start),
+            int(lines[-1]) if lines else None,
+            message[:500],
+            details[-DETAIL_CHARACTERS:],
+        ]
         # JSON can hold half of a surrogate pair, which the driver could not read.
         text = json.dumps(fields, ensure_ascii=False).encode(errors="replace").decode()
         self.log.write(f"{self.log.prefix}BROKEN {text}")
