@@ -25,8 +25,8 @@ const LAYERS: [(&str, &str); 19] = [
     ("k8s", "model job observe console"),
     ("store", "model journal job observe console k8s"),
     ("evidence", "model framework journal worker observe engine console k8s"),
-    ("report", "model journal console evidence"),
-    ("inspect", "model journal job observe engine k8s store evidence report"),
+    ("report", "model framework journal console evidence"),
+    ("inspect", "model journal job observe engine console k8s store evidence report"),
     (
         "runner",
         "model framework journal worker job source input observe engine bisect console k8s store evidence report inspect",

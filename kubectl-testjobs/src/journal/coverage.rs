@@ -1,29 +1,8 @@
 //! Which tests have their coverage data in the record, and what the merged coverage means for the run.
 
-use std::collections::{BTreeMap, HashSet};
-
 use super::Ledger;
-use crate::model::{Coverage, Execution, Measurement, PartId, Reason, TestId, Verdict, Why};
-
-/// What the journal says about coverage so far.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Measurements {
-    /// For each part that measures coverage, how many processes have delivered data.
-    deliveries: BTreeMap<PartId, usize>,
-    /// The Jobs of the resident workers that have delivered data.
-    workers: HashSet<String>,
-    pub merged: Option<Vec<Coverage>>,
-}
-
-impl Measurements {
-    pub fn add(&mut self, execution: &Execution) {
-        let Some(Measurement { part, delivered }) = execution.coverage else { return };
-        *self.deliveries.entry(part).or_default() += usize::from(delivered);
-        if delivered && execution.pod.worker.is_some() && !execution.is_assignment() {
-            self.workers.insert(execution.pod.job.clone());
-        }
-    }
-}
+use super::measurements::Measurements;
+use crate::model::{Coverage, Execution, PartId, Reason, TestId, Verdict, Why};
 
 /// A part whose coverage data is ready to be merged.
 #[derive(Clone, Debug, PartialEq)]

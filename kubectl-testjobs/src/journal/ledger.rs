@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use smallvec::SmallVec;
 
-use super::coverage::Measurements;
+use super::measurements::Measurements;
 use super::verdict::{Judgement, cases, verdict};
 use super::{Entry, Stop};
 use crate::model::{

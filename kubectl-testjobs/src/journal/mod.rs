@@ -5,6 +5,7 @@ mod coverage;
 mod entry;
 mod faults;
 mod ledger;
+mod measurements;
 mod quarantine;
 #[cfg(test)]
 mod tests;

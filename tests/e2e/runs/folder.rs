@@ -69,5 +69,8 @@ fn a_run_keeps_its_own_logs_and_reads_the_timings_of_the_run_that_it_replaces() 
 
     assert!(!output.stderr.contains("--timings"), "{}", output.stderr);
     let log = RunReport::read(&results).test("pass-new").last_attempt().log.clone().unwrap();
-    assert_eq!(files(&results), ["junit.xml", log.to_str().unwrap(), "report.html", "run.json"]);
+    assert_eq!(
+        files(&results),
+        ["junit.xml", log.to_str().unwrap(), "report.html", "run.json", "summary.md"]
+    );
 }
