@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
 use super::Cluster;
-use super::logs::ContainerRef;
+use super::logs::{ContainerRef, await_kubelet};
 
 /// The interval between pings. Load balancers drop a stream that is quiet for a minute or more.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
@@ -66,6 +66,7 @@ async fn connect(
         .stdout(false)
         .stderr(false)
         .max_stdin_buf_size(64 << 10);
+    await_kubelet(cluster, source).await;
     let mut why = String::new();
     for attempt in 0..TRIES {
         sleep(Duration::from_millis(200) * attempt).await;

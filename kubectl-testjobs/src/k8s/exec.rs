@@ -15,7 +15,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, copy, sink, 
 use tokio::time::{sleep, timeout};
 
 use super::Cluster;
-use super::logs::ContainerRef;
+use super::logs::{ContainerRef, await_kubelet};
 use crate::console::terminal::{self, RawMode};
 
 #[derive(Debug, PartialEq, Eq)]
@@ -30,11 +30,12 @@ pub enum Download {
 /// Writes a command's output to a file, up to about `limit` bytes.
 pub async fn download(
     cluster: &Cluster,
-    ContainerRef { pod, container }: ContainerRef<'_>,
+    source @ ContainerRef { pod, container }: ContainerRef<'_>,
     command: &[&str],
     file: &mut File,
     limit: u64,
 ) -> anyhow::Result<Download> {
+    await_kubelet(cluster, source).await;
     let params =
         AttachParams::default().container(container).stderr(false).max_stdout_buf_size(1 << 20);
     let mut process =

@@ -5,12 +5,15 @@ use std::time::Duration;
 use http_body_util::BodyExt;
 use jiff::Timestamp;
 use kube::api::LogParams;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{ApiError, Cluster, Resource};
 
 /// The kubelet sends this text, with status 200, in place of a log that it no longer has.
 const UNAVAILABLE: &[u8] = b"unable to retrieve container logs for ";
+
+/// A new node, as on EKS, runs pods before its kubelet has the certificate to serve their logs.
+const CERTIFICATE_WAIT: Duration = Duration::from_mins(2);
 
 /// Names one container of one pod.
 #[derive(Clone, Copy, Debug)]
@@ -79,6 +82,16 @@ pub async fn first_line_at(cluster: &Cluster, source: ContainerRef<'_>) -> Optio
     String::from_utf8_lossy(&start).split(' ').next()?.parse().ok()
 }
 
+/// Waits while the container's kubelet has no serving certificate. An attach or an exec would seem to
+/// begin, and fail only later.
+pub async fn await_kubelet(cluster: &Cluster, source: ContainerRef<'_>) {
+    first_line_at(cluster, source).await;
+}
+
+fn is_uncertified(error: &ApiError) -> bool {
+    matches!(error, ApiError::Status { message, .. } if message.contains("remote error: tls: internal error"))
+}
+
 async fn read(
     cluster: &Cluster,
     ContainerRef { pod, container }: ContainerRef<'_>,
@@ -87,8 +100,18 @@ async fn read(
     mut sink: impl FnMut(&[u8]),
 ) -> Result<(), ApiError> {
     params.container = Some(container.to_owned());
-    let mut body =
-        cluster.open(cluster.requests(Resource::Pods).logs(pod, &params)?).await?.into_body();
+    let start = Instant::now();
+    let mut body = loop {
+        match cluster.open(cluster.requests(Resource::Pods).logs(pod, &params)?).await {
+            Err(error) if is_uncertified(&error) && start.elapsed() < CERTIFICATE_WAIT => {
+                cluster
+                    .console()
+                    .warn("waiting for a new node's kubelet to get its serving certificate");
+                sleep(Duration::from_secs(1)).await;
+            }
+            opened => break opened?.into_body(),
+        }
+    };
     let silence = silence.unwrap_or(cluster.timeout());
     let mut first = true;
     while let Some(frame) = timeout(silence, body.frame()).await.map_err(|_| cluster.timed_out())? {

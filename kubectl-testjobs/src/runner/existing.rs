@@ -95,7 +95,15 @@ fn difference(stored: &Plan, wanted: &Plan) -> Option<&'static str> {
         ..new.clone()
     };
     let parts = |plan: &Plan| -> Option<Vec<_>> {
-        plan.parts.iter().map(|part| inlined(part, &plan.settings.env_secrets)).collect()
+        let asked_for = |part| {
+            let mut part = inlined(part, &plan.settings.env_secrets)?;
+            // The listing has told these, and a record of version 2 has neither.
+            if let Some(framework) = &mut part.framework {
+                (framework.whole_suite, framework.keeps_order) = (false, false);
+            }
+            Some(part)
+        };
+        plan.parts.iter().map(asked_for).collect()
     };
     let revealed = |test: &Test, settings: &Settings| {
         let mut test = test.clone();
