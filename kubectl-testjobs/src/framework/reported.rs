@@ -46,6 +46,15 @@ pub struct Report {
     pub origin: Origin,
 }
 
+#[cfg(test)]
+impl Report {
+    /// A report that tells only its status.
+    pub fn new(status: Status) -> Self {
+        let (duration, message, output, cases, origin) = Default::default();
+        Self { status, duration, message, output, cases, cases_say_all: false, origin }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     Passed,

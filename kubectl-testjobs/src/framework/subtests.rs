@@ -62,13 +62,9 @@ impl Subtests {
         }
         if self.ended.len() < MAX_CASES {
             self.ended.push(Case {
-                name: name.to_owned(),
-                verdict: status.into(),
                 message: own.output.message().filter(|_| status != Status::Passed).map(Into::into),
                 duration_seconds: duration.map(|duration| duration.as_secs_f64()),
-                quarantined: false,
-                origin: crate::model::Origin::default(),
-                location: crate::model::Location::default(),
+                ..Case::new(name, status.into())
             });
         }
     }

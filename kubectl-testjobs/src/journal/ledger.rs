@@ -206,7 +206,7 @@ impl Ledger {
         }
         self.retries += execution.retries();
         self.measurements.add(execution);
-        if execution.log && execution.pod.worker.is_some() && !execution.is_assignment() {
+        if execution.log && execution.is_worker_exit() {
             self.worker_logs.insert(execution.pod.job.clone());
         }
         if let Some(fault) = &execution.fault {

@@ -18,7 +18,7 @@ impl Measurements {
     pub fn add(&mut self, execution: &Execution) {
         let Some(Measurement { part, delivered }) = execution.coverage else { return };
         *self.deliveries.entry(part).or_default() += usize::from(delivered);
-        if delivered && execution.pod.worker.is_some() && !execution.is_assignment() {
+        if delivered && execution.is_worker_exit() {
             self.workers.insert(execution.pod.job.clone());
         }
     }

@@ -54,13 +54,8 @@ fn only_a_pass_outweighs_a_failure() {
 #[test]
 fn only_a_case_that_passes_outweighs_its_earlier_failure() {
     let case = |name: &str, verdict, message: &str| Case {
-        name: name.into(),
-        verdict,
         message: Some(message.into()),
-        duration_seconds: None,
-        quarantined: false,
-        origin: crate::model::Origin::default(),
-        location: crate::model::Location::default(),
+        ..Case::new(name, verdict)
     };
     let mut ledger = ledger();
     for (a, message, next) in
@@ -86,15 +81,7 @@ fn a_retry_that_skips_or_lacks_the_case_that_failed_does_not_pass() {
     ] {
         let mut ledger = ledger();
         for &verdicts in tries {
-            let case = |(name, verdict): (&str, _)| Case {
-                name: name.into(),
-                verdict,
-                message: None,
-                duration_seconds: None,
-                quarantined: false,
-                origin: crate::model::Origin::default(),
-                location: crate::model::Location::default(),
-            };
+            let case = |(name, verdict): (&str, _)| Case::new(name, verdict);
             let cases = ["a", "b"]
                 .into_iter()
                 .zip(verdicts)

@@ -222,6 +222,11 @@ impl Execution {
         self.pod.worker.is_some() && self.name != self.pod.job
     }
 
+    /// Whether this is the end of a worker itself, which has what happened outside its assignments.
+    pub fn is_worker_exit(&self) -> bool {
+        self.pod.worker.is_some() && !self.is_assignment()
+    }
+
     pub fn tests(&self) -> impl Iterator<Item = TestId> {
         self.outcomes.iter().map(|outcome| outcome.test)
     }

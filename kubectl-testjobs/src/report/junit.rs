@@ -378,15 +378,7 @@ mod tests {
     #[test]
     fn each_case_is_a_testcase_and_a_failure_outside_them_one_more() {
         let mut run = only(Verdict::Failed, 1);
-        let case = |name: &str, verdict| crate::model::Case {
-            quarantined: false,
-            name: name.into(),
-            verdict,
-            message: None,
-            duration_seconds: None,
-            origin: crate::model::Origin::default(),
-            location: crate::model::Location::default(),
-        };
+        let case = |name: &str, verdict| crate::model::Case::new(name, verdict);
         run.tests.to_mut()[0].name = "cart.test.js".into();
         run.tests.to_mut()[0].cases =
             vec![case("adds", Verdict::Passed), case("adds", Verdict::Skipped)];
@@ -408,15 +400,7 @@ mod tests {
         let mut run = only(Verdict::Failed, 1);
         run.tests.to_mut()[0].name = "example.com/cart::TestA".into();
         let without = xml(&run);
-        run.tests.to_mut()[0].cases = vec![crate::model::Case {
-            quarantined: false,
-            name: "TestA/db".into(),
-            verdict: Verdict::Failed,
-            message: None,
-            duration_seconds: None,
-            origin: crate::model::Origin::default(),
-            location: crate::model::Location::default(),
-        }];
+        run.tests.to_mut()[0].cases = vec![crate::model::Case::new("TestA/db", Verdict::Failed)];
         assert_eq!(xml(&run), without);
     }
 

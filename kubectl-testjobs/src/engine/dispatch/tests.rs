@@ -34,15 +34,7 @@ fn execute(dispatcher: &mut Dispatcher<'_>, results: &str) {
     assert_eq!(tests.len(), results.len());
     let report = |letter| {
         let status = if letter == 'F' { Status::Failed } else { Status::Passed };
-        Reported::Ended(Report {
-            status,
-            duration: None,
-            message: None,
-            output: None,
-            cases: Vec::new(),
-            cases_say_all: false,
-            origin: crate::model::Origin::default(),
-        })
+        Reported::Ended(Report::new(status))
     };
     let reading = Reading { reports: results.chars().map(report).collect(), ..Reading::default() };
     let name = dispatcher.ledger.entries().len().to_string();

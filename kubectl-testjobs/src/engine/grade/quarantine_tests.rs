@@ -19,26 +19,10 @@ fn ledger(entries: &[&str], change: impl FnOnce(&mut Plan)) -> Ledger {
 
 /// Grades an execution of every test, in which the cases `add` and `pay` have these verdicts.
 fn execute(ledger: &mut Ledger, end: &End, verdicts: [Verdict; 2], cases_say_all: bool) {
-    let case = |(name, verdict): (&str, _)| Case {
-        name: name.into(),
-        verdict,
-        message: None,
-        duration_seconds: None,
-        quarantined: false,
-        origin: crate::model::Origin::default(),
-        location: crate::model::Location::default(),
-    };
+    let case = |(name, verdict): (&str, _)| Case::new(name, verdict);
     let cases = ["add", "pay"].into_iter().zip(verdicts).map(case).collect();
     let status = if verdicts.contains(&Verdict::Failed) { Status::Failed } else { Status::Passed };
-    let report = Report {
-        status,
-        duration: None,
-        message: None,
-        output: None,
-        cases,
-        cases_say_all,
-        origin: crate::model::Origin::default(),
-    };
+    let report = Report { cases, cases_say_all, ..Report::new(status) };
     let reports = vec![Reported::Ended(report); ledger.plan().tests.len()];
     apply(ledger, end, Reading { reports, ..Reading::default() });
 }
@@ -99,15 +83,7 @@ fn an_early_exit_in_quarantine_proves_no_pass_in_its_group() {
             plan.tests = ["a", "q"].map(|name| Test { unit: Some(0), ..Test::named(name) }).into();
         });
         let (status, cases) = (Status::Passed, Vec::new());
-        let passed = Reported::Ended(Report {
-            status,
-            duration: None,
-            message: None,
-            output: None,
-            cases,
-            cases_say_all: false,
-            origin: crate::model::Origin::default(),
-        });
+        let passed = Reported::Ended(Report { cases, ..Report::new(status) });
         let reading = Reading { reports: vec![passed, Reported::Started], ..Reading::default() };
         apply(&mut ledger, &End::Exited(0), reading);
         assert_eq!((ledger.exit(), recheck(&ledger).len()), (Exit::Incomplete, rechecks));

@@ -165,15 +165,7 @@ fn letter(letter: char) -> Reported {
         'O' => 11,
         _ => 1,
     }));
-    let report = Report {
-        status,
-        duration,
-        message: None,
-        output: None,
-        cases: Vec::new(),
-        cases_say_all: true,
-        origin: crate::model::Origin::default(),
-    };
+    let report = Report { duration, cases_say_all: true, ..Report::new(status) };
     if letter.is_uppercase() { Reported::Ended(report) } else { Reported::Unconfirmed(report) }
 }
 
@@ -554,26 +546,10 @@ fn interruptions_use_up_infrastructure_retries_only_alone() {
 #[test]
 fn a_case_that_failed_and_then_passed_is_flaky_and_its_twin_is_not() {
     let mut ledger = Trial::with_retry().ledger;
-    let case = |verdict| crate::model::Case {
-        quarantined: false,
-        name: "twin".into(),
-        verdict,
-        message: None,
-        duration_seconds: None,
-        origin: crate::model::Origin::default(),
-        location: crate::model::Location::default(),
-    };
+    let case = |verdict| crate::model::Case::new("twin", verdict);
     for (status, second) in [(Status::Failed, Verdict::Failed), (Status::Passed, Verdict::Passed)] {
         let cases = vec![case(Verdict::Passed), case(second)];
-        let report = Report {
-            status,
-            duration: None,
-            message: None,
-            output: None,
-            cases,
-            cases_say_all: true,
-            origin: crate::model::Origin::default(),
-        };
+        let report = Report { cases, cases_say_all: true, ..Report::new(status) };
         let reading = Reading { reports: vec![Reported::Ended(report)], ..Reading::default() };
         let evidence = &Evidence { reading, ..Evidence::default() };
         let ended = Ended::new(Execution::default(), &[TestId(0)], &End::Exited(0), evidence);

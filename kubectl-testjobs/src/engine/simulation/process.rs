@@ -226,26 +226,15 @@ impl Process {
             Act::Recover if name == "first" => Verdict::Flaky,
             _ => Verdict::Passed,
         };
-        let case = |name: &'static str| Case {
-            name: name.into(),
-            verdict: verdict(name),
-            message: None,
-            duration_seconds: None,
-            quarantined: false,
-            origin: crate::model::Origin::default(),
-            location: crate::model::Location::default(),
-        };
+        let case = |name: &'static str| Case::new(name, verdict(name));
         let names = ["first", "second"]
             .into_iter()
             .chain((act == Act::FailCase("extra")).then_some("extra"));
         let report = Report {
-            status,
             duration: Some(if act == Act::Slow { SLOW } else { Duration::ZERO }),
-            message: None,
-            output: None,
             cases: names.filter(|_| self.dialect.has_cases).map(case).collect(),
             cases_say_all: self.dialect.has_cases && !matches!(act, Act::Fail | Act::FailWithExit0),
-            origin: crate::model::Origin::default(),
+            ..Report::new(status)
         };
         if self.dialect.confirms_at_the_end {
             Reported::Unconfirmed(report)

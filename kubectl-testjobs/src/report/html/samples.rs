@@ -49,15 +49,7 @@ pub fn failure(name: &str, reason: Reason, message: &str, tail: &str) -> TestRes
 
 pub fn case(name: &str, verdict: Verdict, message: Option<&str>) -> Case {
     let message = message.map(Into::into);
-    Case {
-        name: name.into(),
-        verdict,
-        message,
-        duration_seconds: Some(0.012),
-        quarantined: false,
-        origin: crate::model::Origin::default(),
-        location: crate::model::Location::default(),
-    }
+    Case { message, duration_seconds: Some(0.012), ..Case::new(name, verdict) }
 }
 
 pub fn run_of(tests: Vec<TestResult>) -> Run {
