@@ -38,7 +38,8 @@ tools:
 	tests/cluster/webhook tools
 	tests/suites/suites build >/dev/null
 	tests/cluster/postgres >/dev/null
-	$(INSTALL) packages chromium fish libxml2-utils perl zsh
+	tests/cluster/nginx -v
+	$(INSTALL) packages chromium crun fish libxml2-utils perl zsh
 	$(INSTALL) packages bats phpunit maven libsurefire-java junit4 default-jdk-headless
 
 ifdef TESTJOBS_KUBECONFIG

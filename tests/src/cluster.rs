@@ -41,6 +41,8 @@ fn script(dir: &Path) -> Command {
 #[derive(Clone, Copy, Debug)]
 pub enum Component {
     ApiServer,
+    /// The containerd of a cluster that has one node.
+    Containerd,
     ControllerManager,
     /// The kubelet of a cluster that has one node.
     Kubelet,
@@ -53,6 +55,7 @@ impl Component {
     fn program(self) -> &'static str {
         match self {
             Self::ApiServer => "kube-apiserver",
+            Self::Containerd => "containerd",
             Self::ControllerManager => "kube-controller-manager",
             Self::Kubelet => "kubelet",
             Self::Registry => "registry",

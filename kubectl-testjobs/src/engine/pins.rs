@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::journal::Ledger;
-use crate::model::{Digests, Part};
+use crate::model::{Digests, Part, Reason};
 
 /// The digest that each image is pinned to, and the images that tests have really run in.
 #[derive(Debug)]
@@ -21,6 +21,7 @@ impl Pins {
         for execution in ledger.executions() {
             if let Some((outcome, image_id)) =
                 execution.outcomes.first().zip(execution.pod.image_id.as_deref())
+                && outcome.reason != Some(Reason::WrongPlatform)
             {
                 pins.note_use(ledger.plan().part_of(outcome.test), Some(image_id));
             }

@@ -59,13 +59,16 @@ impl Follower {
         follower.task.spawn(async move {
             let _permit = permits.acquire().await;
             let soon = |start| since(start, cluster.now()) < ROTATION_CHECK;
-            lock(&state).prompt = matches!(pod.test, Container::Running(start) if soon(start));
+            let on_request = || {
+                lock(&state).prompt = matches!(pod.test, Container::Running(start) if soon(start));
+            };
             let feed = |bytes: &[u8]| {
                 if let Some(capture) = &mut lock(&state).capture {
                     capture.receive(bytes);
                 }
             };
-            let result = logs::stream_stamped(&cluster, source(&pod), true, stamped, feed).await;
+            let result =
+                logs::stream_stamped(&cluster, source(&pod), true, stamped, on_request, feed).await;
             let mut state = lock(&state);
             let refused = state.capture.as_ref().is_some_and(Capture::ends_in_kubelet_error);
             if *state.ended.insert(result.is_ok() && !refused) {

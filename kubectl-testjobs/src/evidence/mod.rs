@@ -288,7 +288,8 @@ impl Collector {
             let mut capture = self.capture(path, tests);
             let stamped = capture.wants_times();
             let receive = |bytes: &[u8]| capture.receive(bytes);
-            match logs::stream_stamped(&self.cluster, source, false, stamped, receive).await {
+            match logs::stream_stamped(&self.cluster, source, false, stamped, || (), receive).await
+            {
                 Ok(()) => return Some(capture),
                 Err(error) if error.is_transient() => sleep(Duration::from_millis(500)).await,
                 Err(_) => return None,

@@ -12,15 +12,20 @@ pub fn adjust(job: &mut Value, adjustments: &[Adjustment]) {
     for adjustment in adjustments {
         match adjustment {
             Adjustment::AvoidNode { image, node } => {
-                if images(spec).any(|own| is_named(own, image)) {
+                if containers(spec).any(|it| is_named(&it["image"], image)) {
                     avoid(spec, node);
                 }
             }
             Adjustment::Pin { image, digest } => {
                 // The tag stays for admission policies that demand a tag. The runtime uses the
                 // digest.
-                for own in images(spec).filter(|own| *own == image && !image.contains('@')) {
-                    *own = json!(format!("{image}@{digest}"));
+                let is_unpinned = |it: &&mut Value| it["image"] == *image && !image.contains('@');
+                for container in containers(spec).filter(is_unpinned) {
+                    container["image"] = json!(format!("{image}@{digest}"));
+                    // The default for `:latest` asks the registry, which may have dropped the digest.
+                    if container["imagePullPolicy"].is_null() {
+                        container["imagePullPolicy"] = json!("IfNotPresent");
+                    }
                 }
             }
         }
@@ -38,10 +43,6 @@ pub fn set_pull_policies(job: &mut Value, policies: &BTreeMap<String, PullPolicy
             });
         }
     }
-}
-
-fn images(spec: &mut Value) -> impl Iterator<Item = &mut Value> {
-    containers(spec).filter_map(|container| container.get_mut("image"))
 }
 
 fn containers(spec: &mut Value) -> impl Iterator<Item = &mut Value> {
@@ -82,10 +83,13 @@ mod tests {
 
     #[test]
     fn every_container_of_the_image_gets_its_digest_once() {
-        let pod = |image: &str| json!({"initContainers": [{"image": image}], "containers": [{"image": image}, {"image": "shop:10"}]});
+        let pod = |own: Value| json!({"initContainers": [own], "containers": [own, {"image": "shop:10"}]});
+        let pinned = |policy| pod(json!({"image": "shop:1@sha256:a", "imagePullPolicy": policy}));
         let pin = || Adjustment::Pin { image: "shop:1".into(), digest: "sha256:a".into() };
-        assert_eq!(adjusted(&pod("shop:1"), pin()), pod("shop:1@sha256:a"));
-        assert_eq!(adjusted(&pod("shop:1@sha256:a"), pin()), pod("shop:1@sha256:a"));
+        assert_eq!(adjusted(&pod(json!({"image": "shop:1"})), pin()), pinned("IfNotPresent"));
+        assert_eq!(adjusted(&pinned("IfNotPresent"), pin()), pinned("IfNotPresent"));
+        let own_policy = pod(json!({"image": "shop:1", "imagePullPolicy": "Always"}));
+        assert_eq!(adjusted(&own_policy, pin()), pinned("Always"));
     }
 
     #[test]

@@ -8,7 +8,7 @@ pub mod debug;
 pub mod driver;
 pub mod env;
 mod name;
-mod platforms;
+pub mod platforms;
 pub mod probe;
 pub mod secrets;
 pub mod setup;

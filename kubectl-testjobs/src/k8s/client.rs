@@ -16,6 +16,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::error::root_cause;
+use super::kubelets::NewKubelets;
 use super::{ApiError, admission};
 use crate::console::Console;
 use crate::model::Exit;
@@ -65,6 +66,7 @@ struct Shared {
     /// The current client with its generation, which counts how often the client has been replaced.
     client: watch::Sender<(u64, Client)>,
     contact: Mutex<Contact>,
+    new_kubelets: NewKubelets,
 }
 
 /// What responses have shown about the server so far.
@@ -97,6 +99,7 @@ impl Cluster {
                 console: console.clone(),
                 client: watch::Sender::new((0, client)),
                 contact: Mutex::default(),
+                new_kubelets: NewKubelets::default(),
             }),
         })
     }
@@ -121,6 +124,10 @@ impl Cluster {
     /// The API server's URL.
     pub fn address(&self) -> String {
         self.shared.endpoint.address()
+    }
+
+    pub(super) fn new_kubelets(&self) -> &NewKubelets {
+        &self.shared.new_kubelets
     }
 
     pub fn console(&self) -> &Console {

@@ -5,15 +5,13 @@ use std::time::Duration;
 use http_body_util::BodyExt;
 use jiff::Timestamp;
 use kube::api::LogParams;
-use tokio::time::{Instant, sleep, timeout};
+use kube::client::Body;
+use tokio::time::{sleep, timeout};
 
 use super::{ApiError, Cluster, Resource};
 
 /// The kubelet sends this text, with status 200, in place of a log that it no longer has.
 const UNAVAILABLE: &[u8] = b"unable to retrieve container logs for ";
-
-/// A new node, as on EKS, runs pods before its kubelet has the certificate to serve their logs.
-const CERTIFICATE_WAIT: Duration = Duration::from_mins(2);
 
 /// Names one container of one pod.
 #[derive(Clone, Copy, Debug)]
@@ -30,19 +28,22 @@ pub async fn stream(
     follow: bool,
     sink: impl FnMut(&[u8]),
 ) -> Result<(), ApiError> {
-    stream_stamped(cluster, source, follow, false, sink).await
+    stream_stamped(cluster, source, follow, false, || (), sink).await
 }
 
 /// Like [`stream`]. With `stamped`, each line begins with the time at which it was written.
+/// `on_request` is called before each request, since the wait for a new node takes several.
 pub async fn stream_stamped(
     cluster: &Cluster,
     source: ContainerRef<'_>,
     follow: bool,
     stamped: bool,
+    on_request: impl FnMut(),
     sink: impl FnMut(&[u8]),
 ) -> Result<(), ApiError> {
     let params = LogParams { follow, timestamps: stamped, ..LogParams::default() };
-    read(cluster, source, params, follow.then_some(Duration::MAX), sink).await
+    let body = open(cluster, source, params, on_request).await?;
+    drain(cluster, body, follow.then_some(Duration::MAX), sink).await
 }
 
 /// Streams a worker's log from the time `since`. Given a `silence`, it follows the log, and fails
@@ -88,30 +89,45 @@ pub async fn await_kubelet(cluster: &Cluster, source: ContainerRef<'_>) {
     first_line_at(cluster, source).await;
 }
 
-fn is_uncertified(error: &ApiError) -> bool {
-    matches!(error, ApiError::Status { message, .. } if message.contains("remote error: tls: internal error"))
+async fn read(
+    cluster: &Cluster,
+    source: ContainerRef<'_>,
+    params: LogParams,
+    silence: Option<Duration>,
+    sink: impl FnMut(&[u8]),
+) -> Result<(), ApiError> {
+    drain(cluster, open(cluster, source, params, || ()).await?, silence, sink).await
 }
 
-async fn read(
+async fn open(
     cluster: &Cluster,
     ContainerRef { pod, container }: ContainerRef<'_>,
     mut params: LogParams,
-    silence: Option<Duration>,
-    mut sink: impl FnMut(&[u8]),
-) -> Result<(), ApiError> {
+    mut on_request: impl FnMut(),
+) -> Result<Body, ApiError> {
     params.container = Some(container.to_owned());
-    let start = Instant::now();
-    let mut body = loop {
+    loop {
+        on_request();
         match cluster.open(cluster.requests(Resource::Pods).logs(pod, &params)?).await {
-            Err(error) if is_uncertified(&error) && start.elapsed() < CERTIFICATE_WAIT => {
+            Err(ApiError::Status { message, .. })
+                if cluster.new_kubelets().may_recover(&message) =>
+            {
                 cluster
                     .console()
                     .warn("waiting for a new node's kubelet to get its serving certificate");
                 sleep(Duration::from_secs(1)).await;
             }
-            opened => break opened?.into_body(),
+            opened => return Ok(opened?.into_body()),
         }
-    };
+    }
+}
+
+async fn drain(
+    cluster: &Cluster,
+    mut body: Body,
+    silence: Option<Duration>,
+    mut sink: impl FnMut(&[u8]),
+) -> Result<(), ApiError> {
     let silence = silence.unwrap_or(cluster.timeout());
     let mut first = true;
     while let Some(frame) = timeout(silence, body.frame()).await.map_err(|_| cluster.timed_out())? {

@@ -8,6 +8,7 @@ mod config;
 mod credentials;
 mod error;
 pub mod exec;
+mod kubelets;
 pub mod logs;
 pub mod preflight;
 mod resources;

@@ -138,8 +138,8 @@ pub async fn namespace_rules(cluster: &Cluster) -> anyhow::Result<NamespaceRules
 
 /// Checks a Job and its pod by server-side dry runs. The pod needs its own check, because Pod
 /// Security and a missing service account admit the Job and refuse only the pod. A full quota is
-/// not an error, since the Job can wait.
-pub async fn try_job(cluster: &Cluster, job: &Value) -> anyhow::Result<()> {
+/// not an error, since the Job can wait. Returns the pod as [`try_pod`] does.
+pub async fn try_job(cluster: &Cluster, job: &Value) -> anyhow::Result<Option<Value>> {
     match cluster.dry_run(Resource::Jobs, job).await {
         Err(error) if error.code() == Some(http::StatusCode::UNPROCESSABLE_ENTITY) => {
             return Err(crate::model::Exit::BadInput
@@ -176,10 +176,11 @@ pub fn unless_queued(result: Result<Value, ApiError>) -> anyhow::Result<Option<V
     }
 }
 
-/// Checks a Job's pod by a server-side dry run, if the user may create pods.
-pub async fn try_pod(cluster: &Cluster, job: &Value) -> anyhow::Result<()> {
+/// Checks a Job's pod by a server-side dry run, if the user may create pods. Returns the admitted pod,
+/// if there is one.
+pub async fn try_pod(cluster: &Cluster, job: &Value) -> anyhow::Result<Option<Value>> {
     if !allowed(cluster, Right { verb: "create", resource: "pods" }).await? {
-        return Ok(());
+        return Ok(None);
     }
     let mut pod = job["spec"]["template"].clone();
     pod["metadata"]["generateName"] = json!("testjobs-check-");
@@ -199,11 +200,9 @@ pub async fn try_pod(cluster: &Cluster, job: &Value) -> anyhow::Result<()> {
                 sleep(Duration::from_millis(250)).await;
             }
             result => {
-                return unless_queued(result)
-                    .map(drop)
-                    .context("the cluster refuses the run's pods");
+                return unless_queued(result).context("the cluster refuses the run's pods");
             }
         }
     }
-    Ok(())
+    Ok(None)
 }

@@ -16,7 +16,7 @@ pub struct Digests(pub BTreeMap<String, String>);
 pub enum Adjustment {
     /// Ask for the image by this digest.
     Pin { image: String, digest: String },
-    /// Keep the image's pods off this node, whose architecture the image lacks.
+    /// Keep the image's pods off this node, which cannot run the image.
     AvoidNode { image: String, node: String },
 }
 

@@ -132,6 +132,9 @@ impl JobState {
             (end, Some(other_ending)) if end.is_some() || deleted || !job.replaces_pods => {
                 other_ending.clone()
             }
+            (Some(_), _) if job.complete => self.lost(
+                "the Job is Complete, but its pod is gone, and an evicted test can exit 0 too",
+            ),
             (Some(end), _) => {
                 self.lost(&format!("the Job ended ({}) and its pod is gone", end.reason))
             }

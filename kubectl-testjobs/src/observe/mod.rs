@@ -14,6 +14,7 @@ mod setup;
 mod state;
 #[cfg(test)]
 mod tests;
+mod wrong_node;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{PodCondition, PodStatus};
@@ -29,6 +30,7 @@ pub use self::obstacle::{
 pub use self::pod::{Interrupter, Interruption, JOB_NAME_LABEL, JOB_UID_LABEL, PodView, job_of};
 pub use self::setup::SetupState;
 pub use self::state::{JobState, PodTrack, Snapshot};
+pub use self::wrong_node::wrong_node;
 
 /// The exit code of a process that was ended by SIGTERM.
 const TERMINATED: i32 = 143;

@@ -61,6 +61,11 @@ pub fn is_webhook_failure(message: &str) -> bool {
     message.contains("failed calling webhook")
 }
 
+/// Whether the registry answered that it has no such image, in containerd's or CRI-O's words.
+pub(super) fn is_missing_image(message: &str) -> bool {
+    message.ends_with(": not found") || message.contains("manifest unknown")
+}
+
 pub fn with_webhook_remedy(message: String) -> String {
     if !is_webhook_failure(&message) {
         return message;
@@ -82,8 +87,7 @@ pub(super) fn unscheduled(status: &PodStatus) -> Option<Obstacle> {
 pub(super) fn held_back(container: &ContainerStatus) -> Option<Obstacle> {
     let waiting = container.state.as_ref()?.waiting.as_ref()?;
     let message = text(waiting.message.as_ref());
-    // containerd's and CRI-O's words for a registry that answered, and has no such image.
-    let missing = message.ends_with(": not found") || message.contains("manifest unknown");
+    let missing = is_missing_image(&message);
     if WRONG_PLATFORM.iter().any(|words| message.contains(words)) {
         let message = format!(
             "the image is not built for this node's architecture. Build it for that, or give the \
@@ -119,7 +123,12 @@ pub(super) fn held_back(container: &ContainerStatus) -> Option<Obstacle> {
 
 /// The program that runc or crun could not execute, and why. CRI-O may quote runc's words.
 fn unexecutable(message: &str) -> Option<(&str, &str)> {
-    let marks = [("exec: \"", "\": "), ("exec: \\\"", "\\\": "), ("executable file `", "` ")];
+    let marks = [
+        ("exec: \"", "\": "),
+        ("exec: \\\"", "\\\": "),
+        ("executable file `", "` "),
+        ("the path `", "` "),
+    ];
     marks.iter().find_map(|(before, after)| message.split_once(before)?.1.split_once(after))
 }
 
@@ -130,6 +139,8 @@ pub(super) fn start_error(message: &str) -> Cause {
         return Cause::new(Reason::StartError, message);
     };
     let error = error.trim_end().trim_end_matches('"').trim_end_matches(": unknown");
+    // Other modules know a missing shell by runc's words.
+    let lead = if error.starts_with("not found") { "executable file " } else { "" };
     let may_be_tests = program.contains(['/', '.']) && !program.starts_with('/');
     let advice = if may_be_tests {
         format!(
@@ -139,7 +150,7 @@ pub(super) fn start_error(message: &str) -> Cause {
     } else {
         "Check that the image has this program, and that the container's user may run it".into()
     };
-    Cause::new(Reason::StartError, format!("cannot execute \"{program}\": {error}. {advice}"))
+    Cause::new(Reason::StartError, format!("cannot execute \"{program}\": {lead}{error}. {advice}"))
 }
 
 impl Obstacle {
@@ -189,6 +200,7 @@ mod tests {
         for message in [
             r#"container create failed: time="2025-04-16" level=error msg="runc create failed: unable to start container process: exec: \"pytest\": executable file not found in $PATH""#,
             "container create failed: executable file `pytest` not found in $PATH: No such file or directory",
+            "container create failed: the path `pytest` exists but it is not executable: Permission denied",
         ] {
             let Obstacle { kind, cause } = obstacle(message);
             assert_eq!((kind, cause.reason), (ObstacleKind::Fatal, Reason::StartError));

@@ -10,6 +10,7 @@ use testjobs_common::labels;
 use super::obstacle::{Obstacle, held_back, unscheduled};
 use super::{Container, SetupState, condition, instant, text};
 use crate::job::ARTIFACTS_CONTAINER;
+use crate::job::platforms::MESH_PROXIES;
 use crate::job::setup::WORKDIR_CONTAINER;
 use crate::model::{Cause, Plan, Reason, untagged};
 
@@ -41,11 +42,14 @@ pub struct PodView {
     pub test: Container,
     pub setup: Option<SetupState>,
     pub image_id: Option<String>,
+    pub on_cri_o: bool,
     /// The names of the other containers that have a log, except the artifacts helper.
     pub others: Vec<String>,
     pub others_running: bool,
     /// Some other container is running or has yet to start, so the pod will not end with its test.
     pub others_open: bool,
+    /// Of the other containers, only a service mesh's proxy is open, and that never exits by itself.
+    pub only_proxy_open: bool,
     /// The artifacts helper, a sidecar that keeps the test's files readable, is running.
     pub helper_running: bool,
     /// The name of an init container that failed, and how it failed.
@@ -104,6 +108,7 @@ impl PodView {
         let others = || inits.iter().chain(mains).filter(|c| c.name != container);
         let running = |c: &ContainerStatus| c.state.as_ref().is_some_and(|s| s.running.is_some());
         let ended = |c: &ContainerStatus| c.state.as_ref().is_some_and(|s| s.terminated.is_some());
+        let is_proxy = |c: &ContainerStatus| MESH_PROXIES.iter().any(|(name, _)| c.name == *name);
         let over = matches!(status.phase.as_deref(), Some("Succeeded" | "Failed"));
         let (job, job_uid) = job_of(pod);
         let spec = pod.spec.as_ref();
@@ -125,6 +130,8 @@ impl PodView {
             test: state,
             setup,
             image_id: test.and_then(|test| image_id(pod, test)),
+            on_cri_o: (inits.iter().chain(mains))
+                .any(|c| c.container_id.as_ref().is_some_and(|id| id.starts_with("cri-o://"))),
             others: others()
                 .filter(|c| ![ARTIFACTS_CONTAINER, WORKDIR_CONTAINER].contains(&&*c.name))
                 .filter(|c| c.container_id.is_some())
@@ -132,6 +139,8 @@ impl PodView {
                 .collect(),
             others_running: !over && others().any(running),
             others_open: !over && others().any(|c| !ended(c)),
+            only_proxy_open: mains.iter().any(is_proxy)
+                && others().all(|c| ended(c) || is_proxy(c)),
             helper_running: !over && others().any(|c| c.name == ARTIFACTS_CONTAINER && running(c)),
             failed_init: inits.iter().find_map(init_failure),
             interruption: Interruption::of(pod, status),

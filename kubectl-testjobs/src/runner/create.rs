@@ -41,7 +41,7 @@ pub async fn check(cluster: &Cluster, id: &RunId, plan: &Arc<Plan>) -> anyhow::R
         };
         let request =
             JobRequest { run: id, owner: None, name: &name, work: &work, ttl: plan.settings.ttl };
-        let tried = preflight::try_job(cluster, &crate::job::build(plan, &request)).await;
+        let tried = preflight::try_job(cluster, &crate::job::build(plan, &request)).await.map(drop);
         match &plan.part(part).name {
             Some(name) => tried.with_context(|| format!("part {name}"))?,
             None => tried?,

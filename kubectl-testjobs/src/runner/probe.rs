@@ -113,10 +113,23 @@ impl Finding {
         // The kubelet's own limit on pulls says nothing about the registry.
         if *reason == Reason::ImagePull && !message.contains("pull QPS exceeded") {
             Some(Self::NotPulled(message.to_owned()))
-        } else if reason.as_str().starts_with("CreateContainer") {
+        } else if reason.as_str().starts_with("CreateContainer") || *reason == Reason::StartError {
+            // CRI-O creates no container for an image that lacks the probe's program.
             Some(Self::NoContainer(message.to_owned()))
         } else {
             None
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_image_without_the_probes_program_has_a_finding_on_every_runtime() {
+        let cause = Some((&Reason::StartError, "cannot execute"));
+        assert_eq!(Finding::of(Some("a"), cause), Some(Finding::Image("a".into())));
+        assert_eq!(Finding::of(None, cause), Some(Finding::NoContainer("cannot execute".into())));
     }
 }

@@ -27,7 +27,7 @@ pub async fn check(
     pod: &DriverPod,
 ) -> anyhow::Result<()> {
     let tried = preflight::try_job(cluster, &driver::build(plan, pod, id, None)).await;
-    tried.context(
+    tried.map(drop).context(
         "the driver cannot run. Its service account comes from manifests/components/driver",
     )
 }

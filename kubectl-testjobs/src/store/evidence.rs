@@ -128,3 +128,38 @@ fn pack(folder: &Path, path: &str) -> io::Result<Vec<u8>> {
     }
     archive.into_inner()?.finish()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use rand::{Rng, SeedableRng, rngs::SmallRng};
+
+    use super::super::tests::Shop;
+    use super::*;
+    use crate::model::Settings;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_log_in_the_larger_chunks_of_version_2_opens_whole() {
+        let record = Shop::new(&["a"], Settings::default()).await.record;
+        let (driver, reader) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let mut log = vec![0; 1600 << 10];
+        SmallRng::seed_from_u64(0).fill_bytes(&mut log);
+        fs::write(driver.path().join("a.log"), &log).unwrap();
+        let (packed, item) = (pack(driver.path(), "a.log").unwrap(), key("a.log"));
+        for (index, chunk) in packed.chunks(900 << 10).enumerate() {
+            let mut object =
+                record.config_map(&format!("{KIND}-{item}"), &index.to_string(), chunk);
+            object["metadata"]["labels"][labels::RECORD_PART] = KIND.into();
+            if index == 0 {
+                object["metadata"]["annotations"] =
+                    json!({ITEM: item, BYTES: packed.len().to_string()});
+            }
+            record.cluster.create::<IgnoredAny>(Resource::ConfigMaps, &object).await.unwrap();
+        }
+
+        StoredEvidence::open(&record).await.unwrap().get(reader.path(), "a.log").await.unwrap();
+
+        assert!(fs::read(reader.path().join("a.log")).unwrap() == log);
+    }
+}

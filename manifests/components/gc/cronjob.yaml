@@ -15,6 +15,10 @@ spec:
         metadata:
           labels:
             app.kubernetes.io/name: testjobs-gc
+          # Only as a native sidecar does a service mesh's proxy end with the pod.
+          annotations:
+            sidecar.istio.io/nativeSidecar: "true"
+            config.alpha.linkerd.io/proxy-enable-native-sidecar: "true"
         spec:
           serviceAccountName: testjobs-gc
           restartPolicy: Never

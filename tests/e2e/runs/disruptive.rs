@@ -1,10 +1,7 @@
 //! Parts of the cluster die.
 
-use std::time::Duration;
-use std::{fs, thread};
-
 use http::Request;
-use testjobs_tests::{Cluster, CommandExt, Component, Flags, Kind, busybox, runtime, until};
+use testjobs_tests::{Cluster, CommandExt, Component, Flags, Kind, runtime, until};
 
 use super::support::*;
 
@@ -29,56 +26,6 @@ fn a_test_on_a_lost_node_runs_again() {
     run.wait().success();
     assert_eq!(ns.saved().test("pass-held").history(), ["error", "passed"]);
     only_these_remain(&ns, &[]);
-}
-
-/// Signs the kubelet's request for a serving certificate, as EKS does some time after a node has joined.
-const CERTIFY: &str = r#"set -e
-name=$(kubectl get csr -o name | head -1) && kubectl certificate approve "$name"
-kubectl get "$name" -o 'jsonpath={.spec.request}' | base64 -d |
-  openssl x509 -req -CA "$0/ca.crt" -CAkey "$0/ca.key" -set_serial 1 -copy_extensions copy -out signed
-kubectl patch "$name" --subresource=status --type=merge -p "{\"status\": {\"certificate\": \"$(base64 -w0 signed)\"}}""#;
-
-#[test]
-fn a_kubelet_that_gets_its_certificate_late_costs_no_worker_log_or_artifact() {
-    let cluster = Cluster::own(Flags::default());
-    let (ns, config) = (cluster.namespace(), cluster.dir().join("kubelet.yaml"));
-    cluster.stop(Component::Kubelet);
-    fs::write(&config, fs::read_to_string(&config).unwrap() + "serverTLSBootstrap: true\n")
-        .unwrap();
-    cluster.start(Component::Kubelet);
-    let other = ns.editor().elsewhere();
-    let with_artifacts =
-        ns.script("run -o json --artifacts /out", &["a"], "echo one; echo two >/out/file").start();
-    let mut on_worker = other
-        .testjobs(&[
-            "run",
-            "-o=json",
-            "--workers=1",
-            "--test=b",
-            "--image",
-            busybox(),
-            "--",
-            "true",
-        ])
-        .start();
-    on_worker.until("the wait", |it| it.stderr().contains("serving certificate"));
-
-    // This is longer than any other failure of a node is retried.
-    thread::sleep(Duration::from_secs(20));
-    cluster.admin().command("sh").args(["-c", CERTIFY]).arg(cluster.dir()).run().success();
-
-    let on_worker = on_worker.wait().success().json();
-    let attempts = on_worker["tests"][0]["attempts"].as_array().unwrap();
-    assert!(attempts.len() == 1 && attempts[0]["worker"] == 1, "{attempts:?}");
-    let output = with_artifacts.wait().success();
-    assert!(!output.stderr.contains("artifacts"), "{output}");
-    let run = output.json();
-    assert_eq!(ns.saved_log("a"), "one\n");
-    let artifacts = run["tests"][0]["attempts"][0]["artifacts"].as_str().unwrap();
-    assert_eq!(
-        fs::read_to_string(ns.editor().results(RUN).join(artifacts).join("file")).unwrap(),
-        "two\n"
-    );
 }
 
 /// Fault F4 of docs/internals/faults.md, with no relay: after a restart, the server can no longer

@@ -2,14 +2,18 @@
 
 mod disruptive {
     use std::fs;
+    use std::path::Path;
     use std::process::Command;
     use std::sync::Arc;
 
-    use serde_json::json;
+    use serde_json::{Value, json};
+    use tempfile::TempDir;
     use testjobs_tests::{
-        Cluster, CommandExt, Component, Flags, Kind, Namespace, RunReport, repository, until,
+        Cluster, CommandExt, Component, Flags, Kind, Namespace, RunReport, TestReport, busybox,
+        repository, until,
     };
 
+    use super::super::nginx::behind_nginx;
     use super::super::support::*;
 
     const REGISTRY: &str = "10.244.0.1:5000";
@@ -22,14 +26,39 @@ mod disruptive {
 
     /// Pushes busybox with this `$CODE`, and returns the digest. No node has the image's layer yet.
     fn push(cluster: &Cluster, name: &str, code: u8, architecture: &str) -> String {
+        let rootfs = new_rootfs();
+        pushing(cluster, name, rootfs.path(), code)
+            .env("ARCHITECTURE", architecture)
+            .run()
+            .success()
+            .text()
+    }
+
+    fn new_rootfs() -> TempDir {
         let rootfs = tempfile::tempdir().unwrap();
         Cluster::add_busybox(rootfs.path());
         fs::write(rootfs.path().join("unique"), rand::random::<[u8; 8]>()).unwrap();
+        rootfs
+    }
+
+    fn pushing(cluster: &Cluster, name: &str, rootfs: &Path, code: u8) -> Command {
         let config = json!({"Env": ["PATH=/bin", format!("CODE={code}")]});
         let mut push = Command::new(repository().join("tests/cluster/push"));
-        push.arg(name).arg(rootfs.path()).arg(config.to_string());
-        push.env("CLUSTER_DIR", cluster.dir()).env("ARCHITECTURE", architecture);
-        push.run().success().text()
+        push.arg(name).arg(rootfs).arg(config.to_string()).env("CLUSTER_DIR", cluster.dir());
+        push
+    }
+
+    fn preferring(node: &str) -> Value {
+        let term = json!({"key": "kubernetes.io/hostname", "operator": "In", "values": [node]});
+        let preferred = json!([{"weight": 100, "preference": {"matchExpressions": [term]}}]);
+        json!({"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}})
+    }
+
+    fn one_pod_per_node() -> Value {
+        json!([{
+            "maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "DoNotSchedule",
+            "labelSelector": {"matchLabels": {"testjobs.dev/test-job": "true"}},
+        }])
     }
 
     fn namespace(cluster: &Arc<Cluster>) -> Namespace {
@@ -42,9 +71,9 @@ mod disruptive {
         ns
     }
 
-    fn start(ns: &Namespace, words: &str, image: &str, tests: &[&str]) -> Command {
+    fn start(user: &impl Plugin, words: &str, image: &str, tests: &[&str]) -> Command {
         let words = format!("{words} --image {REGISTRY}/{image} --image-pull-secret login");
-        ns.script(&words, tests, SCRIPT)
+        user.script(&words, tests, SCRIPT)
     }
 
     #[track_caller]
@@ -115,12 +144,8 @@ mod disruptive {
         ns.template(&json!({"containers": [{"name": "test"}], "nodeName": "node-1"}));
         start(&ns, "run --pod-template pod.json --keep none", "stale:1", &["a"]).run().exits(1);
         let (ns, new) = (namespace(cluster), push(cluster, "stale:1", 0, ""));
-        let apart = json!({
-            "maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "DoNotSchedule",
-            "labelSelector": {"matchLabels": {"testjobs.dev/test-job": "true"}},
-        });
         ns.template(
-            &json!({"containers": [{"name": "test"}], "topologySpreadConstraints": [apart]}),
+            &json!({"containers": [{"name": "test"}], "topologySpreadConstraints": one_pod_per_node()}),
         );
         start(
             &ns,
@@ -156,13 +181,7 @@ mod disruptive {
             push(cluster, name, 0, "s390x");
         }
         let ns = namespace(cluster);
-        let third =
-            json!({"key": "kubernetes.io/hostname", "operator": "In", "values": ["node-3"]});
-        let preferred = json!([{"weight": 100, "preference": {"matchExpressions": [third]}}]);
-        ns.template(&json!({
-            "containers": [{"name": "test"}],
-            "affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}},
-        }));
+        ns.template(&json!({"containers": [{"name": "test"}], "affinity": preferring("node-3")}));
         // The index that node 3 is served has another digest, so no probe pod may pin a digest
         // first.
         let words = "run --pod-template pod.json --parallelism 1 --infra-retries 0 --image-pull-policy Always";
@@ -175,6 +194,71 @@ mod disruptive {
             .run()
             .exits(3)
             .says("no match for platform");
+    }
+
+    /// containerd reports the first of an image's digests in string order, even one that the registry has dropped.
+    #[test]
+    fn a_digest_that_the_registry_has_dropped_runs_on_the_nodes_that_hold_it() {
+        let (cluster, rootfs) = (Cluster::own(Flags::three_nodes()), new_rootfs());
+        let ns = namespace(&cluster);
+        let build = |number| {
+            let mut push = pushing(&cluster, "shop:latest", rootfs.path(), 0);
+            (push.env("BUILD", number).run().success().text(), number)
+        };
+        let mut builds = ["1", "2"].map(build);
+        builds.sort();
+        let [(old, first), (_, second)] = builds;
+        ns.template(&json!({
+            "containers": [{"name": "test"}],
+            "affinity": preferring("node-1"),
+            "topologySpreadConstraints": one_pod_per_node(),
+        }));
+        let words = "run --pod-template pod.json --infra-retries 0 --keep none --if-exists replace";
+        build(first);
+        start(&ns, words, "shop:latest", &["a"]).run().success();
+        build(second);
+        let revisions = "registry/docker/registry/v2/repositories/shop/_manifests/revisions";
+        fs::remove_dir_all(cluster.dir().join(revisions).join(old.replace(':', "/"))).unwrap();
+
+        let output = start(&ns, words, "shop:latest", &["a", "b", "c"]).run();
+
+        output.success().says("the registry no longer has");
+        assert_all_ran(&ns.saved(), &old);
+    }
+
+    /// CRI-O may report the digest of one architecture's image, which any node pulls. Here, an init container
+    /// gives node 3 a program that its kernel cannot execute, and nginx renames the runtime.
+    #[test]
+    fn a_node_that_cannot_execute_the_pinned_image_is_left_out() {
+        let cluster = Cluster::own(Flags::three_nodes());
+        push(&cluster, "shop:1", 0, "");
+        let mounts = json!([{"name": "program", "mountPath": "/program"}]);
+        let install = r"cp /bin/busybox /program/sh
+            [ $NODE != node-3 ] || printf '\177ELF' >/program/sh";
+        let node =
+            json!({"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}});
+        let init = json!({"name": "install", "image": busybox(), "command": ["sh", "-c", install], "env": [node], "volumeMounts": mounts});
+        for mode in ["--parallelism 1", "--workers 1"] {
+            let ns = namespace(&cluster);
+            let rename =
+                "proxy_set_header Accept-Encoding ''; sub_filter_types *; sub_filter_once off;
+                sub_filter containerd:// cri-o://;";
+            let (user, _nginx) = behind_nginx(&ns, rename);
+            user.template(&json!({
+                "initContainers": [init],
+                "containers": [{"name": "test", "volumeMounts": mounts, "env": [{"name": "PATH", "value": "/program:/bin"}]}],
+                "volumes": [{"name": "program", "emptyDir": {}}],
+                "affinity": preferring("node-3"),
+            }));
+            let words = format!("run --pod-template pod.json --infra-retries 0 {mode}");
+
+            start(&user, &words, "shop:1", &["a", "b"]).run().success();
+
+            let report = user.saved();
+            assert_eq!(report.verdicts(), [("a", "passed"), ("b", "passed")]);
+            let by_worker = |test: &TestReport| test.last_attempt().worker.is_some();
+            assert!(report.tests.iter().all(|it| by_worker(it) == mode.contains("workers")));
+        }
     }
 
     #[test]

@@ -1,5 +1,8 @@
 //! `manifests/policy` admits the same Jobs as the webhook, and each can take over from the other.
 
+use std::thread;
+use std::time::Duration;
+
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
@@ -98,15 +101,36 @@ fn outcomes(enabled: &Namespace, other: &Namespace) -> Vec<(Value, String)> {
     all
 }
 
+/// Checks that every test Job is admitted and changed while `change` runs.
+fn with_no_gap(ns: &Namespace, change: impl FnOnce() + Send) {
+    thread::scope(|scope| {
+        let changing = scope.spawn(change);
+        while !changing.is_finished() {
+            assert!(is_mutated(&dry_run(ns.cluster(), ns.name(), &test_job(&json!({}))).unwrap()));
+            thread::sleep(Duration::from_millis(20));
+        }
+    });
+}
+
+/// Kubernetes has no beta API for mutating admission policies before 1.34.
+fn has_policies() -> bool {
+    let version = Cluster::shared().api().get("/version").unwrap();
+    version["minor"].as_str().unwrap().parse::<u32>().unwrap() >= 34
+}
+
 #[test]
 fn the_admission_policy_and_the_webhook_admit_the_same_jobs_and_hand_over_with_no_gap() {
+    if !has_policies() {
+        let shell = serverless_overlay(&Cluster::shared());
+        shell.kubectl(&["apply", "-k.", "--dry-run=server"]).exits(1).says("no matches for kind");
+        return;
+    }
     let api_server = "--feature-gates=MutatingAdmissionPolicy=true --runtime-config=admissionregistration.k8s.io/v1beta1=true";
     let cluster = Cluster::own(Flags { api_server, ..Flags::default() });
     let (enabled, other, install) =
         (cluster.namespace(), cluster.namespace(), Install(cluster.clone()));
     let (webhook, policy) = (policy_overlay(&cluster, SETTINGS), serverless_overlay(&cluster));
     let is_named = || {
-        assert!(is_mutated(&dry_run(&cluster, other.name(), &test_job(&json!({}))).unwrap()));
         other
             .testjobs(&["doctor", "--require-webhook"])
             .run()
@@ -127,21 +151,22 @@ fn the_admission_policy_and_the_webhook_admit_the_same_jobs_and_hand_over_with_n
     let expected = outcomes(&enabled, &other);
     assert!(expected.len() > 300 && expected.iter().any(|it| it.1 == "sharded") && !is_named());
 
-    policy.kubectl(&["apply", "-k."]).success();
-    until("the policy to be in force", is_named);
-    install.kubectl(&["delete", "mutatingwebhookconfiguration", "testjobs"]).success();
-    // Only the webhook warns.
-    let retrying = test_job(&json!({"spec": {"backoffLimit": 3}})).to_string();
-    until("the webhook to be out of use", || {
-        is_named()
-            && other
-                .editor()
-                .kubectl_with(&["create", "-f-", "--dry-run=server"], &retrying)
-                .success()
-                .stderr
-                .is_empty()
+    with_no_gap(&other, || {
+        policy.kubectl(&["apply", "-k."]).success();
+        until("the policy to be in force", is_named);
+        install.kubectl(&["delete", "mutatingwebhookconfiguration", "testjobs"]).success();
+        install.kubectl(&["delete", "deployment", "testjobs-webhook"]).success();
+        until("the webhook's pods to end", || install.pods().is_empty());
     });
     for ((input, expected), (_, actual)) in expected.iter().zip(outcomes(&enabled, &other)) {
         assert_eq!(actual, *expected, "{input}");
     }
+
+    with_no_gap(&other, || {
+        install
+            .apply(&overlay(&cluster, &json!({"components": ["manifests/components/fail-open"]})));
+        install.apply(&overlay(&cluster, &json!({})));
+        policy.kubectl(&["delete", "-k."]).success();
+        until("the policy to be out of use", || !is_named());
+    });
 }

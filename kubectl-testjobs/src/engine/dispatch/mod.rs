@@ -19,8 +19,8 @@ use super::pins::Pins;
 use super::queue::{NextAssignment, Queue};
 use crate::journal::{Entry, Ledger, Stop};
 use crate::model::{
-    Adjustment, Coverage, Execution, Names, Next, Origin, Outcome, PartId, Reason, TestId, Verdict,
-    since,
+    Adjustment, Coverage, End, Execution, Names, Next, Origin, Outcome, PartId, Reason, TestId,
+    Verdict, since,
 };
 use crate::worker::Assignment;
 
@@ -136,7 +136,9 @@ impl<'a> Dispatcher<'a> {
 
     /// Grades an execution that has ended, and adds the result to the next write.
     pub fn ended(&mut self, ended: Ended<'_>) {
-        self.use_image(ended.tests[0], ended.facts.pod.image_id.as_deref());
+        if !matches!(ended.end, End::WrongImage(_)) {
+            self.use_image(ended.tests[0], ended.facts.pod.image_id.as_deref());
+        }
         let execution = grade_after(self.ledger, self.unstored_retries, self.digests(), ended);
         self.unstored_retries += execution.retries();
         // A worker's next assignment is sized at once, so the estimate cannot wait for the write.

@@ -390,7 +390,9 @@ impl ActiveJob {
         let least =
             Duration::from_secs(if busy().any(|pod| pod.view.helper_running) { 3 } else { 0 });
         let allowed = cx.plan.settings.linger.max(least);
-        if busy().any(PodTrack::test_is_open) || since(start, cx.now) >= allowed {
+        let never_ends =
+            busy().any(PodTrack::test_is_open) || busy().all(|pod| pod.view.only_proxy_open);
+        if never_ends || since(start, cx.now) >= allowed {
             let not_stopping = busy().filter(|pod| pod.view.interruption.is_none());
             cx.effects.extend(not_stopping.map(|pod| Effect::Stop { pod: pod.view.name.clone() }));
             self.phase = Phase::Stopping(cx.now);

@@ -1,5 +1,4 @@
-//! Keeps a run to one digest of each image, and away from the nodes whose architecture an image
-//! lacks.
+//! Keeps a run to one digest of each image, and away from the nodes that cannot run it.
 
 use std::time::Duration;
 
@@ -7,10 +6,11 @@ use jiff::Timestamp;
 
 use super::Engine;
 use super::active::{ActiveJob, Context, Phase};
+use crate::engine::grade::Evidence;
 use crate::engine::protocol::Effect;
 use crate::journal::Stop;
-use crate::model::{Adjustment, Cause, End, Reason, TestId, since};
-use crate::observe::{Ending, PodView};
+use crate::model::{Adjustment, Cause, End, TestId, since};
+use crate::observe::{Ending, PodView, wrong_node};
 
 /// How long all of an image's pods may be unschedulable before the run stops. A pod can be
 /// unschedulable for a moment, as while its volume is provisioned.
@@ -36,25 +36,38 @@ impl Engine<'_> {
         }
     }
 
-    /// If the pod could not start because the image lacks its node's architecture, keeps later Jobs
-    /// off that node, and changes the ending so that the test is not blamed.
-    pub(super) fn avoid_wrong_node(&mut self, subject: TestId, ending: &mut Ending) {
-        let (End::CannotStart(cause), Some(node)) =
-            (&ending.end, ending.pod.as_ref().and_then(|pod| pod.node.clone()))
+    /// If the pod's node cannot run the image, keeps later Jobs off that node, and changes the ending so
+    /// that the test is not blamed.
+    pub(super) fn avoid_wrong_node(
+        &mut self,
+        subject: TestId,
+        ending: &mut Ending,
+        evidence: &Evidence,
+    ) {
+        let part = self.plan.part_of(subject);
+        let pinned = self.dispatcher.digests().0.get(&part.image).map(String::as_str);
+        let Some((pod, node)) = ending.pod.as_ref().and_then(|pod| Some((pod, pod.node.clone()?)))
         else {
             return;
         };
-        if cause.reason == Reason::WrongPlatform {
-            let image = self.plan.part_of(subject).image.clone();
-            let first =
-                WrongNodes { cause: cause.clone(), names: Vec::new(), none_left_since: None };
-            let nodes = &mut self.wrong_nodes.entry(image.clone()).or_insert(first).names;
-            if !nodes.contains(&node) {
-                nodes.push(node.clone());
-                self.effects.push(Effect::Adjust(Adjustment::AvoidNode { image, node }));
+        let place = (part.image.clone(), node);
+        // Elsewhere, a program that cannot be executed is the test's own fault.
+        let may_be_foreign = pod.on_cri_o && !self.proven_nodes.contains(&place);
+        let log = evidence.tail.as_deref().filter(|_| may_be_foreign);
+        let Some(cause) = wrong_node(&ending.end, pinned, log) else {
+            if may_be_foreign && ending.end == End::Exited(0) {
+                self.proven_nodes.insert(place);
             }
-            ending.end = End::WrongImage(cause.clone());
+            return;
+        };
+        let (image, node) = place;
+        let first = WrongNodes { cause: cause.clone(), names: Vec::new(), none_left_since: None };
+        let nodes = &mut self.wrong_nodes.entry(image.clone()).or_insert(first).names;
+        if !nodes.contains(&node) {
+            nodes.push(node.clone());
+            self.effects.push(Effect::Adjust(Adjustment::AvoidNode { image, node }));
         }
+        ending.end = End::WrongImage(cause);
     }
 
     /// Stops the run if an image has run on no node, and no node is left to try.

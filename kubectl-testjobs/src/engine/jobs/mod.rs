@@ -11,7 +11,7 @@ mod launch;
 mod pool;
 mod track;
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::mem;
 use std::sync::Arc;
 
@@ -75,6 +75,8 @@ pub struct Engine<'a> {
     start_failures: u32,
     /// For each image, the nodes whose architecture the image lacks.
     wrong_nodes: BTreeMap<String, images::WrongNodes>,
+    /// Each image with a node on which that image has passed a test under CRI-O.
+    proven_nodes: BTreeSet<(String, String)>,
 
     pool: WorkerPool,
     /// A counter that makes the name of each worker's Job unique.
@@ -115,6 +117,7 @@ impl<'a> Engine<'a> {
             any_test_started,
             start_failures: 0,
             wrong_nodes: BTreeMap::new(),
+            proven_nodes: BTreeSet::new(),
             pool: WorkerPool::default(),
             workers_spawned: 0,
         }
@@ -252,7 +255,7 @@ impl<'a> Engine<'a> {
         let Phase::Collecting(mut ending) = active.phase.clone() else { return };
         active.phase = Phase::Storing;
         let subject = active.subject;
-        self.avoid_wrong_node(subject, &mut ending);
+        self.avoid_wrong_node(subject, &mut ending, evidence);
         let active = &self.active[job];
         if active.worker().is_some() {
             self.unwritten.push(job.to_owned());

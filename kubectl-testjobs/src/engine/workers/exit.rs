@@ -85,7 +85,7 @@ impl WorkerPool {
                 return;
             }
             // Each such failure rules out a node, so these failures cannot go on for ever.
-            End::WrongImage(cause) if cause.reason == Reason::WrongPlatform => return,
+            End::WrongImage(cause) if cause.reason != Reason::ImageChanged => return,
             End::Interrupted(cause) | End::WrongImage(cause) => (cause, 1),
             end => {
                 let how = end.fault().map_or_else(|| "ended".into(), |it| it.message);

@@ -76,7 +76,12 @@ impl Junit<'_> {
 impl Framework for Junit<'_> {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
-            default_program: &["java", "org.junit.platform.console.ConsoleLauncher"],
+            default_program: &[
+                "sh",
+                "/testjobs-report/launch.sh",
+                "java",
+                "org.junit.platform.console.ConsoleLauncher",
+            ],
             // A suite fails when all its tests are excluded. `listed` refuses any other failure.
             no_tests_exit_code: Some(1),
             paths: Err("use --filter, or --list-arg=--select-package=NAME"),
@@ -89,7 +94,7 @@ impl Framework for Junit<'_> {
     fn check(&self, program: &[String]) -> Result<(), String> {
         let own = java(program).and(launcher(program)).ok_or(
             "the command must start the console launcher with `java`, as in \
-             `-- java -jar junit-platform-console-standalone.jar --class-path classes`. For Maven \
+             `-- java -jar junit-platform-console-standalone.jar execute --class-path classes`. For Maven \
              or Gradle themselves, use --report",
         )?;
         let others: Vec<&str> = OTHER_SELECTORS.split(' ').collect();
@@ -105,6 +110,7 @@ impl Framework for Junit<'_> {
     fn bundle(&self, _program: &[String], _timeout: Duration) -> Option<Bundle> {
         let mut bundle = files::bundle();
         bundle.files.push(("logging.properties", include_str!("logging.properties").into()));
+        bundle.files.push(("launch.sh", include_str!("launch.sh").into()));
         Some(bundle)
     }
 
@@ -246,4 +252,26 @@ fn step(selection: &Selection, line: &str) -> Option<Step> {
     }
     let (_, status) = line.split_once("|    status: ")?;
     Some(if status.ends_with("FAILED") { Step::Failed(None) } else { Step::Ended(None) })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    /// The command that `launch.sh` starts if the launcher exits with this code for a subcommand.
+    fn launched(subcommand_code: u8) -> String {
+        let script =
+            format!("java() {{ return {subcommand_code}; }}\n{}", include_str!("launch.sh"));
+        let mut launch = Command::new("sh");
+        launch.args(["-c", &script, "sh", "printf", "<%s>", "-Da=b"]);
+        launch.args(["org.junit.platform.console.ConsoleLauncher", "-T=any() | none()"]);
+        String::from_utf8(launch.output().unwrap().stdout).unwrap()
+    }
+
+    #[test]
+    fn only_a_launcher_with_subcommands_gets_execute() {
+        let launcher = "<-Da=b><org.junit.platform.console.ConsoleLauncher>";
+        assert_eq!(launched(0), format!("{launcher}<execute><-T=any() | none()>"));
+        assert_eq!(launched(255), format!("{launcher}<-T=any() | none()>"));
+    }
 }

@@ -1,6 +1,8 @@
 //! The `doctor` command. Every check works with the `edit` role alone, and creates nothing.
 
-use std::io::{self, Write};
+mod finding;
+mod platforms;
+
 use std::time::Duration;
 
 use http::header;
@@ -9,7 +11,10 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 use testjobs_common::labels;
 
-use crate::console::{Printable, print};
+use self::finding::{Finding, Level};
+use self::platforms::Signs;
+use crate::console::print;
+use crate::job::platforms::fit_service_meshes;
 use crate::k8s::preflight::{self, Right};
 use crate::k8s::{ApiError, Cluster, Resource};
 use crate::model::{Exit, Settings};
@@ -40,11 +45,12 @@ impl DoctorArgs {
             failed |= finding.level == Level::Failed;
             print(|out| finding.write(subject, out))
         };
-        report("version", version(&cluster.fetch("/version").await?))?;
+        let server = cluster.fetch("/version").await?;
+        report("version", version(&server))?;
         report("rights", rights(&cluster).await?)?;
         report("quota", quota(&cluster).await)?;
         // These checks run concurrently, since a webhook that does not answer delays each of them.
-        let (pods, mut webhook, record) =
+        let ((pods, pod), mut webhook, record) =
             tokio::join!(pods(&cluster), webhook(&cluster), preflight::try_record(&cluster));
         report("pods", pods)?;
         if let Some(finding) = record.err().and_then(|error| by_webhook(&format!("{error:#}"))) {
@@ -54,45 +60,12 @@ impl DoctorArgs {
             webhook.level = Level::Failed;
         }
         report("webhook", webhook)?;
+        // A cluster may hide its list of APIs, and a run does not need that list.
+        let apis = cluster.fetch("/apis").await.unwrap_or_default();
+        for finding in (Signs { address: cluster.address(), server, apis, pod }).findings() {
+            report("platform", finding)?;
+        }
         Ok(if failed { Exit::Incomplete } else { Exit::Success })
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Level {
-    Ok,
-    /// Runs can work, with the right flags or more slowly.
-    Warning,
-    Failed,
-}
-
-struct Finding {
-    level: Level,
-    fact: String,
-    remedy: Option<String>,
-}
-
-impl Finding {
-    fn ok(fact: impl Into<String>) -> Self {
-        Self { level: Level::Ok, fact: fact.into(), remedy: None }
-    }
-
-    fn warning(fact: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { level: Level::Warning, fact: fact.into(), remedy: Some(remedy.into()) }
-    }
-
-    fn failed(fact: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { level: Level::Failed, ..Self::warning(fact, remedy) }
-    }
-
-    fn write(&self, subject: &str, out: &mut dyn Write) -> io::Result<()> {
-        let level = match self.level {
-            Level::Ok => "ok",
-            Level::Warning => "warning",
-            Level::Failed => "FAILED",
-        };
-        writeln!(out, "{level:<8} {subject:<8} {}", Printable(&self.fact))?;
-        self.remedy.iter().try_for_each(|remedy| writeln!(out, "{:18}{}", "", Printable(remedy)))
     }
 }
 
@@ -193,13 +166,20 @@ fn probe(labels: &Value) -> Value {
     })
 }
 
-async fn pods(cluster: &Cluster) -> Finding {
+/// Also returns the pod as the cluster would admit it, or null.
+async fn pods(cluster: &Cluster) -> (Finding, Value) {
     // The Job opts out of the webhook, so that this check does not depend on the webhook's state.
-    let Err(error) = preflight::try_job(cluster, &probe(&json!({labels::TEST_JOB: "false"}))).await
-    else {
-        return Finding::ok("a dry run of a plain test is not refused");
-    };
-    let fact = format!("{error:#}");
+    let mut job = probe(&json!({labels::TEST_JOB: "false"}));
+    fit_service_meshes(&mut job["spec"]["template"]);
+    match preflight::try_job(cluster, &job).await {
+        Ok(pod) => {
+            (Finding::ok("a dry run of a plain test is not refused"), pod.unwrap_or_default())
+        }
+        Err(error) => (refused_pod(format!("{error:#}")), Value::Null),
+    }
+}
+
+fn refused_pod(fact: String) -> Finding {
     if let Some(finding) = by_webhook(&fact) {
         finding
     } else if fact.contains("can never fit") {
