@@ -16,16 +16,17 @@ pub fn adjust(job: &mut Value, adjustments: &[Adjustment]) {
                     avoid(spec, node);
                 }
             }
+            Adjustment::UseCopy { image } => {
+                for container in containers(spec).filter(|it| is_named(&it["image"], image)) {
+                    container["imagePullPolicy"] = json!("IfNotPresent");
+                }
+            }
             Adjustment::Pin { image, digest } => {
                 // The tag stays for admission policies that demand a tag. The runtime uses the
                 // digest.
                 let is_unpinned = |it: &&mut Value| it["image"] == *image && !image.contains('@');
                 for container in containers(spec).filter(is_unpinned) {
                     container["image"] = json!(format!("{image}@{digest}"));
-                    // The default for `:latest` asks the registry, which may have dropped the digest.
-                    if container["imagePullPolicy"].is_null() {
-                        container["imagePullPolicy"] = json!("IfNotPresent");
-                    }
                 }
             }
         }
@@ -83,13 +84,10 @@ mod tests {
 
     #[test]
     fn every_container_of_the_image_gets_its_digest_once() {
-        let pod = |own: Value| json!({"initContainers": [own], "containers": [own, {"image": "shop:10"}]});
-        let pinned = |policy| pod(json!({"image": "shop:1@sha256:a", "imagePullPolicy": policy}));
+        let pod = |image: &str| json!({"initContainers": [{"image": image}], "containers": [{"image": image}, {"image": "shop:10"}]});
         let pin = || Adjustment::Pin { image: "shop:1".into(), digest: "sha256:a".into() };
-        assert_eq!(adjusted(&pod(json!({"image": "shop:1"})), pin()), pinned("IfNotPresent"));
-        assert_eq!(adjusted(&pinned("IfNotPresent"), pin()), pinned("IfNotPresent"));
-        let own_policy = pod(json!({"image": "shop:1", "imagePullPolicy": "Always"}));
-        assert_eq!(adjusted(&own_policy, pin()), pinned("Always"));
+        assert_eq!(adjusted(&pod("shop:1"), pin()), pod("shop:1@sha256:a"));
+        assert_eq!(adjusted(&pod("shop:1@sha256:a"), pin()), pod("shop:1@sha256:a"));
     }
 
     #[test]

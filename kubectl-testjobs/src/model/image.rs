@@ -16,6 +16,8 @@ pub struct Digests(pub BTreeMap<String, String>);
 pub enum Adjustment {
     /// Ask for the image by this digest.
     Pin { image: String, digest: String },
+    /// Use a node's copy of the pinned image whatever the pull policy, since the registry has dropped it.
+    UseCopy { image: String },
     /// Keep the image's pods off this node, which cannot run the image.
     AvoidNode { image: String, node: String },
 }

@@ -305,7 +305,7 @@ impl PodTrack {
             )),
             // The kubelet says only with the pod's final phase whether it stopped the set-up itself.
             Container::Ended(end) if let Some(cause) = end.setup_failure() => {
-                if self.is_settled() || waited(self.ended_seen, SETTLE) {
+                if self.is_settled() || self.is_phase_overdue(now) {
                     Judgement::Certain(ending(End::CannotStart(cause)))
                 } else if self.gone {
                     Judgement::Suspected(ending(lost("the pod vanished during its set-up")))
@@ -326,7 +326,7 @@ impl PodTrack {
                     Judgement::Certain(ending(how))
                 } else if self.gone && !end.is_own_failure() {
                     Judgement::Suspected(ending(lost("the pod vanished as its test ended")))
-                } else if self.gone || waited(self.ended_seen, SETTLE) {
+                } else if self.gone || self.is_phase_overdue(now) {
                     Judgement::Suspected(ending(how))
                 } else {
                     Judgement::Open
@@ -357,6 +357,11 @@ impl PodTrack {
                 _ => Judgement::Open,
             },
         }
+    }
+
+    /// Whether the kubelet reported the test's end, and then never the pod's final phase.
+    pub fn is_phase_overdue(&self, now: Timestamp) -> bool {
+        !self.is_settled() && self.ended_seen.is_some_and(|at| since(at, now) >= SETTLE)
     }
 
     /// Whether an interrupted pod should have stopped by now, and so is probably on a lost node.

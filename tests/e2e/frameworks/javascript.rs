@@ -142,6 +142,16 @@ fn node_lists_typescript_if_its_command_can_run_that() {
 }
 
 #[test]
+fn a_negated_bracket_in_a_glob_for_node_leaves_its_characters_out() {
+    let find = include_str!("../../../kubectl-testjobs/src/framework/builtin/node/find.cjs");
+    let files = [("find.cjs", find), ("t/a.js", ""), ("t/_helper.js", "")];
+    let script =
+        r#"node -p "require('./find.cjs').findTests([], ['t/[!_]*.js', 't/[^_]*.js']).join()""#;
+    let listed = Project::new(Suite::Javascript, &files).enter(script).run().success().text();
+    assert_eq!(listed, "t/a.js,t/a.js");
+}
+
+#[test]
 fn a_failed_global_teardown_fails_a_jest_file_and_keeps_its_cases() {
     let files = json!({
         "a.test.js": "it('sees no hook', () => { expect(process.env.NODE_OPTIONS).toBeUndefined() })",

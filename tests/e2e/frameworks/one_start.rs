@@ -161,6 +161,17 @@ fn a_script_for_nodes_runner_keeps_its_paths_options_and_reporter() {
     ns.testjobs(&["logs", "own", "spec/a.js"]).run().success().prints("TAP version");
 }
 
+#[test]
+fn a_script_that_starts_its_runner_twice_fails_with_the_remedy() {
+    let package = r#"{"scripts": {"test": "node --test a.js && node --test b.js"}}"#;
+    let project =
+        Project::new(Suite::Node, &[("package.json", package), ("a.js", ""), ("b.js", "")]);
+    let ns = Namespace::new();
+    let mut run = run_project(&ns, &project, "node");
+    let output = run.args(["--test=a.js", "--test-timeout=60s", "--", "npm", "test"]).run();
+    output.exits(1).says("starts node more than once");
+}
+
 const PLAYWRIGHT: (&str, &str) = (
     "playwright.config.js",
     "module.exports = { outputDir: '/tmp/out', reporter: './reporter.js', projects: [

@@ -420,7 +420,11 @@ impl ActiveJob {
         let ended = |pod: &PodTrack| {
             let disrupted =
                 pod.view.interruption.as_ref().is_some_and(|it| it.by != Interrupter::Deadline);
-            !pod.gone && !disrupted && !pod.is_busy() && !pod.test_is_open()
+            !pod.gone
+                && !disrupted
+                && !pod.is_busy()
+                && !pod.test_is_open()
+                && !pod.is_phase_overdue(cx.now)
         };
         let finishes = !self.state.all_pods().any(PodTrack::is_busy)
             && !self.state.job_gone

@@ -9,7 +9,7 @@ use super::active::{ActiveJob, Context, Phase};
 use crate::engine::grade::Evidence;
 use crate::engine::protocol::Effect;
 use crate::journal::Stop;
-use crate::model::{Adjustment, Cause, End, TestId, since};
+use crate::model::{Adjustment, Cause, End, Reason, since};
 use crate::observe::{Ending, PodView, wrong_node};
 
 /// How long all of an image's pods may be unschedulable before the run stops. A pod can be
@@ -38,13 +38,8 @@ impl Engine<'_> {
 
     /// If the pod's node cannot run the image, keeps later Jobs off that node, and changes the ending so
     /// that the test is not blamed.
-    pub(super) fn avoid_wrong_node(
-        &mut self,
-        subject: TestId,
-        ending: &mut Ending,
-        evidence: &Evidence,
-    ) {
-        let part = self.plan.part_of(subject);
+    pub(super) fn avoid_wrong_node(&mut self, job: &str, ending: &mut Ending, evidence: &Evidence) {
+        let part = self.plan.part_of(self.active[job].subject);
         let pinned = self.dispatcher.digests().0.get(&part.image).map(String::as_str);
         let Some((pod, node)) = ending.pod.as_ref().and_then(|pod| Some((pod, pod.node.clone()?)))
         else {
@@ -60,14 +55,27 @@ impl Engine<'_> {
             }
             return;
         };
+        ending.end = End::WrongImage(cause.clone());
         let (image, node) = place;
-        let first = WrongNodes { cause: cause.clone(), names: Vec::new(), none_left_since: None };
+        if cause.reason == Reason::ImagePull && !self.asked_for_copy(job, &image) {
+            return;
+        }
+        let first = WrongNodes { cause, names: Vec::new(), none_left_since: None };
         let nodes = &mut self.wrong_nodes.entry(image.clone()).or_insert(first).names;
         if !nodes.contains(&node) {
             nodes.push(node.clone());
             self.effects.push(Effect::Adjust(Adjustment::AvoidNode { image, node }));
         }
-        ending.end = End::WrongImage(cause);
+    }
+
+    /// Makes later Jobs use a node's copy of an image that the registry has dropped, and returns whether
+    /// this Job did. A Job with the pull policy `Always` fails even on a node that has a copy.
+    fn asked_for_copy(&mut self, job: &str, image: &str) -> bool {
+        let earlier = self.dropped_images.entry(image.to_owned()).or_insert_with(|| {
+            self.effects.push(Effect::Adjust(Adjustment::UseCopy { image: image.to_owned() }));
+            self.active.keys().cloned().collect()
+        });
+        !earlier.contains(job)
     }
 
     /// Stops the run if an image has run on no node, and no node is left to try.

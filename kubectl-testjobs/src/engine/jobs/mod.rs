@@ -77,6 +77,8 @@ pub struct Engine<'a> {
     wrong_nodes: BTreeMap<String, images::WrongNodes>,
     /// Each image with a node on which that image has passed a test under CRI-O.
     proven_nodes: BTreeSet<(String, String)>,
+    /// Each image whose digest the registry has dropped, with the Jobs from before that was known.
+    dropped_images: BTreeMap<String, BTreeSet<String>>,
 
     pool: WorkerPool,
     /// A counter that makes the name of each worker's Job unique.
@@ -118,6 +120,7 @@ impl<'a> Engine<'a> {
             start_failures: 0,
             wrong_nodes: BTreeMap::new(),
             proven_nodes: BTreeSet::new(),
+            dropped_images: BTreeMap::new(),
             pool: WorkerPool::default(),
             workers_spawned: 0,
         }
@@ -255,7 +258,7 @@ impl<'a> Engine<'a> {
         let Phase::Collecting(mut ending) = active.phase.clone() else { return };
         active.phase = Phase::Storing;
         let subject = active.subject;
-        self.avoid_wrong_node(subject, &mut ending, evidence);
+        self.avoid_wrong_node(job, &mut ending, evidence);
         let active = &self.active[job];
         if active.worker().is_some() {
             self.unwritten.push(job.to_owned());

@@ -101,7 +101,8 @@ impl Engine<'_> {
     pub(super) fn see_pod(&mut self, pod: PodView, deleted: bool) {
         let job = pod.job.clone();
         // A Job is kept for its pod. A failure policy or a suspension can make it start another.
-        if matches!(self.closed.get(&job), Some(Closed::Kept(pods)) if deleted || !pods.contains(&pod.uid))
+        let is_going = deleted || (pod.interruption.is_some() && !pod.over);
+        if matches!(self.closed.get(&job), Some(Closed::Kept(pods)) if is_going || !pods.contains(&pod.uid))
         {
             return self.remove_kept(job);
         }

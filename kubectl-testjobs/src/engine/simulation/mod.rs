@@ -343,6 +343,12 @@ fn every_test_on_workers_gets_one_true_verdict_whatever_breaks() {
     simulate(0..1500, Mode::Workers);
 }
 
+/// In this seed, a worker's node falls silent before the pod's final phase, and its Job is later suspended.
+#[test]
+fn a_job_that_may_never_finish_is_not_kept() {
+    World::new(10_621, Mode::Workers, false).run();
+}
+
 #[test]
 fn no_mix_of_features_hides_a_fault() {
     simulate(0..1500, Mode::Mixed);

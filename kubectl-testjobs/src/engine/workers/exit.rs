@@ -84,7 +84,7 @@ impl WorkerPool {
             {
                 return;
             }
-            // Each such failure rules out a node, so these failures cannot go on for ever.
+            // Such failures rule out nodes, so they cannot go on for ever.
             End::WrongImage(cause) if cause.reason != Reason::ImageChanged => return,
             End::Interrupted(cause) | End::WrongImage(cause) => (cause, 1),
             end => {

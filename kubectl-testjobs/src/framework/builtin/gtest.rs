@@ -16,6 +16,7 @@ use crate::framework::{
     BuiltIn, Capabilities, Framework, Listed, Reported, Status, Together, counted, join,
     refuse_flags,
 };
+use crate::model::FrameworkConfig;
 
 const RUN: &str = "[ RUN      ] ";
 const OK: &str = "[       OK ] ";
@@ -26,11 +27,11 @@ const SECTION: &str = "[----------] ";
 const BANNER: &str = "[==========] ";
 const TAGS: [&str; 7] = [RUN, OK, FAILED, SKIPPED, PASSED, SECTION, BANNER];
 
-pub const FRAMEWORK: BuiltIn = BuiltIn { name: "gtest", open: |_| Box::new(Gtest) };
+pub const FRAMEWORK: BuiltIn = BuiltIn { name: "gtest", open: |config| Box::new(Gtest(config)) };
 
-struct Gtest;
+struct Gtest<'a>(&'a FrameworkConfig);
 
-impl Framework for Gtest {
+impl Framework for Gtest<'_> {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
             takes_binaries: true,
@@ -93,7 +94,10 @@ impl Framework for Gtest {
         // A filter cannot escape special characters, so `?` matches them as it matches any
         // character.
         let names: Vec<_> = selectors.iter().map(|it| it.replace([':', '-', '*'], "?")).collect();
-        join(program, &[format!("--gtest_filter={}", names.join(":"))])
+        let mut command = join(program, &[format!("--gtest_filter={}", names.join(":"))]);
+        let wants_disabled = |word: &&String| word.starts_with("--gtest_also_run_disabled_tests");
+        command.extend(self.0.list_args.iter().filter(wants_disabled).cloned());
+        command
     }
 
     fn parser(&self, selection: Selection) -> Box<dyn Parser> {
@@ -413,6 +417,13 @@ impl Log {
             self.tests[test].ended = Some((status, duration));
             self.state.changes.push(Change::Ended(test));
             self.state.any_failed |= status == Status::Failed || self.state.outside.has_failure;
+            // The suite's set-up has skipped the test, and has the reason.
+            if status == Status::Skipped
+                && self.state.outside.has_skip
+                && !self.state.outside.has_failure
+            {
+                self.tests[test].output = self.state.outside.clone();
+            }
             self.tests[test].not_reached = status == Status::Skipped
                 && self.state.any_failed
                 && !self.tests[test].output.output.has_message();

@@ -59,6 +59,10 @@ class FileRunner {
     start.answer("");
     for (let event; (event = await start.next()); ) {
       if (event.failure !== undefined) this.#fault(event.failure);
+      // The first start has run every file, with its own options, and a second would wait for ever.
+      if (event.ready && start.signal("SIGTERM")) {
+        this.#fault(`the command starts ${this.request.framework} more than once. Make each start a part of the suite`);
+      }
     }
     if (start.fault || !start.isWhole) this.#fault(`${this.#howItEnded(start)} after its last file`);
     this.hasFault ||= start.hasProblem;

@@ -108,3 +108,14 @@ fn libtest_runs_the_ignored_tests_that_it_has_listed() {
         words("/t --exact --ignored --show-output -- a b")
     );
 }
+
+#[test]
+fn a_list_argument_that_adds_tests_also_applies_when_they_run() {
+    for (kind, binaries, flag) in
+        [("gtest", &["/t"][..], "--gtest_also_run_disabled_tests"), ("go", &[], "-tags=db")]
+    {
+        let framework = FrameworkConfig { list_args: words(flag), ..config(kind, binaries) };
+        let command = framework.command(&[], binaries.first().copied(), &["A"]);
+        assert!(command.contains(&flag.to_owned()), "{command:?}");
+    }
+}

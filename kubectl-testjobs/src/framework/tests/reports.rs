@@ -281,6 +281,17 @@ fn a_gtest_environment_that_skips_skips_every_test() {
 }
 
 #[test]
+fn a_gtest_suite_that_skips_in_its_set_up_is_skipped_after_a_failure_too() {
+    let log = "[----------] 1 test from A\n[ RUN      ] A.x\n[  FAILED  ] A.x (0 ms)\n\
+               [----------] 1 test from B\nb.cc:4: Skipped\nno GPU\n\n\
+               [ RUN      ] B.y\nb.cc:9: Skipped\n\n[  SKIPPED ] B.y (0 ms)\n\
+               [----------] Global test environment tear-down\n\
+               [==========] 2 tests from 2 test suites ran. (0 ms total)\n[  PASSED  ] 0 tests.\n\
+               [  SKIPPED ] B.y\n[  FAILED  ] A.x\n";
+    assert_eq!(outcomes("gtest", "A.x B.y", log), "Failed Skipped");
+}
+
+#[test]
 fn the_marks_of_go_1_27_hide_no_message_and_an_escaped_mark_is_text() {
     let log = "\x16=== RUN   TestA\n\x0f    a_test.go:5: want \x1b\x1b[1m2\x0e\n\
                \x16--- FAIL: TestA (0.00s)\n\x16=== RUN   TestB\n    b_test.go:9: \x1b\x16--- FAIL: TestB (0.00s)\n\

@@ -33,6 +33,11 @@ pub enum Step {
     Prepare(Preparation),
     /// A linter or the like, as it is written.
     Check(String),
+    /// A check of the coverage that an earlier start has measured. `words` are the tool and its flags.
+    Floor {
+        words: Vec<Word>,
+        text: String,
+    },
     /// Tests that testjobs cannot run from here, as they are written.
     OtherTests(String),
 }
@@ -66,6 +71,7 @@ impl Step {
             Self::Start(Start { text, .. })
             | Self::Prepare(Preparation::Script(text) | Preparation::Shell(text))
             | Self::Check(text)
+            | Self::Floor { text, .. }
             | Self::OtherTests(text) => text,
         }
     }
@@ -89,7 +95,36 @@ struct Walk<'a> {
 
 /// All that a script does, in order, with its `pre` and `post` scripts.
 pub fn steps(project: &Project, package: &Value, name: &str) -> Result<Vec<Step>> {
-    Walk { project, package, commands: 0, bytes: 0 }.script(name, &[], &Wrapping::default())
+    let mut walk = Walk { project, package, commands: 0, bytes: 0 };
+    Ok(with_floors_in_wrappers(walk.script(name, &[], &Wrapping::default())?))
+}
+
+/// Moves each floor into the wrapper that has measured for it, since a suite keeps only the start.
+fn with_floors_in_wrappers(all: Vec<Step>) -> Vec<Step> {
+    let mut steps: Vec<Step> = Vec::new();
+    for step in all {
+        let start = steps
+            .iter_mut()
+            .rev()
+            .find_map(|it| if let Step::Start(it) = it { Some(it) } else { None });
+        match (step, start) {
+            (Step::Floor { words, .. }, Some(Start { wrapper, .. }))
+                if wrapper.first().is_some_and(|tool| tool.text == words[0].text) =>
+            {
+                wrapper.extend_from_slice(&words[1..]);
+            }
+            (step, _) => steps.push(step),
+        }
+    }
+    steps
+}
+
+/// The floor that c8 or nyc checks when it has these arguments and wraps no command.
+fn floor(tool: &str, arguments: &[Word], text: &str) -> Option<Step> {
+    let is_check = |it: &Word| is_in("check-coverage --check-coverage", &it.text);
+    let flags = arguments.iter().filter(|it| !is_check(it) && it.text != "report").cloned();
+    let words = [tool, "--check-coverage"].map(Word::literal).into_iter().chain(flags).collect();
+    arguments.iter().any(is_check).then(|| Step::Floor { words, text: text.into() })
 }
 
 /// A program's name without its folder and extension.
@@ -189,7 +224,7 @@ impl Walk<'_> {
                 } else {
                     Preparation::Shell(text.into())
                 })]
-            } else if has_tests {
+            } else if has_tests || steps.iter().any(|it| matches!(it, Step::Floor { .. })) {
                 steps
             } else {
                 vec![Step::Check(name.into())]
@@ -218,7 +253,10 @@ impl Walk<'_> {
             words = match program_name(first) {
                 "cross-env" | "env" | "npx" | "exec" | "time" => without_flags(rest),
                 tool @ ("c8" | "nyc" | "istanbul") => {
-                    let Some(at) = rest.iter().position(is_wrapped) else { break };
+                    let Some(at) = rest.iter().position(is_wrapped) else {
+                        let Some(step) = floor(tool, rest, text) else { break };
+                        return Ok(vec![step]);
+                    };
                     wrapping.wrapper = [&[Word::literal(tool)], &rest[..at]].concat();
                     &rest[at..]
                 }

@@ -75,6 +75,14 @@ fn scripts_are_followed_into_other_scripts() {
             json!({"test": "cross-env A=1 pnpm unit -i", "unit": "jest", "posttest": "tsc"}),
             "|A=1|jest|jest -i|",
         ),
+        (
+            json!({"test": "nyc mocha", "posttest": "nyc check-coverage --lines 90"}),
+            "||mocha|nyc --check-coverage --lines 90 mocha|",
+        ),
+        (
+            json!({"test": "c8 mocha && npm run floor", "floor": "c8 report --check-coverage --100"}),
+            "||mocha|c8 --check-coverage --100 mocha|",
+        ),
     ] {
         assert_eq!(summary(&scripts), expected, "{scripts}");
     }

@@ -138,8 +138,10 @@ impl Framework for GoTest<'_> {
         // Without `-count` Go would use cached results, and without `-timeout` Go would stop a test
         // after ten minutes.
         let flags = ["-v", "-json=false", "-count=1", "-timeout=0", &run, group.unwrap_or(".")];
-        let go = &cover::measure(go, "-coverprofile");
-        [join(go, &flags), join(&["-args", MARKED_OUTPUT], args.get(1..).unwrap_or_default())]
+        let mut go = cover::measure(go, "-coverprofile");
+        // Without the listing's build tags, a listed test might not be compiled.
+        go.extend(self.0.list_args.iter().filter(|word| word.starts_with("-tags=")).cloned());
+        [join(&go, &flags), join(&["-args", MARKED_OUTPUT], args.get(1..).unwrap_or_default())]
             .concat()
     }
 
@@ -381,9 +383,12 @@ impl Parser for Log {
     }
 
     fn readable<'a>(&self, line: &'a str) -> Option<Cow<'a, str>> {
+        let line = without_error_marks(line);
         match line.rsplit_once(MARK) {
-            None => Some(line.into()),
-            Some(("", marked)) => (!marked.starts_with("=== NAME")).then(|| marked.into()),
+            None => Some(line),
+            Some(("", marked)) => {
+                (!marked.starts_with("=== NAME")).then(|| marked.to_owned().into())
+            }
             Some((output, _)) => Some(output.replace(MARK, "").into()),
         }
     }

@@ -28,8 +28,8 @@ function filesIn(folder) {
  */
 function toRegExp(glob) {
   /** @type {Record<string, string>} */
-  const magic = { "**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]", "{": "(", "}": ")", ",": "|" };
-  return new RegExp(`^${path.normalize(glob).replace(/\*\*\/?|[*?{},.+^$()|\\]/g, (it) => magic[it] ?? `\\${it}`)}$`);
+  const magic = { "**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]", "{": "(", "}": ")", ",": "|", "[!": "[^/", "[^": "[^/" };
+  return new RegExp(`^${path.normalize(glob).replace(/\[[!^]|\*\*\/?|[*?{},.+^$()|\\]/g, (it) => magic[it] ?? `\\${it}`)}$`);
 }
 
 /**

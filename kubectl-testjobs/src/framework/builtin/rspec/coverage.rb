@@ -44,9 +44,10 @@ module Testjobs
 
     # Prepended to SimpleCov.
     module ExitTasks
+      # @param args [Array] SimpleCov 1.1 passes an exit status, and earlier versions pass nothing.
       # @return [void]
-      def run_exit_tasks!
-        Testjobs::Coverage.finish { super() }
+      def run_exit_tasks!(*args)
+        Testjobs::Coverage.finish { super(*args) }
       end
     end
   end
