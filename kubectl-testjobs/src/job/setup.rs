@@ -101,3 +101,26 @@ pub(super) fn mount_empty(pod: &mut Value, container: &str, volume: &str, path: 
     named(&mut named(&mut spec["containers"], container)["volumeMounts"], volume)["mountPath"] =
         path.into();
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::process::Command;
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn a_set_up_ends_though_its_watchdog_loses_the_signal_to_stop() {
+        let folder = tempfile::tempdir().unwrap();
+        let scratch = folder.path().to_str().unwrap();
+        fs::write(folder.path().join("command"), "export READY=yes").unwrap();
+        let script = include_str!("setup.sh")
+            .replace("/testjobs-scratch", scratch)
+            .replace("/dev/termination-log", "/dev/null");
+        let script = format!("kill() {{ [ $1 != -s ] || command kill \"$@\"; }}\n{script}");
+        let words = ["-c", &script, &format!("{scratch}/setup.sh"), "60", "printenv", "READY"];
+
+        let output = Command::new("sh").args(words).output().unwrap();
+
+        assert_eq!(output.stdout, b"yes\n", "{output:?}");
+    }
+}

@@ -31,6 +31,8 @@ clock() {
 
 stop_watchdog() {
   [ -n "$tj_watchdog" ] || return 0
+  # A shell that has only just been forked may lose the signal, so the watchdog also looks for this file.
+  true >"$tj_scratch/over"
   kill "$tj_watchdog" 2>/dev/null
   wait "$tj_watchdog"
   tj_watchdog=''
@@ -40,6 +42,7 @@ stop_watchdog() {
 watchdog() {
   trap 'kill $! 2>/dev/null; wait; exit' TERM
   while clock && [ "$tj_now" -lt $((tj_start + $1 * 100)) ]; do
+    [ ! -e "$tj_scratch/over" ] || exit
     sleep 1 &
     wait $!
     if [ "$(wc -c <"$tj_log")" -gt 1048576 ]; then
