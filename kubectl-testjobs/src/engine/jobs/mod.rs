@@ -73,7 +73,7 @@ pub struct Engine<'a> {
     any_test_started: bool,
     /// How many consecutive Jobs could not start.
     start_failures: u32,
-    /// For each image, the nodes whose architecture the image lacks.
+    /// For each image, the nodes that cannot run its pinned digest.
     wrong_nodes: BTreeMap<String, images::WrongNodes>,
     /// Each image with a node on which that image has passed a test under CRI-O.
     proven_nodes: BTreeSet<(String, String)>,

@@ -182,3 +182,12 @@ fn a_go_test_does_not_run_while_it_waits_for_others() {
     let reports = read("go", &["A", "B"], &start.replace('|', "\n")).reports;
     assert_eq!(reports, [Reported::Started, Reported::Nothing]);
 }
+
+#[test]
+fn the_output_of_a_go_test_shows_none_of_the_marks() {
+    let log = "\x16=== RUN   TestA\n\x16=== NAME  TestA\n\x0f    a_test.go:5: want 2\x0e\n\
+               \x16--- FAIL: TestA (0.00s)\n\x16FAIL\n";
+    let tail = read("go", &["TestA"], log).shares.remove(0).tail.unwrap();
+    let lines: Vec<_> = tail.lines().collect();
+    assert_eq!(lines, ["=== RUN   TestA", "    a_test.go:5: want 2", "--- FAIL: TestA (0.00s)"]);
+}
