@@ -41,11 +41,12 @@ pub fn edit(settings: &Settings) {
         .success()
         .text()
         + "/root";
-    let copy = format!(
-        "mkdir src; cp -r {root}{}/networkx src; echo __pycache__ >src/.gitignore",
-        Suite::PYTHON_PACKAGES
-    );
+    let copy = format!("mkdir src; cp -r {root}{}/networkx src", Suite::PYTHON_PACKAGES);
     shell.command("sh").args(["-ec", &copy]).run().success();
+    // The working directory also holds the image's other packages, which `--source` would remove
+    // if they were not ignored.
+    fs::write(shell.dir().join("src/.gitignore"), "/*\n!/.gitignore\n!/networkx\n__pycache__\n")
+        .unwrap();
     let file = shell.dir().join("src").join(FILE);
     let sound = fs::read_to_string(&file).unwrap();
     let save = |broken: bool| {
