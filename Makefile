@@ -39,6 +39,7 @@ tools:
 	tests/suites/suites build >/dev/null
 	tests/cluster/postgres >/dev/null
 	tests/cluster/nginx -v
+	tests/cluster/nodejs --version
 	$(INSTALL) packages chromium crun fish libxml2-utils perl zsh
 	$(INSTALL) packages bats phpunit maven libsurefire-java junit4 default-jdk-headless
 

@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use crate::job::env;
 use crate::journal::Ledger;
-use crate::model::{Batch, CHUNK, Plan, Quarantine, SourceStore, Test, TestId, Urgency};
+use crate::model::{Batch, Plan, Quarantine, SourceStore, Test, TestId, Urgency};
 use crate::source::salted;
 use crate::store::Record;
 
@@ -30,8 +30,6 @@ pub async fn base_plan(record: &Record, ledger: &Ledger) -> anyhow::Result<Plan>
 pub async fn load_source(record: &Record, plan: &mut Plan) -> anyhow::Result<()> {
     if let Some(source) = &mut plan.settings.source {
         *source = record.source(source).await?;
-        // The archive may have been stored in larger pieces than the new run's.
-        source.chunks = source.archive.as_ref().map_or(0, |archive| archive.len().div_ceil(CHUNK));
         if let (SourceStore::ConfigMaps, Some(archive)) = (source.store, &source.archive) {
             *source = salted(archive, source.summary.files, source.summary.bytes);
         }

@@ -245,3 +245,37 @@ async fn logs_that_cannot_be_read_change_no_verdict() {
         run.tests.iter().flat_map(|test| test.into_owned().attempts).all(|it| it.log_incomplete)
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_has_passed_a_test_is_not_blamed_for_a_program_that_it_cannot_execute() {
+    let settings = Settings { parallelism: NonZeroU32::MIN, ..Settings::default() };
+    let shop = Shop::new(&["a", "b"], settings).await;
+    let play = async {
+        for (test, code, log) in [("a", 0, ""), ("b", 1, "exec ./b: exec format error\n")] {
+            shop.api.exit_under_cri_o(test, code, "shop@sha256:1", log).await;
+        }
+    };
+    let (run, ()) = tokio::join!(drive(&shop), play);
+    assert_eq!(histories(&run), ["a passed: passed", "b failed: failed"]);
+}
+
+/// A Job with a failure policy would start another pod in place of the deleted one.
+#[tokio::test(start_paused = true)]
+async fn a_kept_job_is_removed_when_its_pod_is_deleted() {
+    let settings = Settings { parallelism: NonZeroU32::MIN, ..Settings::default() };
+    let shop = Shop::new(&["a", "b"], settings).await;
+    let play = async {
+        let pod = shop.api.running("a").await;
+        let job = pod.strip_suffix("-pod").unwrap();
+        let has_job = || shop.api.all("jobs").iter().any(|it| it["metadata"]["name"] == job);
+        shop.api.exit("a", 1).await;
+        sleep(SILENCE).await;
+        assert!(has_job());
+        shop.api.delete_pod(&pod);
+        sleep(SILENCE).await;
+        assert!(!has_job());
+        shop.api.exit("b", 0).await;
+    };
+    let (run, ()) = tokio::join!(drive(&shop), play);
+    assert_eq!(histories(&run), ["a failed: failed", "b passed: passed"]);
+}

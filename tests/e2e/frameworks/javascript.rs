@@ -4,7 +4,7 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
-use testjobs_tests::{CommandExt, Namespace, Project, Suite};
+use testjobs_tests::{CommandExt, Namespace, Suite};
 
 /// Lists a project with a broken file in it, and runs three of its files as a batch.
 fn assert_lists_and_runs(framework: &str, command: &[&str]) {
@@ -128,27 +128,6 @@ fn a_file_runs_only_in_the_projects_that_were_listed() {
         ]);
         assert_eq!(run.run().success().report().verdicts(), [("a.test.js", "passed")]);
     }
-}
-
-#[test]
-fn node_lists_typescript_if_its_command_can_run_that() {
-    // The image's Node is too old for the option, so the search runs by itself.
-    let find = include_str!("../../../kubectl-testjobs/src/framework/builtin/node/find.cjs");
-    let files = [("find.cjs", find), ("a.test.js", ""), ("b.test.ts", "")];
-    let script =
-        r#"node -p "require('./find.cjs').findTests(['--experimental-strip-types'], []).join()""#;
-    let listed = Project::new(Suite::Javascript, &files).enter(script).run().success().text();
-    assert_eq!(listed, "a.test.js,b.test.ts");
-}
-
-#[test]
-fn a_negated_bracket_in_a_glob_for_node_leaves_its_characters_out() {
-    let find = include_str!("../../../kubectl-testjobs/src/framework/builtin/node/find.cjs");
-    let files = [("find.cjs", find), ("t/a.js", ""), ("t/_helper.js", "")];
-    let script =
-        r#"node -p "require('./find.cjs').findTests([], ['t/[!_]*.js', 't/[^_]*.js']).join()""#;
-    let listed = Project::new(Suite::Javascript, &files).enter(script).run().success().text();
-    assert_eq!(listed, "t/a.js,t/a.js");
 }
 
 #[test]

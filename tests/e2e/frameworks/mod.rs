@@ -8,6 +8,7 @@ mod explaining;
 mod green;
 mod javascript;
 mod neighbours;
+mod node_files;
 mod one_start;
 mod parity;
 mod paths;

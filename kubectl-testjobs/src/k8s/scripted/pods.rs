@@ -31,6 +31,21 @@ impl Api {
         objects.update("pods", pod).unwrap();
     }
 
+    /// Like [`Self::exit_on`], for a pod that CRI-O runs and that has this log.
+    pub async fn exit_under_cri_o(&self, test: &str, code: i32, image_id: &str, log: &str) {
+        let name = self.running(test).await;
+        let mut pod = self.objects().get("pods", &name).unwrap();
+        pod["log"] = json!(log);
+        pod["status"]["containerStatuses"][0]["containerID"] = json!("cri-o://id");
+        pod["status"]["containerStatuses"][0]["imageID"] = json!(image_id);
+        self.objects().update("pods", pod).unwrap();
+        end(&mut self.objects(), &name, code, None);
+    }
+
+    pub fn delete_pod(&self, name: &str) {
+        self.objects().delete("pods", name).unwrap();
+    }
+
     /// Creates a pod that has only a log.
     pub fn write_log(&self, pod: &str, log: &str) {
         self.objects().create("pods", json!({"metadata": {"name": pod}, "log": log})).unwrap();
@@ -100,9 +115,11 @@ fn end(objects: &mut Objects, name: &str, code: i32, reason: Option<&str>) {
     objects.patch("jobs", name.strip_suffix("-pod").unwrap(), &status).unwrap();
 }
 
+/// The pod's container statuses in a new state. The container and its image keep their ids.
 fn statuses(pod: &Value, state: &Value) -> Value {
+    let id = |key, first| pod["status"]["containerStatuses"][0][key].as_str().unwrap_or(first);
     json!([{
-        "name": pod["spec"]["containers"][0]["name"], "state": state, "containerID": "id",
-        "image": "image", "imageID": "image-id", "ready": true, "restartCount": 0,
+        "name": pod["spec"]["containers"][0]["name"], "state": state, "containerID": id("containerID", "id"),
+        "image": "image", "imageID": id("imageID", "image-id"), "ready": true, "restartCount": 0,
     }])
 }

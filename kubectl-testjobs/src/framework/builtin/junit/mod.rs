@@ -257,6 +257,9 @@ fn step(selection: &Selection, line: &str) -> Option<Step> {
 #[cfg(test)]
 mod tests {
     use std::process::Command;
+    use std::{env, fs};
+
+    use super::*;
 
     /// The command that `launch.sh` starts if the launcher exits with this code for a subcommand.
     fn launched(subcommand_code: u8) -> String {
@@ -273,5 +276,24 @@ mod tests {
         let launcher = "<-Da=b><org.junit.platform.console.ConsoleLauncher>";
         assert_eq!(launched(0), format!("{launcher}<execute><-T=any() | none()>"));
         assert_eq!(launched(255), format!("{launcher}<-T=any() | none()>"));
+    }
+
+    /// `echo` stands in for `java`, so the launcher accepts any subcommand and prints its arguments.
+    #[test]
+    fn the_default_command_lists_and_runs_with_the_subcommand_that_junit_6_requires() {
+        let (config, folder) = (FrameworkConfig::new("junit"), tempfile::tempdir().unwrap());
+        let (junit, place) = (Junit(&config), folder.path().to_str().unwrap());
+        let program = join(junit.capabilities().default_program, &[""; 0]);
+        for (name, text) in junit.bundle(&program, Duration::MAX).unwrap().files {
+            fs::write(folder.path().join(name), &*text).unwrap();
+        }
+        std::os::unix::fs::symlink("/bin/echo", folder.path().join("java")).unwrap();
+        for command in [junit.list(&program, &[]), junit.run(&program, None, &["shop.CartTest"])] {
+            let mut start = Command::new("env");
+            start.arg(format!("PATH={place}:{}", env::var("PATH").unwrap()));
+            start.args(command.iter().map(|word| word.replace("/testjobs-report", place)));
+            let printed = String::from_utf8(start.output().unwrap().stdout).unwrap();
+            assert!(printed.contains("ConsoleLauncher execute --"), "{printed}");
+        }
     }
 }

@@ -5,7 +5,15 @@ const path = require("node:path");
 
 const TAKES_GLOBS = parseInt(process.versions.node) > 20;
 const TYPESCRIPT_FLAG = /^--experimental-(strip|transform)-types$/;
-const TEST = /(^|\/)test\/|(^|\/)(test|test-[^/]+|[^/]+[._-]test)\.\w+$/;
+/** The rest of a test file's name, beside `test` and its separator. */
+const REST = TAKES_GLOBS ? "[^/]*" : "[^/]+";
+const TEST = new RegExp(`(^|/)test/|(^|/)(test|test-${REST}|${REST}[._-]test)\\.\\w+$`);
+
+/**
+ * Since Node 22, this function is what `node --test` itself expands globs with.
+ * @type {((glob: string, options: {exclude: (name: string) => boolean}) => string[]) | undefined}
+ */
+const globSync = Reflect.get(fs, "globSync");
 
 /**
  * @param {string} folder
@@ -23,13 +31,23 @@ function filesIn(folder) {
 }
 
 /**
- * Converts a glob, since Node 20 has no glob support.
+ * Converts a glob for a Node that has no `globSync`.
  * @param {string} glob
  */
 function toRegExp(glob) {
   /** @type {Record<string, string>} */
   const magic = { "**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]", "{": "(", "}": ")", ",": "|", "[!": "[^/", "[^": "[^/" };
   return new RegExp(`^${path.normalize(glob).replace(/\[[!^]|\*\*\/?|[*?{},.+^$()|\\]/g, (it) => magic[it] ?? `\\${it}`)}$`);
+}
+
+/** @param {string} glob */
+function expand(glob) {
+  if (globSync) {
+    const matches = globSync(glob, { exclude: (name) => name === "node_modules" });
+    return matches.filter((file) => !fs.statSync(file, { throwIfNoEntry: false })?.isDirectory());
+  }
+  const pattern = toRegExp(path.relative(".", glob));
+  return filesIn(".").filter((file) => pattern.test(file));
 }
 
 /**
@@ -40,9 +58,9 @@ function find(place, source) {
   const kind = fs.statSync(place, { throwIfNoEntry: false });
   if (kind?.isFile()) return [place];
   if (kind) return filesIn(place).filter((file) => source.test(file) && TEST.test(path.relative(".", file)));
-  const pattern = toRegExp(path.relative(".", place));
-  const files = filesIn(".").filter((file) => pattern.test(file));
-  if (!files.length) throw new Error(`no file matches ${place}`);
+  const files = expand(place);
+  // Node 20 fails for any place that is missing. Later versions run what the other places have.
+  if (!files.length && !TAKES_GLOBS) throw new Error(`no file matches ${place}`);
   return files;
 }
 
@@ -54,7 +72,9 @@ function find(place, source) {
 exports.findTests = (options, places) => {
   const builtIn = "typescript" in process.features && process.features.typescript;
   const source = builtIn || options.some((word) => TYPESCRIPT_FLAG.test(word)) ? /\.[cm]?[jt]s$/ : /\.[cm]?js$/;
-  return (places.length ? places : ["."]).flatMap((it) => find(it, source));
+  const files = (places.length ? places : ["."]).flatMap((it) => find(it, source));
+  if (!files.length && !places.every((it) => fs.existsSync(it))) throw new Error(`no file matches ${places.join(" or ")}`);
+  return files;
 };
 
 /**
