@@ -126,7 +126,7 @@ impl Cluster {
         self.shared.endpoint.address()
     }
 
-    pub(super) fn new_kubelets(&self) -> &NewKubelets {
+    pub fn new_kubelets(&self) -> &NewKubelets {
         &self.shared.new_kubelets
     }
 

@@ -266,6 +266,7 @@ impl<'a> Driver<'a> {
         let mut coverage =
             pin!(store_first(writer, executor.collector(), &refusal, unstored, stored));
         let (mut merging, is_cancelled) = (Fuse::terminated(), watch::Sender::new(false));
+        let mut no_wait = None;
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
 
@@ -290,6 +291,8 @@ impl<'a> Driver<'a> {
             for input in cancel.into_iter().chain([input]) {
                 if matches!(input, Input::Cancel) {
                     is_cancelled.send_replace(true);
+                    // A pod is deleted after its log is read, which must not outlast `CANCEL_LIMIT`.
+                    no_wait.get_or_insert_with(|| cluster.new_kubelets().stop_waiting());
                 }
                 for effect in engine.step(input, cluster.now()) {
                     match effect {

@@ -8,7 +8,8 @@ mod disruptive {
 
     use serde_json::{Value, json};
     use testjobs_tests::{
-        Cluster, CommandExt, Component, Flags, Kind, Namespace, busybox, name_of,
+        Background, Cluster, CommandExt, Component, Flags, Kind, Namespace, Signal, busybox,
+        name_of,
     };
 
     use super::super::nginx::behind_nginx;
@@ -22,7 +23,7 @@ kubectl get "$name" -o 'jsonpath={.spec.request}' | base64 -d |
 kubectl patch "$name" --subresource=status --type=merge -p "{\"status\": {\"certificate\": \"$(base64 -w0 signed)\"}}""#;
 
     #[test]
-    fn a_kubelet_that_gets_its_certificate_late_costs_no_worker_log_or_artifact() {
+    fn a_kubelet_that_gets_its_certificate_late_costs_no_worker_log_artifact_or_cancel() {
         let cluster = Cluster::own(Flags::default());
         let (ns, config) = (cluster.namespace(), cluster.dir().join("kubelet.yaml"));
         cluster.stop(Component::Kubelet);
@@ -45,10 +46,25 @@ kubectl patch "$name" --subresource=status --type=merge -p "{\"status\": {\"cert
                 "true",
             ])
             .start();
-        on_worker.until("the wait", |it| it.stderr().contains("serving certificate"));
+        let to_cancel = ["run", "run --workers 1"].map(|words| {
+            let ns = cluster.namespace();
+            (ns.suite(words, &["pass-held"]).start(), ns)
+        });
+        let is_waiting = |it: &Background| it.stderr().contains("serving certificate");
+        on_worker.until("the wait", is_waiting);
+        let cancelled = to_cancel.map(|(mut run, ns)| {
+            run.until("the wait", is_waiting);
+            run.signal(Signal::Int);
+            (run, ns)
+        });
 
         // This is longer than any other failure of a node is retried.
         thread::sleep(Duration::from_secs(20));
+        for (run, ns) in cancelled {
+            let output = run.wait().exits(130);
+            assert!(!output.stderr.contains("not fully cancelled"), "{output}");
+            nothing_runs(&ns);
+        }
         cluster.admin().command("sh").args(["-c", CERTIFY]).arg(cluster.dir()).run().success();
 
         let on_worker = on_worker.wait().success().json();
