@@ -60,11 +60,11 @@ kubectl patch "$name" --subresource=status --type=merge -p "{\"status\": {\"cert
 
         // This is longer than any other failure of a node is retried.
         thread::sleep(Duration::from_secs(20));
-        for (run, ns) in cancelled {
+        let cancelled = cancelled.map(|(run, ns)| {
             let output = run.wait().exits(130);
             assert!(!output.stderr.contains("not fully cancelled"), "{output}");
-            nothing_runs(&ns);
-        }
+            ns
+        });
         cluster.admin().command("sh").args(["-c", CERTIFY]).arg(cluster.dir()).run().success();
 
         let on_worker = on_worker.wait().success().json();
@@ -79,6 +79,7 @@ kubectl patch "$name" --subresource=status --type=merge -p "{\"status\": {\"cert
             fs::read_to_string(ns.editor().results(RUN).join(artifacts).join("file")).unwrap(),
             "two\n"
         );
+        cancelled.iter().for_each(nothing_runs);
     }
 
     #[test]
